@@ -1,0 +1,97 @@
+// The per-element arithmetic of every backend. `F` is float or a vector of floats.
+#pragma once
+
+#include "crosstrain/kernels.hpp"
+#include "crosstrain/maths.hpp"
+#include "crosstrain/random.hpp"
+
+namespace ct {
+
+template <class F, class Mask>
+CT_INLINE F truth(Mask mask) {
+  return mask ? splat<F>(1.0f) : F{};
+}
+
+template <class F>
+CT_INLINE F activate(Activation activation, F x) {
+  if (activation == Activation::relu) return x < 0.0f ? F{} : x;  // this way round keeps a NaN
+  if (activation == Activation::sigmoid) return maths::sigmoid(x);
+  if (activation == Activation::tanh) return maths::tanh(x);
+  return x;
+}
+
+// The gradient before an activation, from the gradient after it and the activation's output.
+template <class F>
+CT_INLINE F gate(Activation activation, F gradient, F output) {
+  if (activation == Activation::relu) return output <= 0.0f ? F{} : gradient;
+  if (activation == Activation::sigmoid) return gradient * output * (1.0f - output);
+  if (activation == Activation::tanh) return gradient * (1.0f - output * output);
+  return gradient;
+}
+
+// Whether `candidate`, seen later, replaces `best` in a maximum: the first of equals stays, and so
+// does the first NaN.
+template <class F>
+CT_INLINE auto displaces(F candidate, F best) {
+  return (candidate > best) | ((candidate != candidate) & (best == best));
+}
+
+// ElementFormula<op>::apply(a, b, c), for each op in element_ops.def.
+template <ElementOp kOp>
+struct ElementFormula;
+#define CT_ELEMENT_OP(name, operands, ...)                                      \
+  template <>                                                                   \
+  struct ElementFormula<ElementOp::name> {                                      \
+    static constexpr int kOperands = operands;                                  \
+    template <class F>                                                          \
+    static CT_INLINE F apply(F a, [[maybe_unused]] F b, [[maybe_unused]] F c) { \
+      return __VA_ARGS__;                                                       \
+    }                                                                           \
+  };
+#include "crosstrain/element_ops.def"
+#undef CT_ELEMENT_OP
+
+// 1 - beta^steps, by squaring. Working on the complement avoids cancellation while beta^steps is
+// near 1.
+CT_INLINE float one_minus_power(float beta, u64 steps) {
+  float result = 0.0f;
+  for (float square = 1.0f - beta; steps != 0; steps >>= 1) {
+    if (steps & 1) result += square - result * square;
+    square += square - square * square;
+  }
+  return result;
+}
+
+// The part of an update that is the same for every element.
+struct StepSizes {
+  float rate;
+  float decay;
+};
+
+CT_INLINE StepSizes step_sizes(const UpdateRule& rule) {
+  const float rate = *rule.learning_rate;
+  if (rule.optimizer != Optimizer::adam) return {rate, rate * rule.weight_decay};
+  const u64 step = u64{*rule.steps_done} + 1;
+  const float correction =
+      Lanes<float>::sqrt(one_minus_power(rule.beta2, step)) / one_minus_power(rule.beta1, step);
+  return {rate * correction, rate * rule.weight_decay};
+}
+
+// Keras 3's SGD and Adam. `first` is unused by plain SGD, and `second` by all but Adam.
+template <class F>
+CT_INLINE void apply_update(Optimizer optimizer, const UpdateRule& rule, StepSizes sizes,
+                            F gradient, F& value, F& first, F& second) {
+  value -= value * sizes.decay;
+  if (optimizer == Optimizer::sgd) {
+    value -= gradient * sizes.rate;
+  } else if (optimizer == Optimizer::adam) {
+    first += (gradient - first) * rule.one_minus_beta1;
+    second += (gradient * gradient - second) * rule.one_minus_beta2;
+    value -= first * sizes.rate / (Lanes<F>::sqrt(second) + rule.epsilon);
+  } else {
+    first = first * rule.beta1 - gradient * sizes.rate;
+    value += optimizer == Optimizer::nesterov ? first * rule.beta1 - gradient * sizes.rate : first;
+  }
+}
+
+}  // namespace ct

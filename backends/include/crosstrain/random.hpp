@@ -1,0 +1,46 @@
+// Counter-based random numbers: the same bits on every backend, in any order of evaluation.
+#pragma once
+
+#include "crosstrain/scalar.hpp"
+
+namespace ct {
+
+template <int kRotation, class Bits>
+CT_INLINE void threefry_round(Bits& x0, Bits& x1) {
+  x0 += x1;
+  x1 = ((x1 << kRotation) | (x1 >> (32 - kRotation))) ^ x0;
+}
+
+template <int kGroup, class Bits>
+CT_INLINE void threefry_group(Bits& x0, Bits& x1, Bits key0, Bits key1) {
+  constexpr bool kOdd = kGroup % 2 == 1;
+  threefry_round<kOdd ? 13 : 17>(x0, x1);
+  threefry_round<kOdd ? 15 : 29>(x0, x1);
+  threefry_round<kOdd ? 26 : 16>(x0, x1);
+  threefry_round<kOdd ? 6 : 24>(x0, x1);
+  x0 += key0;
+  x1 += key1 + u32{kGroup};
+}
+
+// The first word of Threefry-2x32-20 (Salmon et al., 2011) with the key (seed, 0). It needs no
+// multiplication, which is slow or missing in several vector instruction sets.
+template <class Bits>
+CT_INLINE Bits threefry(Bits seed, Bits x0, Bits x1) {
+  const Bits zero{};
+  const Bits parity = seed ^ 0x1bd11bdau;
+  x0 += seed;
+  threefry_group<1>(x0, x1, zero, parity);
+  threefry_group<2>(x0, x1, parity, seed);
+  threefry_group<3>(x0, x1, seed, zero);
+  threefry_group<4>(x0, x1, zero, parity);
+  threefry_group<5>(x0, x1, parity, seed);
+  return x0;
+}
+
+// In [0, 1), from the top 24 bits.
+template <class F>
+CT_INLINE F uniform(BitsOf<F> seed, BitsOf<F> position, BitsOf<F> draw) {
+  return Lanes<F>::from_int(bit_cast<IntOf<F>>(threefry(seed, position, draw) >> 8)) * 0x1p-24f;
+}
+
+}  // namespace ct

@@ -1,0 +1,57 @@
+// What the shared formulas need from a number type. It is given here for `float`; the CPU backend
+// gives it for its vectors. No system header is included, because AMD code builds without any.
+#pragma once
+
+// A GPU's device.hpp defines this first.
+#ifndef CT_INLINE
+#define CT_INLINE inline __attribute__((always_inline))
+#endif
+
+namespace ct {
+
+using u8 = unsigned char;
+using i32 = int;
+using u32 = unsigned int;
+using i64 = long long;
+using u64 = unsigned long long;
+
+template <class F>
+struct Lanes;
+
+template <>
+struct Lanes<float> {
+  using Int = i32;
+  using Bits = u32;
+  static CT_INLINE float splat(float x) { return x; }
+  static CT_INLINE Int truncate(float x) { return static_cast<Int>(x); }
+  static CT_INLINE float from_int(Int x) { return static_cast<float>(x); }
+  static CT_INLINE float sqrt(float x) { return __builtin_sqrtf(x); }
+};
+
+template <class F>
+using IntOf = typename Lanes<F>::Int;
+template <class F>
+using BitsOf = typename Lanes<F>::Bits;
+
+template <class To, class From>
+CT_INLINE To bit_cast(From from) {
+  static_assert(sizeof(To) == sizeof(From));
+  To to;
+  __builtin_memcpy(&to, &from, sizeof to);
+  return to;
+}
+
+template <class F>
+CT_INLINE F splat(float x) {
+  return Lanes<F>::splat(x);
+}
+template <class F>
+CT_INLINE BitsOf<F> bits_of(F x) {
+  return bit_cast<BitsOf<F>>(x);
+}
+template <class F>
+CT_INLINE IntOf<F> int_bits_of(F x) {
+  return bit_cast<IntOf<F>>(x);
+}
+
+}  // namespace ct

@@ -1,0 +1,54 @@
+// What backends/kernels needs from an NVIDIA GPU. hip/ and backends/sim/ offer the same names.
+#pragma once
+
+#define CT_INLINE __device__ __forceinline__
+
+#include "crosstrain/scalar.hpp"
+
+// Opens a kernel's definition. Blocks are one-dimensional; the struct arrives as `p`.
+#define CT_KERNEL(name, threads, Parameters) \
+  extern "C" __global__ void __launch_bounds__(threads) name(const Parameters p)
+
+namespace ct::device {
+
+constexpr int kWaveSize = 32;
+
+struct alignas(16) Float4 {
+  float lane[4];
+};
+
+CT_INLINE int thread_index() { return threadIdx.x; }
+CT_INLINE u32 block_x() { return blockIdx.x; }
+CT_INLINE u32 block_y() { return blockIdx.y; }
+CT_INLINE u32 block_z() { return blockIdx.z; }
+
+// The block's one instance of T, uninitialised.
+template <class T>
+CT_INLINE T& shared() {
+  __shared__ T instance;
+  return instance;
+}
+
+// Every thread of the block must reach it.
+CT_INLINE void barrier() { __syncthreads(); }
+
+// The value of lane (own ^ mask), for mask < width <= kWaveSize. Every lane of the wave must reach
+// it.
+CT_INLINE float shuffle_xor(float value, int mask, int width) {
+  return __shfl_xor_sync(0xffffffffu, value, mask, width);
+}
+
+CT_INLINE u32 multiply_high(u32 a, u32 b) { return __umulhi(a, b); }
+
+// Kernels reach global and shared arrays through these, so that the simulator sees each access.
+// T is a scalar or Float4, and the address is aligned to its size.
+template <class T>
+CT_INLINE T load(const T* address) {
+  return *address;
+}
+template <class T>
+CT_INLINE void store(T* address, T value) {
+  *address = value;
+}
+
+}  // namespace ct::device

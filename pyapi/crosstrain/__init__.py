@@ -1,0 +1,1 @@
+"""Train neural networks on NVIDIA and AMD GPUs, and on any CPU."""

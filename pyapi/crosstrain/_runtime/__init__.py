@@ -1,0 +1,1 @@
+"""Devices, their memory, and programs of kernel calls. Nothing here knows about graphs."""
