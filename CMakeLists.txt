@@ -27,3 +27,4 @@ function(crosstrain_add_backend name)
 endfunction()
 
 add_subdirectory(pyapi/bindings)
+add_subdirectory(backends/cpu)

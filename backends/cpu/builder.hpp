@@ -1,0 +1,116 @@
+// How a kernel turns a call into work for the threads. This is all that a kernel sees of the
+// runtime, and it holds nothing that depends on the instruction set.
+#pragma once
+
+#include <algorithm>
+#include <functional>
+#include <string>
+
+#include "crosstrain/backend.h"
+#include "crosstrain/kernels.hpp"
+
+namespace ct::cpu {
+
+constexpr int kCacheLineBytes = 64;
+constexpr int kCacheLineFloats = kCacheLineBytes / sizeof(float);
+
+constexpr i64 divide_up(i64 count, i64 unit) { return (count + unit - 1) / unit; }
+constexpr i64 round_up(i64 count, i64 unit) { return divide_up(count, unit) * unit; }
+
+struct Range {
+  i64 begin;
+  i64 end;
+  i64 size() const { return end - begin; }
+};
+
+// One of `parts` nearly equal pieces of [0, count), cut at multiples of `unit`. It can be empty
+// only where there are more parts than units.
+inline Range part_of(i64 count, i64 parts, i64 part, i64 unit = 1) {
+  const i64 units = divide_up(count, unit);
+  return {units * part / parts * unit, std::min(count, units * (part + 1) / parts * unit)};
+}
+
+// In bytes. The first two levels are one core's.
+struct Caches {
+  i64 level1;
+  i64 level2;
+  i64 level3;
+};
+
+// Scratch memory that all the tasks of one call see. Its address is known only inside a task.
+class SharedScratch {
+ public:
+  SharedScratch() = default;
+  SharedScratch(float* const* base, i64 offset) : base_(base), offset_(offset) {}
+  float* data() const { return *base_ + offset_; }
+
+ private:
+  float* const* base_ = nullptr;
+  i64 offset_ = 0;
+};
+
+// A task must not throw, allocate or wait. `scratch` is its own until it returns.
+using Task = std::function<void(i64 task, float* scratch)>;
+
+// All scratch memory is aligned to a cache line and starts with arbitrary bits.
+class Builder {
+ public:
+  virtual int threads() const = 0;
+  virtual Caches caches() const = 0;
+
+  // Adds `count` tasks, which start once the call's previous stage has ended. Thread t prefers the
+  // t-th run of consecutive tasks, but any thread may take any task, so a result may depend on a
+  // task's number and never on its thread. More tasks than threads even out the load.
+  virtual void stage(i64 count, Task task, i64 scratch_floats = 0) = 0;
+
+  // Lasts from the call's first stage to its last.
+  virtual SharedScratch shared_scratch(i64 floats) = 0;
+
+  // A call that declares all the memory that it touches can run beside its neighbours. One that
+  // declares none runs alone. A null pointer is ignored.
+  template <class Element>
+  void reads(const Element* data, i64 count) {
+    touches(data, count * sizeof(Element), false);
+  }
+  template <class Element>
+  void writes(const Element* data, i64 count) {
+    touches(data, count * sizeof(Element), true);
+  }
+
+  // Names the way the call runs, for the profiler.
+  virtual void variant(const std::string& name) = 0;
+
+  // How many threads are worth using for work that takes one of them about `cycles`, and that can
+  // be cut into at most `pieces`.
+  i64 threads_for(i64 cycles, i64 pieces) const {
+    // Handing work to another core and fetching its results costs about this much.
+    constexpr i64 kLeastCycles = 4000;
+    return std::clamp<i64>(cycles / kLeastCycles, 1, std::min<i64>(threads(), pieces));
+  }
+
+  // A stage that calls body(Range, scratch) on pieces of [0, count) cut at multiples of `unit`.
+  template <class Body>
+  void split(i64 count, i64 unit, i64 cycles, Body body, i64 scratch_floats = 0) {
+    const i64 parts = threads_for(cycles, divide_up(count, unit));
+    stage(
+        parts, [=](i64 part, float* scratch) { body(part_of(count, parts, part, unit), scratch); },
+        scratch_floats);
+  }
+
+ protected:
+  ~Builder() = default;
+  virtual void touches(const void* data, i64 bytes, bool is_write) = 0;
+};
+
+// Each is defined in its kernel's file. A task keeps its own copy of any argument that it needs.
+#define CT_DECLARE_PREPARE(name, Arguments) \
+  __attribute__((weak)) void prepare_##name(const Arguments& arguments, Builder& builder);
+CT_KERNELS(CT_DECLARE_PREPARE)
+#undef CT_DECLARE_PREPARE
+
+}  // namespace ct::cpu
+
+// The one symbol that an instruction set's library exports. It returns false for a kernel that it
+// does not know, or arguments of the wrong size.
+extern "C" __attribute__((visibility("default"))) bool ct_cpu_prepare(const ct_call* call,
+                                                                      ct::cpu::Builder* builder);

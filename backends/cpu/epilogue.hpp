@@ -1,0 +1,42 @@
+// An Epilogue on vectors. `index` is an element's offset in the output, and so in addend and gate.
+#pragma once
+
+#include "cpu/builder.hpp"
+#include "cpu/vector.hpp"
+#include "crosstrain/formulas.hpp"
+
+namespace ct::cpu {
+
+inline bool is_empty(const Epilogue& epilogue) {
+  return !epilogue.bias && !epilogue.addend && !epilogue.gate &&
+         epilogue.activation == Activation::none;
+}
+
+// `activate`, kept out of line because sigmoid and tanh are long.
+Vec activate_slowly(Activation activation, Vec x);
+
+// The value to store for `count` consecutive elements and channels.
+CT_INLINE Vec finish(const Epilogue& epilogue, Vec x, i64 index, i64 channel, i64 count = kLanes) {
+  if (epilogue.bias) x += load(epilogue.bias + channel, count);
+  if (epilogue.addend) x += load(epilogue.addend + index, count);
+  if (epilogue.activation == Activation::relu) {
+    x = activate(Activation::relu, x);
+  } else if (epilogue.activation != Activation::none) {
+    x = activate_slowly(epilogue.activation, x);
+  }
+  if (epilogue.gate) x = gate(epilogue.gate_activation, x, load(epilogue.gate + index, count));
+  return x;
+}
+
+// Sends a block of results through the epilogue to output[index + row · output_stride + column],
+// whose channel is channel + column. `values` may be that same memory, unless the addend is too.
+void finish_block(const Epilogue& epilogue, const float* values, i64 values_stride, float* output,
+                  i64 index, i64 output_stride, i64 channel, i64 rows, i64 columns);
+
+inline void declare_reads(Builder& builder, const Epilogue& epilogue, i64 elements, i64 channels) {
+  builder.reads(epilogue.bias, channels);
+  builder.reads(epilogue.addend, elements);
+  builder.reads(epilogue.gate, elements);
+}
+
+}  // namespace ct::cpu

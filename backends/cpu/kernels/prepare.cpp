@@ -1,0 +1,31 @@
+// The entry to one instruction set's kernels.
+#include <cstring>
+
+#include "cpu/builder.hpp"
+
+namespace ct::cpu {
+namespace {
+
+template <class Arguments>
+bool prepare_with(void (*prepare)(const Arguments&, Builder&), const ct_call& call,
+                  Builder& builder) {
+  if (!prepare || call.size != sizeof(Arguments)) return false;
+  Arguments arguments;
+  std::memcpy(&arguments, call.arguments, sizeof arguments);
+  prepare(arguments, builder);
+  return true;
+}
+
+}  // namespace
+}  // namespace ct::cpu
+
+bool ct_cpu_prepare(const ct_call* call, ct::cpu::Builder* builder) {
+  switch (static_cast<ct::Kernel>(call->kernel)) {
+#define CT_PREPARE(name, Arguments) \
+  case ct::Kernel::name:            \
+    return ct::cpu::prepare_with(ct::cpu::prepare_##name, *call, *builder);
+    CT_KERNELS(CT_PREPARE)
+#undef CT_PREPARE
+  }
+  return false;
+}

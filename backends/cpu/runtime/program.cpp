@@ -1,0 +1,142 @@
+#include "cpu/runtime/program.hpp"
+
+#include <chrono>
+#include <limits>
+
+namespace ct::cpu {
+namespace {
+
+constexpr Access kEverything{0, std::numeric_limits<u64>::max(), true};
+// No buffer lies this low, so the address can stand for the shared scratch.
+constexpr Access kSharedScratch{0, 1, true};
+// Prefetchers run on to the end of a page, and would take lines from the next thread's scratch.
+constexpr i64 kPageFloats = 1024;
+
+// Records what one call's kernel asks for.
+class CallBuilder final : public Builder {
+ public:
+  explicit CallBuilder(Workshop& workshop) : workshop_(workshop) {}
+
+  int threads() const override { return workshop_.threads; }
+  Caches caches() const override { return workshop_.caches; }
+  void variant(const std::string& name) override { variant_ = name; }
+
+  void stage(i64 count, Task task, i64 scratch_floats) override {
+    if (count > 0) stages_.push_back({count, std::move(task), {}});
+    thread_floats_ = std::max(thread_floats_, scratch_floats);
+  }
+
+  SharedScratch shared_scratch(i64 floats) override {
+    const SharedScratch scratch(&workshop_.shared_scratch, shared_floats_);
+    shared_floats_ += round_up(floats, kCacheLineFloats);
+    return scratch;
+  }
+
+  // Takes the scratch memory, appends the stages, and returns the variant's name.
+  std::string finish(std::vector<Stage>& stages) {
+    reserve_scratch();
+    if (accesses_.empty()) accesses_.push_back(kEverything);
+    // A call's own stages always conflict, which keeps them in order.
+    if (shared_floats_ > 0 || stages_.size() > 1) accesses_.push_back(kSharedScratch);
+    i64 most_tasks = 1;
+    for (Stage& stage : stages_) {
+      most_tasks = std::max(most_tasks, stage.count);
+      stage.accesses = accesses_;
+      stages.push_back(std::move(stage));
+    }
+    const i64 used = std::min<i64>(most_tasks, threads());
+    return (variant_.empty() ? "" : variant_ + ", ") + std::to_string(used) +
+           (used == 1 ? " thread" : " threads");
+  }
+
+ private:
+  void touches(const void* data, i64 bytes, bool is_write) override {
+    const u64 begin = reinterpret_cast<uintptr_t>(data);
+    if (data) accesses_.push_back({begin, begin + bytes, is_write});
+  }
+
+  void reserve_scratch() {
+    if (shared_floats_ * sizeof(float) > workshop_.shared_block.bytes()) {
+      workshop_.shared_block = Block(shared_floats_ * sizeof(float));
+      workshop_.shared_scratch = workshop_.shared_block.data();
+    }
+    const i64 stride = round_up(thread_floats_, kPageFloats) + kPageFloats;
+    if (stride > workshop_.thread_scratch.stride) {
+      workshop_.thread_block = Block(stride * threads() * sizeof(float));
+      workshop_.thread_scratch = {workshop_.thread_block.data(), stride};
+    }
+  }
+
+  Workshop& workshop_;
+  std::vector<Stage> stages_;
+  std::vector<Access> accesses_;
+  std::string variant_;
+  i64 shared_floats_ = 0;
+  i64 thread_floats_ = 0;
+};
+
+class CpuProgram final : public Program {
+ public:
+  CpuProgram(std::shared_ptr<Workshop> workshop, const std::vector<ct_call>& calls)
+      : workshop_(std::move(workshop)) {
+    for (const ct_call& call : calls) {
+      CallBuilder builder(*workshop_);
+      if (!workshop_->prepare(&call, &builder)) {
+        throw Error(CT_INVALID, "cpu: this build has no kernel " + std::to_string(call.kernel) +
+                                    " that takes " + std::to_string(call.size) +
+                                    " bytes of arguments. Reinstall crosstrain.");
+      }
+      variants_.push_back(builder.finish(stages_));
+      call_starts_.push_back(stages_.size());
+    }
+    schedule_ = schedule_of(0, calls.size());
+  }
+
+  ~CpuProgram() override { workshop_->pool.forget_schedules(); }
+
+  void run(int64_t times) override {
+    workshop_->pool.run(schedule_, times, workshop_->thread_scratch);
+  }
+
+  void time_calls(double* seconds) override {
+    using Clock = std::chrono::steady_clock;
+    for (size_t call = call_schedules_.size(); call < variants_.size(); ++call) {
+      call_schedules_.push_back(std::make_unique<Schedule>(schedule_of(call, call + 1)));
+    }
+    for (const auto& schedule : call_schedules_) {
+      const auto start = Clock::now();
+      workshop_->pool.run(*schedule, 1, workshop_->thread_scratch);
+      *seconds++ = std::chrono::duration<double>(Clock::now() - start).count();
+    }
+  }
+
+  Facts describe() override {
+    Facts facts{{"phases", std::to_string(schedule_.phases.size())}};
+    for (size_t call = 0; call < variants_.size(); ++call) {
+      facts["variant." + std::to_string(call)] = variants_[call];
+    }
+    return facts;
+  }
+
+ private:
+  Schedule schedule_of(size_t first_call, size_t end_call) const {
+    return make_schedule(stages_.data() + call_starts_[first_call],
+                         stages_.data() + call_starts_[end_call], workshop_->threads);
+  }
+
+  std::shared_ptr<Workshop> workshop_;
+  std::vector<Stage> stages_;
+  std::vector<size_t> call_starts_{0};
+  std::vector<std::string> variants_;
+  Schedule schedule_;
+  std::vector<std::unique_ptr<Schedule>> call_schedules_;
+};
+
+}  // namespace
+
+std::unique_ptr<Program> compile_program(std::shared_ptr<Workshop> workshop,
+                                         const std::vector<ct_call>& calls) {
+  return std::make_unique<CpuProgram>(std::move(workshop), calls);
+}
+
+}  // namespace ct::cpu

@@ -1,0 +1,28 @@
+// Compiles a list of calls into a schedule.
+#pragma once
+
+#include "cpu/runtime/memory.hpp"
+#include "cpu/runtime/pool.hpp"
+#include "cpu/runtime/processor.hpp"
+#include "crosstrain/backend.hpp"
+
+namespace ct::cpu {
+
+// What the programs of one device have in common. They run one at a time, so they share scratch.
+struct Workshop {
+  Workshop(Prepare prepare, int threads) : prepare(prepare), threads(threads), pool(threads) {}
+
+  const Prepare prepare;
+  const int threads;
+  const Caches caches = processor_caches();
+  Block shared_block;
+  float* shared_scratch = nullptr;
+  Block thread_block;
+  ThreadScratch thread_scratch{};
+  Pool pool;
+};
+
+std::unique_ptr<Program> compile_program(std::shared_ptr<Workshop> workshop,
+                                         const std::vector<ct_call>& calls);
+
+}  // namespace ct::cpu

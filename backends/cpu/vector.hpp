@@ -1,0 +1,218 @@
+// The vector type of the instruction set being compiled. It has C's operators, and works in every
+// function of formulas.hpp. This is the only file that names an instruction set.
+#pragma once
+
+#include <utility>
+
+#include "crosstrain/scalar.hpp"
+
+#if defined(CT_EMULATE_AVX512)
+#define CT_LANES 16
+#elif defined(__AVX512F__)
+#include <immintrin.h>
+#define CT_AVX512
+#define CT_LANES 16
+#elif defined(__AVX2__)
+#include <immintrin.h>
+#define CT_AVX2
+#define CT_LANES 8
+#elif defined(__SSE2__)
+#include <emmintrin.h>
+#define CT_SSE2
+#define CT_LANES 4
+#elif defined(__aarch64__)
+#include <arm_neon.h>
+#define CT_NEON
+#define CT_LANES 4
+#else
+#define CT_LANES 4
+#endif
+
+// Goes before a loop with a constant count, so that the arrays that it indexes live in registers.
+#define CT_UNROLL _Pragma("GCC unroll 32")
+
+namespace ct::cpu {
+
+constexpr int kLanes = CT_LANES;
+#if CT_LANES == 16 || defined(CT_NEON)
+constexpr int kVectorRegisters = 32;
+#else
+constexpr int kVectorRegisters = 16;
+#endif
+
+using Vec = float __attribute__((vector_size(4 * kLanes)));
+using IntVec = i32 __attribute__((vector_size(4 * kLanes)));  // also what a comparison gives
+using BitsVec = u32 __attribute__((vector_size(4 * kLanes)));
+
+// Subtracting zero changes no float, and compiles to nothing.
+CT_INLINE Vec broadcast(float x) { return x - Vec{}; }
+
+// a · b + c, spelled out because compilers decline to fuse some chains of them.
+CT_INLINE Vec multiply_add(Vec a, Vec b, Vec c) {
+#if defined(CT_AVX512)
+  return _mm512_fmadd_ps(a, b, c);
+#elif defined(CT_AVX2)
+  return _mm256_fmadd_ps(a, b, c);
+#elif defined(CT_NEON)
+  return vfmaq_f32(c, a, b);
+#else
+  return a * b + c;
+#endif
+}
+
+CT_INLINE Vec square_root(Vec x) {
+#if defined(CT_AVX512)
+  return _mm512_maskz_sqrt_ps(0xffff, x);  // the unmasked form trips a warning in GCC 12
+#elif defined(CT_AVX2)
+  return _mm256_sqrt_ps(x);
+#elif defined(CT_SSE2)
+  return _mm_sqrt_ps(x);
+#elif defined(CT_NEON)
+  return vsqrtq_f32(x);
+#else
+  for (int lane = 0; lane < kLanes; ++lane) x[lane] = __builtin_sqrtf(x[lane]);
+  return x;
+#endif
+}
+
+template <int... kLane>
+CT_INLINE IntVec lane_numbers(std::integer_sequence<int, kLane...>) {
+  return IntVec{kLane...};
+}
+// 0, 1, 2, ...
+CT_INLINE IntVec lane_numbers() { return lane_numbers(std::make_integer_sequence<int, kLanes>{}); }
+
+using UnalignedVec = float __attribute__((vector_size(4 * kLanes), aligned(4)));
+
+CT_INLINE Vec load(const float* source) { return *reinterpret_cast<const UnalignedVec*>(source); }
+CT_INLINE void store(float* target, Vec x) { *reinterpret_cast<UnalignedVec*>(target) = x; }
+
+// The first `count` lanes, with zeros in the rest; memory past them is not touched. Any count from
+// 0 up is allowed, so a loop can pass the number of elements that remain.
+CT_INLINE Vec load(const float* source, i64 count) {
+  if (count >= kLanes) return load(source);
+#if defined(CT_AVX512)
+  return _mm512_maskz_loadu_ps((1u << count) - 1, source);
+#elif defined(CT_AVX2)
+  return _mm256_maskload_ps(source, bit_cast<__m256i>(lane_numbers() < static_cast<i32>(count)));
+#else
+  Vec x{};
+  CT_UNROLL
+  for (int lane = 0; lane < kLanes - 1; ++lane) {
+    if (lane < count) x[lane] = source[lane];
+  }
+  return x;
+#endif
+}
+
+CT_INLINE void store(float* target, Vec x, i64 count) {
+  if (count >= kLanes) return store(target, x);
+#if defined(CT_AVX512)
+  _mm512_mask_storeu_ps(target, (1u << count) - 1, x);
+#elif defined(CT_AVX2)
+  // AVX2's masked store takes dozens of cycles on AMD's processors.
+  __m128 rest = _mm256_castps256_ps128(x);
+  if (count & 4) {
+    _mm_storeu_ps(target, rest);
+    rest = _mm256_extractf128_ps(x, 1);
+  }
+  if (count & 2) {
+    _mm_storel_pi(reinterpret_cast<__m64*>(target + (count & 4)), rest);
+    rest = _mm_movehl_ps(rest, rest);
+  }
+  if (count & 1) _mm_store_ss(target + (count & 6), rest);
+#else
+  CT_UNROLL
+  for (int lane = 0; lane < kLanes - 1; ++lane) {
+    if (lane < count) target[lane] = x[lane];
+  }
+#endif
+}
+
+// As load, with `filler` in the lanes past `count`.
+CT_INLINE Vec load_or(const float* source, i64 count, float filler) {
+  if (count >= kLanes) return load(source);
+  return lane_numbers() < static_cast<i32>(count) ? load(source, count) : broadcast(filler);
+}
+
+// Lane i of the result is lane Pattern::source(i) of a followed by b.
+template <class Pattern, int... kLane>
+CT_INLINE Vec shuffle(Vec a, Vec b, std::integer_sequence<int, kLane...>) {
+#ifdef __clang__
+  return __builtin_shufflevector(a, b, Pattern::source(kLane)...);
+#else
+  return __builtin_shuffle(a, b, IntVec{Pattern::source(kLane)...});
+#endif
+}
+template <class Pattern>
+CT_INLINE Vec shuffle(Vec a, Vec b) {
+  return shuffle<Pattern>(a, b, std::make_integer_sequence<int, kLanes>{});
+}
+
+template <int kDistance>
+struct SwapLanes {
+  static constexpr int source(int lane) { return lane ^ kDistance; }
+};
+
+// Combines all the lanes pairwise, and leaves the result in each of them.
+template <int kDistance = kLanes / 2, class Combine>
+CT_INLINE Vec fold_lanes(Vec x, Combine combine) {
+  x = combine(x, shuffle<SwapLanes<kDistance>>(x, x));
+  if constexpr (kDistance > 1) x = fold_lanes<kDistance / 2>(x, combine);
+  return x;
+}
+
+CT_INLINE float sum_lanes(Vec x) {
+  return fold_lanes(x, [](Vec a, Vec b) { return a + b; })[0];
+}
+
+// Within each group of kGroup lanes, alternates runs of kRun lanes from one half of a and of b.
+template <int kGroup, int kRun, int kHalf>
+struct Interleave {
+  static constexpr int source(int lane) {
+    const int run = lane % kGroup / kRun;
+    return run % 2 * kLanes + lane / kGroup * kGroup + kHalf * kGroup / 2 + run / 2 * kRun +
+           lane % kRun;
+  }
+};
+
+template <int kGroup, int kRun>
+CT_INLINE void interleave(Vec& a, Vec& b) {
+  const Vec low = shuffle<Interleave<kGroup, kRun, 0>>(a, b);
+  b = shuffle<Interleave<kGroup, kRun, 1>>(a, b);
+  a = low;
+}
+
+// Transposes a square of kLanes rows: first each 4 × 4 block, which is cheap, and then the blocks.
+template <int kBlock = 1>
+CT_INLINE void transpose(Vec (&rows)[kLanes]) {
+  if constexpr (kBlock == 1) {
+    CT_UNROLL
+    for (int i = 0; i < kLanes; i += 4) {
+      interleave<4, 1>(rows[i], rows[i + 1]);
+      interleave<4, 1>(rows[i + 2], rows[i + 3]);
+      interleave<4, 2>(rows[i], rows[i + 2]);
+      interleave<4, 2>(rows[i + 1], rows[i + 3]);
+      std::swap(rows[i + 1], rows[i + 2]);
+    }
+    transpose<4>(rows);
+  } else if constexpr (kBlock < kLanes) {
+    CT_UNROLL
+    for (int i = 0; i < kLanes; ++i) {
+      if (!(i & kBlock)) interleave<2 * kBlock, kBlock>(rows[i], rows[i | kBlock]);
+    }
+    transpose<2 * kBlock>(rows);
+  }
+}
+
+}  // namespace ct::cpu
+
+template <>
+struct ct::Lanes<ct::cpu::Vec> {
+  using Int = cpu::IntVec;
+  using Bits = cpu::BitsVec;
+  static CT_INLINE cpu::Vec splat(float x) { return cpu::broadcast(x); }
+  static CT_INLINE Int truncate(cpu::Vec x) { return __builtin_convertvector(x, Int); }
+  static CT_INLINE cpu::Vec from_int(Int x) { return __builtin_convertvector(x, cpu::Vec); }
+  static CT_INLINE cpu::Vec sqrt(cpu::Vec x) { return cpu::square_root(x); }
+};
