@@ -1,0 +1,1 @@
+"""Small seeded calls of every kernel, and the means to run them and judge the results."""

@@ -1,0 +1,101 @@
+"""What a case is made of: one kernel call, with host arrays where the call has pointers."""
+
+import zlib
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike, NDArray
+
+Fields = dict[str, Any]
+Random = np.random.Generator
+
+# A NaN that no arithmetic makes, so an element that still holds it was never written.
+POISON = 0x7FD5A5A5
+
+
+@dataclass(eq=False)
+class Array:
+    """Memory as it is before the call. The call's pointer is at flat element `start`."""
+
+    values: NDArray[Any]
+    writable: bool = False
+    start: int = 0
+
+
+@dataclass(frozen=True)
+class Case:
+    """`build(random, **settings)` gives the call's fields.
+
+    A float may be off by `tolerance` times the largest expected value of its array, or times
+    `least_magnitude` where that is more. Integers must be exact.
+    """
+
+    kernel: str
+    name: str
+    build: Callable[..., Fields]
+    settings: Mapping[str, Any]
+    tolerance: float = 1e-5
+    least_magnitude: float = 0.0
+
+    def __str__(self) -> str:
+        return f"{self.kernel}-{self.name}"
+
+    def fields(self) -> Fields:
+        return self.build(np.random.default_rng(zlib.crc32(str(self).encode())), **self.settings)
+
+
+def table(
+    kernel: str, build: Callable[..., Fields], rows: Mapping[str, Fields], tolerance: float = 1e-5
+) -> list[Case]:
+    return [Case(kernel, name, build, settings, tolerance) for name, settings in rows.items()]
+
+
+def map_arrays(value: Any, convert: Callable[[Array], Any]) -> Any:
+    """Copy nested fields, with each Array converted."""
+    if isinstance(value, dict):
+        return {name: map_arrays(item, convert) for name, item in value.items()}
+    if isinstance(value, list):
+        return [map_arrays(item, convert) for item in value]
+    return convert(value) if isinstance(value, Array) else value
+
+
+def name_arrays(value: Any, path: str = "") -> dict[Array, str]:
+    """Each distinct Array in nested fields, with the path of the first field that holds it."""
+    if isinstance(value, Array):
+        return {value: path.lstrip(".")}
+    names: dict[Array, str] = {}
+    if isinstance(value, dict | list):
+        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+            for array, name in name_arrays(item, f"{path}.{key}").items():
+                names.setdefault(array, name)
+    return names
+
+
+def given(values: ArrayLike, dtype: DTypeLike = np.float32, writable: bool = False) -> Array:
+    return Array(np.array(values, dtype, order="C", ndmin=1), writable)
+
+
+def normal(random: Random, *shape: int, scale: float = 1.0, writable: bool = False) -> Array:
+    return given(random.standard_normal(shape) * scale, writable=writable)
+
+
+def any_bits(random: Random, *shape: int) -> Array:
+    """Integers that would not survive arithmetic on floats: NaNs, denormals and minus zero."""
+    bits = random.integers(0, 2**32, shape, dtype=np.uint32)
+    fragile = np.array([0x7F800001, 1, 0x80000000, 0xFFFFFFFF, 7], np.uint32)
+    bits.flat[::3] = random.choice(fragile, len(bits.flat[::3]))
+    return Array(bits.view(np.int32))
+
+
+def output(*shape: int, dtype: DTypeLike = np.float32) -> Array:
+    return Array(np.full(shape, POISON, np.uint32).view(dtype), writable=True)
+
+
+def fault_flag() -> Array:
+    return given(0, np.int32, writable=True)
+
+
+def plant_nan(random: Random, array: Array) -> None:
+    array.values.flat[random.integers(array.values.size)] = np.nan

@@ -1,0 +1,44 @@
+"""Epilogues, written as their parts joined by '+', such as "bias+relu"."""
+
+import numpy as np
+
+from crosstrain._selftest.case import Array, Fields, Random, given, normal
+
+# "accumulate" is an addend that is the output itself.
+EPILOGUES = [
+    "bias",
+    "addend",
+    "accumulate",
+    "relu",
+    "sigmoid",
+    "tanh",
+    "relu_gate",
+    "sigmoid_gate",
+    "tanh_gate",
+    "bias+relu",
+    "accumulate+relu_gate",
+    "bias+addend+tanh+sigmoid_gate",
+]
+# For kernels whose epilogue is the same code as another's, these reach every part between them.
+FEW_EPILOGUES = ["bias+relu", "accumulate+relu_gate", "bias+addend+tanh+sigmoid_gate"]
+
+
+def make_epilogue(random: Random, parts: str, result: Array, channels: int) -> Fields:
+    shape = result.values.shape
+    fields: Fields = {}
+    for part in filter(None, parts.split("+")):
+        if part == "bias":
+            fields["bias"] = normal(random, channels)
+        elif part == "addend":
+            fields["addend"] = normal(random, *shape)
+        elif part == "accumulate":
+            result.values[...] = random.standard_normal(shape)
+            fields["addend"] = result
+        elif part.endswith("_gate"):
+            activation = part.removesuffix("_gate")
+            outputs = random.uniform(-1, 1, shape)
+            fields["gate"] = given(outputs if activation == "tanh" else np.maximum(outputs, 0))
+            fields["gate_activation"] = activation
+        else:
+            fields["activation"] = part
+    return fields

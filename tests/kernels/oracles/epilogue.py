@@ -1,0 +1,25 @@
+import numpy as np
+
+ACTIVATIONS = {
+    None: lambda x: x,
+    "relu": lambda x: np.maximum(x, 0),
+    "sigmoid": lambda x: 1 / (1 + np.exp(-x)),
+    "tanh": np.tanh,
+}
+GATES = {
+    "relu": lambda gradient, y: np.where(y <= 0, 0, gradient),
+    "sigmoid": lambda gradient, y: gradient * y * (1 - y),
+    "tanh": lambda gradient, y: gradient * (1 - y**2),
+}
+
+
+def finish(epilogue, values, result, where=...):
+    """Write `values` through the epilogue to `result[where]`."""
+    if epilogue.bias is not None:
+        values = values + epilogue.bias
+    if epilogue.addend is not None:
+        values = values + epilogue.addend[where]
+    values = ACTIVATIONS[epilogue.activation](values)
+    if epilogue.gate is not None:
+        values = GATES[epilogue.gate_activation](values, epilogue.gate[where])
+    result[where] = values

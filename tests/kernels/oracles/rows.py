@@ -1,0 +1,73 @@
+import numpy as np
+
+from kernels.oracles.epilogue import finish
+
+KERNELS = [
+    "batch_norm",
+    "batch_norm_backward",
+    "layer_norm",
+    "layer_norm_backward",
+    "softmax",
+    "softmax_backward",
+    "cross_entropy",
+    "reduce",
+]
+
+
+def batch_norm(call):
+    call.mean[:], call.variance[:] = call.x.mean(0), call.x.var(0)
+    normalized = (call.x - call.mean) / np.sqrt(call.variance + call.epsilon)
+    finish(call.epilogue, normalized * call.scale + call.shift, call.y)
+
+
+def batch_norm_backward(call):
+    deviation = np.sqrt(call.variance + call.epsilon)
+    normalized = (call.x - call.mean) / deviation
+    call.shift_gradient[:] = call.y.sum(0)
+    call.scale_gradient[:] = (call.y * normalized).sum(0)
+    centred = call.y - (call.shift_gradient + normalized * call.scale_gradient) / call.rows
+    finish(call.epilogue, centred * call.scale / deviation, call.x_gradient)
+
+
+def layer_norm(call):
+    call.inverse_deviation[:] = (call.x.var(1) + call.epsilon) ** -0.5
+    call.y[:] = (call.x - call.x.mean(1, keepdims=True)) * call.inverse_deviation[:, None]
+
+
+def layer_norm_backward(call):
+    g, y = call.gradient, call.y
+    centred = g - g.mean(1, keepdims=True) - y * (g * y).mean(1, keepdims=True)
+    call.x[:] = centred * call.inverse_deviation[:, None]
+
+
+def log_softmax(x):
+    shifted = x - x.max(1, keepdims=True)
+    return shifted - np.log(np.exp(shifted).sum(1, keepdims=True))
+
+
+def softmax(call):
+    call.y[:] = np.exp(log_softmax(call.x))
+
+
+def softmax_backward(call):
+    call.x[:] = call.y * (call.gradient - (call.gradient * call.y).sum(1, keepdims=True))
+
+
+def cross_entropy(call):
+    targets, valid = call.targets, np.ones(call.rows, bool)
+    if call.labels is not None:
+        targets = (np.arange(call.classes) == call.labels[:, None]).astype(float)
+        valid = targets.any(1)
+    call.fault[0] = not valid.all()
+    logs = log_softmax(call.logits)
+    if call.loss is not None:
+        call.loss[:] = -np.where(targets != 0, targets * logs, 0).sum(1)
+    if call.gradient is not None:
+        call.gradient[:] = call.scale * (np.exp(logs) * targets.sum(1, keepdims=True) - targets)
+    if call.hit is not None:
+        call.hit[:] = valid & (call.logits.argmax(1) == targets.argmax(1))
+
+
+def reduce(call):
+    result = getattr(np, call.op.replace("product", "prod"))(np.asarray(call.x), axis=1)
+    call.y[:] = result * call.scale if call.op == "sum" else result
