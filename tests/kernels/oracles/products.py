@@ -19,7 +19,10 @@ def gemm(call):
 
     a = call.a[positions(call.a, call.a_strides, call.m, call.k)]
     b = call.b[positions(call.b, call.b_strides, call.k, call.n)]
-    if call.column_sums is not None:
+    if call.column_sums is not None and call.update:
+        moments = call.bias_first_moment, call.bias_second_moment
+        apply_rule(call.update, call.column_sums, b[0, 0].sum(0), *moments)
+    elif call.column_sums is not None:
         call.column_sums[:] = b[0, 0].sum(0)
     if call.update:
         weights = call.c.reshape(call.m, call.n)

@@ -57,6 +57,10 @@ def gemm(
         fields["c"].values[:] = random.standard_normal(m * n, np.float32)
         fields["update"] = make_rule(optimizer, weight_decay=weight_decay)
         fields.update(make_moments(random, optimizer, m, n))
+        if column_sums:
+            fields["column_sums"].values[:] = random.standard_normal(n, np.float32)
+            moments = make_moments(random, optimizer, n)
+            fields.update({f"bias_{name}": moment for name, moment in moments.items()})
     if nan:
         plant_nan(random, fields[nan])
     return fields
