@@ -1,0 +1,91 @@
+"""The `crosstrain` command.
+
+A subcommand is a line in COMMANDS and a module of the same name here, imported only when chosen.
+The module has `add_arguments(parser)` and `run(arguments) -> int`, and its docstring is its help.
+It reports a user's mistake by raising one of EXPECTED_ERRORS.
+"""
+
+import argparse
+import difflib
+import importlib
+import os
+import signal
+import sys
+from collections.abc import Sequence
+
+from crosstrain._lib import _native
+
+COMMANDS = {
+    "selftest": "check every kernel of a device against the CPU",
+}
+
+# Any other exception is a fault in crosstrain, and keeps its traceback.
+EXPECTED_ERRORS = (
+    ValueError,
+    OSError,
+    MemoryError,
+    FloatingPointError,
+    ImportError,
+    _native.DeviceUnavailableError,
+    _native.DeviceFaultError,
+)
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    words = list(sys.argv[1:] if argv is None else argv)
+    parser = _main_parser()
+    if not words:
+        parser.print_help()
+        return 2
+    # Only the first word, so that `crosstrain demo --help` reaches the subcommand.
+    choice = parser.parse_args(words[:1])
+    if choice.version:
+        from importlib.metadata import version
+
+        print("crosstrain", version("crosstrain"))
+        return 0
+    if choice.command not in COMMANDS:
+        close = difflib.get_close_matches(words[0].lower(), COMMANDS, n=1)
+        advice = f"Did you mean '{close[0]}'?" if close else f"Choose from {', '.join(COMMANDS)}."
+        parser.error(f"unknown command {words[0]!r}. {advice}")
+    return _run(choice.command, words[1:])
+
+
+def _main_parser() -> argparse.ArgumentParser:
+    width = max(map(len, COMMANDS))
+    listing = "\n".join(f"  {name:{width}}  {summary}" for name, summary in COMMANDS.items())
+    parser = argparse.ArgumentParser(
+        prog="crosstrain",
+        usage="crosstrain [-h] [--version] COMMAND ...",
+        description="Train neural networks on NVIDIA and AMD GPUs, and on any CPU.\n\n"
+        f"commands:\n{listing}",
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    parser.add_argument("command", nargs="?", help=argparse.SUPPRESS)
+    parser.add_argument("--version", action="store_true", help="show the version and exit")
+    return parser
+
+
+def _run(command: str, words: list[str]) -> int:
+    name = f"crosstrain {command}"
+    arguments = argparse.Namespace(traceback=False)
+    try:
+        module = importlib.import_module(f"{__name__}.{command.replace('-', '_')}")
+        parser = argparse.ArgumentParser(prog=name, description=module.__doc__, allow_abbrev=False)
+        module.add_arguments(parser)
+        parser.add_argument("--traceback", action="store_true", help="show where an error arose")
+        status: int = module.run(parser.parse_args(words, arguments))
+        sys.stdout.flush()
+    except KeyboardInterrupt:
+        print(f"\n{name}: interrupted", file=sys.stderr)
+        return 128 + signal.SIGINT
+    except BrokenPipeError:
+        # The reader left, as `head` does. Python would complain again when it flushes at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 128 + signal.SIGPIPE
+    except EXPECTED_ERRORS as error:
+        if arguments.traceback:
+            raise
+        print(f"{name}: {str(error) or type(error).__name__}", file=sys.stderr)
+        return 1
+    return status
