@@ -1,0 +1,77 @@
+// Moves rows between a table (outer, extent, inner) and a list of rows (outer, count, inner).
+#include "cpu/rows.hpp"
+
+namespace ct::cpu {
+namespace {
+
+// `part` counts the rows of every outer slice, end to end.
+void gather_rows(const IndexArgs arguments, Range part) {
+  const i64 inner = arguments.inner;
+  const float* table = arguments.table + part.begin / arguments.count * arguments.extent * inner;
+  i64 position = part.begin % arguments.count;
+  for (i64 row = part.begin; row < part.end; ++row) {
+    float* target = arguments.rows + row * inner;
+    const i64 index = arguments.indices[position];
+    if (index < 0 || index >= arguments.extent) {
+      raise_fault(arguments.fault);
+      fill_run(target, Vec{}, inner);
+    } else {
+      copy_run(target, table + index * inner, inner);
+    }
+    if (++position == arguments.count) {
+      position = 0;
+      table += arguments.extent * inner;
+    }
+  }
+}
+
+// A thread owns some of the table's rows and passes over the indices of all others, so each sum
+// keeps its order. `part` counts the table rows of every outer slice, end to end.
+void scatter_into(const IndexArgs arguments, Range part) {
+  const i64 inner = arguments.inner;
+  const i64 extent = arguments.extent;
+  fill_run(arguments.table + part.begin * inner, Vec{}, part.size() * inner);
+  for (i64 outer = part.begin / extent; outer * extent < part.end; ++outer) {
+    for (i64 position = 0; position < arguments.count; ++position) {
+      const i64 index = arguments.indices[position];
+      if (index < 0 || index >= extent) {
+        raise_fault(arguments.fault);
+        continue;
+      }
+      const i64 row = outer * extent + index;
+      if (row < part.begin || row >= part.end) continue;
+      float* target = arguments.table + row * inner;
+      const float* source = arguments.rows + (outer * arguments.count + position) * inner;
+      for_each_vector(inner, [&](i64 i, i64 count) CT_LAMBDA {
+        store(target + i, load(target + i, count) + load(source + i, count), count);
+      });
+    }
+  }
+}
+
+i64 row_cycles(const IndexArgs& arguments) { return 4 + arguments.inner / 4; }
+
+}  // namespace
+
+void prepare_gather(const IndexArgs& arguments, Builder& builder) {
+  const i64 rows = arguments.outer * arguments.count;
+  builder.reads(arguments.table, arguments.outer * arguments.extent * arguments.inner);
+  builder.reads(arguments.indices, arguments.count);
+  builder.writes(arguments.rows, rows * arguments.inner);
+  builder.writes(arguments.fault, 1);
+  builder.split(rows, 1, rows * row_cycles(arguments),
+                [arguments](Range part, float*) { gather_rows(arguments, part); });
+}
+
+void prepare_scatter_add(const IndexArgs& arguments, Builder& builder) {
+  const i64 rows = arguments.outer * arguments.count;
+  const i64 table_rows = arguments.outer * arguments.extent;
+  builder.reads(arguments.rows, rows * arguments.inner);
+  builder.reads(arguments.indices, arguments.count);
+  builder.writes(arguments.table, table_rows * arguments.inner);
+  builder.writes(arguments.fault, 1);
+  builder.split(table_rows, 1, rows * row_cycles(arguments) + table_rows * arguments.inner / 8,
+                [arguments](Range part, float*) { scatter_into(arguments, part); });
+}
+
+}  // namespace ct::cpu

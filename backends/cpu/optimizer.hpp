@@ -1,0 +1,48 @@
+// An optimizer's step on vectors.
+#pragma once
+
+#include "cpu/builder.hpp"
+#include "cpu/vector.hpp"
+#include "crosstrain/formulas.hpp"
+
+namespace ct::cpu {
+
+// A parameter and the moments that its optimizer keeps, which are laid out like it.
+struct Trained {
+  float* value;
+  float* first;
+  float* second;
+};
+
+// Updates `count` consecutive elements from `index` on, at most a vector's worth.
+template <Optimizer kOptimizer>
+CT_INLINE void update_vector(const UpdateRule& rule, StepSizes sizes, Vec gradient,
+                             const Trained& trained, i64 index, i64 count = kLanes) {
+  constexpr bool kHasFirst = kOptimizer != Optimizer::sgd;
+  constexpr bool kHasSecond = kOptimizer == Optimizer::adam;
+  Vec value = load(trained.value + index, count);
+  Vec first = kHasFirst ? load(trained.first + index, count) : Vec{};
+  Vec second = kHasSecond ? load(trained.second + index, count) : Vec{};
+  apply_update(kOptimizer, rule, sizes, gradient, value, first, second);
+  store(trained.value + index, value, count);
+  if (kHasFirst) store(trained.first + index, first, count);
+  if (kHasSecond) store(trained.second + index, second, count);
+}
+
+// Updates trained[index + row · stride + column] from a block of gradients.
+void update_block(const UpdateRule& rule, StepSizes sizes, const float* gradients,
+                  i64 gradients_stride, const Trained& trained, i64 index, i64 stride, i64 rows,
+                  i64 columns);
+
+inline void declare_reads(Builder& builder, const UpdateRule& rule) {
+  builder.reads(rule.learning_rate, 1);
+  builder.reads(rule.steps_done, 1);
+}
+
+inline void declare_writes(Builder& builder, const Trained& trained, i64 elements) {
+  for (float* array : {trained.value, trained.first, trained.second}) {
+    builder.writes(array, elements);
+  }
+}
+
+}  // namespace ct::cpu
