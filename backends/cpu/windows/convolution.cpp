@@ -1,0 +1,36 @@
+// Declares what each convolution touches, and chooses how it runs.
+#include "cpu/windows/direct/direct.hpp"
+
+namespace ct::cpu {
+namespace {
+
+i64 input_count(const ConvArgs& conv) { return conv.batch * inputs_of(conv).image_stride(); }
+i64 output_count(const ConvArgs& conv) { return conv.batch * outputs_of(conv).image_stride(); }
+
+}  // namespace
+
+void prepare_conv(const ConvArgs& conv, Builder& builder) {
+  builder.reads(conv.x, input_count(conv));
+  builder.reads(conv.weights, weight_count(conv));
+  builder.writes(conv.y, output_count(conv));
+  declare_reads(builder, conv.epilogue, output_count(conv), conv.out_channels);
+  prepare_direct(conv, false, builder);
+}
+
+void prepare_conv_backward_data(const ConvArgs& conv, Builder& builder) {
+  builder.reads(conv.y, output_count(conv));
+  builder.reads(conv.weights, weight_count(conv));
+  builder.writes(conv.x, input_count(conv));
+  declare_reads(builder, conv.epilogue, input_count(conv), conv.in_channels);
+  prepare_direct(conv, true, builder);
+}
+
+void prepare_conv_backward_weights(const ConvArgs& conv, Builder& builder) {
+  builder.reads(conv.x, input_count(conv));
+  builder.reads(conv.y, output_count(conv));
+  builder.writes(conv.weights, weight_count(conv));
+  builder.writes(conv.bias_gradient, conv.out_channels);
+  prepare_direct_weights(conv, builder);
+}
+
+}  // namespace ct::cpu

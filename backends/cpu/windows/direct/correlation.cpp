@@ -1,0 +1,260 @@
+// The convolution and its data gradient, as one computation: each cell of a target sums the taps of
+// a window on a source. The gradient of a strided convolution falls into stride² phases, each with
+// the taps that land on its cells, so no product is spent on zeros between strides.
+//
+// The first stage packs the weights into panels; in the second a task takes one block of cells.
+#include <memory>
+
+#include "cpu/windows/direct/direct.hpp"
+
+namespace ct::cpu {
+namespace {
+
+// Position p of a phase is target cell first + p · (number of phases' stride).
+struct AxisPhase {
+  struct Tap {
+    i64 number;
+    i64 offset;  // in the source
+  };
+  i64 first;
+  i64 positions;
+  std::vector<Tap> taps;
+};
+
+struct Axis {
+  std::vector<AxisPhase> phases;
+  Reach reach;
+  i64 target_step;
+
+  i64 positions() const { return phases[0].positions; }
+};
+
+Axis forward_axis(const WindowAxis& axis) {
+  AxisPhase phase{0, axis.output, {}};
+  for (i64 tap = 0; tap < axis.size; ++tap) {
+    phase.taps.push_back({tap, tap * axis.dilation - axis.padding});
+  }
+  return {{phase}, reach_of(axis), 1};
+}
+
+Axis backward_axis(const WindowAxis& axis) {
+  Axis result{{}, {1, 0, 0}, axis.stride};
+  for (i64 first = 0; first < std::min(axis.stride, axis.input); ++first) {
+    AxisPhase phase{first, divide_up(axis.input - first, axis.stride), {}};
+    for (i64 tap = axis.size; tap-- > 0;) {
+      const i64 distance = first + axis.padding - tap * axis.dilation;
+      if (distance % axis.stride != 0) continue;
+      phase.taps.push_back({tap, distance / axis.stride});
+      result.reach.lowest = std::min(result.reach.lowest, distance / axis.stride);
+      result.reach.highest = std::max(result.reach.highest, distance / axis.stride);
+    }
+    result.phases.push_back(phase);
+  }
+  return result;
+}
+
+class Correlation {
+ public:
+  Correlation(const ConvArgs& conv, bool is_backward, Builder& builder)
+      : conv_(conv),
+        is_backward_(is_backward),
+        is_depthwise_(is_depthwise(conv)),
+        target_(is_backward ? inputs_of(conv) : outputs_of(conv)),
+        down_(is_backward ? backward_axis(conv.height) : forward_axis(conv.height)),
+        across_(is_backward ? backward_axis(conv.width) : forward_axis(conv.width)) {
+    const Images source = is_backward ? outputs_of(conv) : inputs_of(conv);
+    tap_depth_ = source.channels / conv.groups;
+    panels_ = make_panels(conv, source.channels, target_.channels);
+    threads_ = builder.threads_for(direct_cycles(conv), builder.threads());
+    blocks_ =
+        cut_into_blocks(conv.batch, down_.positions(), across_.positions(),
+                        source.channels * down_.reach.step * across_.reach.step, threads_, builder);
+    const bool is_copied = !down_.reach.stays_within(down_.positions(), source.height) ||
+                           !across_.reach.stays_within(across_.positions(), source.width) ||
+                           (is_depthwise_ && source.channels % kLanes != 0);
+    source_ = {source, down_.reach, across_.reach, is_copied, blocks_.largest()};
+    slices_ =
+        threads_ == 1 ? 1 : std::min<i64>(panels_.size(), divide_up(4 * threads_, blocks_.count()));
+    list_phases();
+
+    i64 floats = 0;
+    for (const Panel& panel : panels_) {
+      panel_starts_.push_back(floats);
+      floats += panel.width() * (1 + taps_.size() * tap_depth_);
+    }
+    packed_ = builder.shared_scratch(floats);
+    most_depth_ = builder.caches().level2 / 4 / sizeof(float) / kPanelColumns;
+    if (static_cast<i64>(steps_.size()) > most_depth_) {
+      partial_rows_ = multiples(kMostBlockCells, kPanelColumns);
+    }
+  }
+
+  i64 threads() const { return threads_; }
+  i64 pack_count() const { return panels_.size() * std::max<i64>(1, taps_.size()); }
+  i64 task_count() const { return blocks_.count() * slices_; }
+  i64 scratch_floats() const {
+    return source_.scratch_floats() + partial_rows_.size() * kPanelColumns;
+  }
+
+  // A packed panel is its bias, and then a row for each of `steps_`.
+  void pack(i64 piece) const {
+    const i64 pieces = std::max<i64>(1, taps_.size());
+    const Panel& panel = panels_[piece / pieces];
+    const i64 width = panel.width();
+    float* packed = packed_.data() + panel_starts_[piece / pieces];
+    const i64 tap = piece % pieces;
+    for (i64 j = 0; j < width && tap == 0; j += kLanes) {
+      const float* bias = conv_.epilogue.bias;
+      store(packed + j, bias ? load(bias + panel.target + j, panel.columns - j) : Vec{});
+    }
+    if (taps_.empty()) return;
+    packed += width * (1 + tap * tap_depth_);
+    const i64 stride = conv_.out_channels;
+    const i64 group_inputs = conv_.in_channels / conv_.groups;
+    const float* weights = conv_.weights + taps_[tap] * group_inputs * stride;
+    if (is_backward_ && !is_depthwise_) {
+      weights += panel.target % group_inputs * stride + panel.source;
+      return pack_transposed(weights, panel, packed);
+    }
+    for (i64 k = 0; k < tap_depth_; ++k) {
+      for (i64 j = 0; j < width; j += kLanes) {
+        store(packed + k * width + j,
+              load(weights + k * stride + panel.target + j, panel.columns - j));
+      }
+    }
+  }
+
+  void run(i64 task, float* scratch) const {
+    const Block block = blocks_[task / slices_];
+    const Range slice = part_of(panels_.size(), slices_, task % slices_);
+    const float* source = source_.fetch(block, scratch);
+    i64 windows[kMostBlockCells];
+    i64 cells[kMostBlockCells];
+    for (const Phase& phase : phases_) {
+      const i64 rows = std::min(block.rows.end, phase.down->positions) - block.rows.begin;
+      const i64 columns =
+          std::min(block.columns.end, phase.across->positions) - block.columns.begin;
+      if (rows <= 0 || columns <= 0) continue;
+      Product product{};
+      product.a_rows = windows;
+      product.c_rows = cells;
+      product.rows = source_.list_windows(windows, block.images.size(), rows, columns);
+      list_cells(cells, block.images.size(), target_.image_stride(), rows,
+                 down_.target_step * target_.row_stride(), columns,
+                 across_.target_step * target_.channels);
+      const i64 corner = target_.index(
+          block.images.begin, phase.down->first + block.rows.begin * down_.target_step,
+          phase.across->first + block.columns.begin * across_.target_step);
+      for (i64 number = slice.begin; number < slice.end; ++number) {
+        product.a = source + panels_[number].source;
+        product.c = target_.data + corner + panels_[number].target;
+        product.epilogue = epilogue_at(conv_.epilogue, corner + panels_[number].target);
+        multiply_deep(product, number, phase.steps, scratch + source_.scratch_floats());
+      }
+    }
+  }
+
+ private:
+  struct Phase {
+    const AxisPhase* down;
+    const AxisPhase* across;
+    Range steps;
+  };
+
+  void list_phases() {
+    for (const AxisPhase& down : down_.phases) {
+      for (const AxisPhase& across : across_.phases) {
+        const i64 first = steps_.size();
+        for (const AxisPhase::Tap& row : down.taps) {
+          for (const AxisPhase::Tap& column : across.taps) {
+            taps_.push_back(row.number * conv_.width.size + column.number);
+            const i64 cell = source_.layout().index(0, row.offset - down_.reach.lowest,
+                                                    column.offset - across_.reach.lowest);
+            for (i64 c = 0; c < tap_depth_; ++c) steps_.push_back(cell + c);
+          }
+        }
+        phases_.push_back({&down, &across, {first, static_cast<i64>(steps_.size())}});
+      }
+    }
+  }
+
+  void pack_transposed(const float* weights, const Panel& panel, float* packed) const {
+    for (i64 j = 0; j < panel.columns; j += kLanes) {
+      for (i64 k = 0; k < tap_depth_; k += kLanes) {
+        Vec square[kLanes] = {};
+        for (i64 i = 0; i < std::min<i64>(kLanes, panel.columns - j); ++i) {
+          square[i] = load(weights + (j + i) * conv_.out_channels + k, tap_depth_ - k);
+        }
+        transpose(square);
+        for (i64 i = 0; i < std::min<i64>(kLanes, tap_depth_ - k); ++i) {
+          store(packed + (k + i) * panel.width() + j, square[i]);
+        }
+      }
+    }
+  }
+
+  // Takes the depth in pieces whose weights stay in cache, with the sums so far in `partial`.
+  void multiply_deep(const Product& whole, i64 number, Range steps, float* partial) const {
+    const Panel& panel = panels_[number];
+    const float* packed = packed_.data() + panel_starts_[number];
+    const i64 pieces = std::max<i64>(1, divide_up(steps.size(), most_depth_));
+    for (i64 piece = 0; piece < pieces; ++piece) {
+      const Range depth = part_of(steps.size(), pieces, piece);
+      Product product = whole;
+      product.a_steps = steps_.data() + steps.begin + depth.begin;
+      product.depth = depth.size();
+      product.b_stride = panel.width();
+      product.b = packed + (1 + steps.begin + depth.begin) * panel.width();
+      product.columns = panel.columns;
+      product.start = piece == 0 ? packed : partial;
+      product.start_stride = piece == 0 ? 0 : kPanelColumns;
+      if (piece + 1 < pieces) {
+        product.c = partial;
+        product.c_rows = partial_rows_.data();
+        product.columns = panel.width();
+        product.epilogue = {};
+      }
+      is_depthwise_ ? multiply_lanewise(product) : multiply(product);
+    }
+  }
+
+  ConvArgs conv_;
+  bool is_backward_;
+  bool is_depthwise_;
+  Images target_;
+  Axis down_;
+  Axis across_;
+  i64 tap_depth_;
+  i64 most_depth_;
+  i64 threads_;
+  i64 slices_;  // of the panels, where blocks alone are too few to share
+  Blocks blocks_;
+  WindowSource source_;
+  std::vector<Panel> panels_;
+  std::vector<i64> panel_starts_;
+  std::vector<Phase> phases_;
+  std::vector<i64> taps_;   // in the order of the phases
+  std::vector<i64> steps_;  // for each of those taps, its channels' offsets in a window
+  std::vector<i64> partial_rows_;
+  SharedScratch packed_;
+};
+
+}  // namespace
+
+void prepare_direct(const ConvArgs& conv, bool is_backward, Builder& builder) {
+  const auto plan = std::make_shared<const Correlation>(conv, is_backward, builder);
+  builder.variant(is_depthwise(conv) ? "depthwise" : "direct");
+  builder.split(plan->pack_count(), 1, weight_count(conv) / 4, [plan](Range pieces, float*) {
+    for (i64 piece = pieces.begin; piece < pieces.end; ++piece) plan->pack(piece);
+  });
+  const i64 tasks = plan->threads() == 1 ? 1 : plan->task_count();
+  builder.stage(
+      tasks,
+      [plan, tasks](i64 task, float* scratch) {
+        const Range share = part_of(plan->task_count(), tasks, task);
+        for (i64 number = share.begin; number < share.end; ++number) plan->run(number, scratch);
+      },
+      plan->scratch_floats());
+}
+
+}  // namespace ct::cpu
