@@ -1,0 +1,56 @@
+# make demo     train on handwritten digits
+# make test     run the tests; PYTEST_ARGS='-k gemm' chooses some
+# make lint     check formatting, lints and types
+# make oracles  add real Keras, which `make test` then compares with
+#
+# Each sets up what it needs in .venv. CROSSTRAIN_TARGETS and CMAKE_ARGS reach the native build.
+
+PYTHON ?= python3
+CROSSTRAIN_TARGETS ?= native
+export KERAS_BACKEND ?= jax
+
+BIN := .venv/bin
+BUILD := build/make
+export PATH := $(CURDIR)/$(BIN):$(PATH)
+
+NATIVE_SOURCES = $(shell find . \( -name '.?*' -o -name build -o -name dist \) -prune -o \
+  -type f \( -name '*.[ch]pp' -o -name '*.[ch]' -o -name '*.cu' -o -name '*.cuh' \) -print)
+
+.PHONY: demo test lint oracles build clean
+.NOTPARALLEL:
+
+demo: build
+	$(BIN)/crosstrain demo
+
+test: build .venv/has-test
+	$(BIN)/python -m pytest $(PYTEST_ARGS)
+
+lint: .venv/has-lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	@echo clang-format --dry-run --Werror
+	@$(BIN)/clang-format --dry-run --Werror $(NATIVE_SOURCES)
+
+oracles: .venv/has-oracles
+
+# Ninja knows what has changed. The libraries go beside the Python sources, which run in place.
+build: .venv/has-build
+	$(BIN)/cmake -B $(BUILD) -G Ninja -DPython_EXECUTABLE="$(CURDIR)/$(BIN)/python" \
+	  -DCROSSTRAIN_TARGETS='$(CROSSTRAIN_TARGETS)' $(CMAKE_ARGS)
+	$(BIN)/cmake --build $(BUILD)
+	$(BIN)/cmake --install $(BUILD) --prefix pyapi >/dev/null
+
+clean:
+	rm -rf build .venv
+	find pyapi/crosstrain/_lib -mindepth 1 ! -name '*.py' ! -name '*.pyi' -delete
+
+.venv/has-%: pyproject.toml .venv/created
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable '.[$*]' \
+	  --config-settings wheel.cmake=false --config-settings editable.mode=inplace
+	@touch $@
+
+.venv/created:
+	@$(PYTHON) ci/check_python.py
+	$(PYTHON) -m venv .venv
+	@touch $@
