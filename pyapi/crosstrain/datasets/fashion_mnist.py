@@ -1,0 +1,39 @@
+"""Fashion-MNIST's pictures of clothes, by Zalando Research."""
+
+from crosstrain.datasets._source import Source, Splits
+
+__all__ = ["load_data"]
+
+_SOURCE = Source(
+    "fashion_mnist",
+    {
+        "train-images-idx3-ubyte": (
+            "sha256:c59f468a2f672dc815687fe0f83887768d799fd8a3f3276145d20f83aa44d888"
+        ),
+        "train-labels-idx1-ubyte": (
+            "sha256:bad3541b69d912435c50bb6ba87bec294ff4f6a2e1246121d8633921760443d9"
+        ),
+        "t10k-images-idx3-ubyte": (
+            "sha256:5b4141f0afbad91edebe8549f8fcffe087ea10ca49f1dbef5c9a5cd8815ce37b"
+        ),
+        "t10k-labels-idx1-ubyte": (
+            "sha256:0402a96d92fd2663957122ceb108a494c5af83dab82d92729df917d7dec38c34"
+        ),
+    },
+    mirrors=(
+        "https://storage.googleapis.com/tensorflow/tf-keras-datasets/",
+        "http://fashion-mnist.s3-website.eu-central-1.amazonaws.com/",
+    ),
+    system_folder="/usr/share/datasets/fashion-mnist",  # Debian's dataset-fashion-mnist
+)
+
+
+def load_data() -> Splits:
+    """Return `(x_train, y_train), (x_test, y_test)` as uint8, with 60,000 and 10,000 samples.
+
+    Images are (28, 28), and labels are scalars from 0 to 9.
+    """
+    from crosstrain.datasets._finding import find_files
+    from crosstrain.datasets._formats import parse_idx_splits
+
+    return parse_idx_splits(find_files(_SOURCE))

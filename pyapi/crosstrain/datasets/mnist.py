@@ -1,0 +1,50 @@
+"""MNIST's handwritten digits, by Yann LeCun, Corinna Cortes and Christopher Burges."""
+
+import os
+from pathlib import Path
+
+from crosstrain.datasets._source import Source, Splits
+
+__all__ = ["load_data"]
+
+_SOURCE = Source(
+    "mnist",
+    {
+        "train-images-idx3-ubyte": (
+            "sha256:ba891046e6505d7aadcbbe25680a0738ad16aec93bde7f9b65e87a2fc25776db"
+        ),
+        "train-labels-idx1-ubyte": (
+            "sha256:65a50cbbf4e906d70832878ad85ccda5333a97f0f4c3dd2ef09a8a9eef7101c5"
+        ),
+        "t10k-images-idx3-ubyte": (
+            "sha256:0fa7898d509279e482958e8ce81c8e77db3f2f8254e26661ceb7762c4d494ce7"
+        ),
+        "t10k-labels-idx1-ubyte": (
+            "sha256:ff7bcfd416de33731a308c3f266cc351222c34898ecbeaf847f06e48f7ec33f2"
+        ),
+    },
+    mirrors=(
+        "https://storage.googleapis.com/cvdf-datasets/mnist/",
+        "https://ossci-datasets.s3.amazonaws.com/mnist/",
+    ),
+)
+
+
+def load_data(path: str | os.PathLike[str] = "mnist.npz") -> Splits:
+    """Return `(x_train, y_train), (x_test, y_test)` as uint8, with 60,000 and 10,000 samples.
+
+    Images are (28, 28), and labels are scalars from 0 to 9.
+
+    `path` names a file like Keras's mnist.npz. With a folder in it, that file is read. A bare name
+    is looked for in `$CROSSTRAIN_DATA/mnist`, ahead of the usual files.
+    """
+    # Imported late here and in the other data sets, to keep `import crosstrain` light.
+    from crosstrain.datasets._finding import find_files, users_folder
+    from crosstrain.datasets._formats import parse_idx_splits, read_npz_splits
+
+    if os.path.dirname(path):
+        return read_npz_splits(Path(path).expanduser())
+    folder = users_folder(_SOURCE)
+    if folder and (folder / path).is_file():
+        return read_npz_splits(folder / path)
+    return parse_idx_splits(find_files(_SOURCE))
