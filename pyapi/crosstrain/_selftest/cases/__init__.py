@@ -5,3 +5,39 @@ from crosstrain._selftest.cases import elementwise, gemm, moves, rows, updates, 
 CASES = [
     case for module in (gemm, windows, rows, elementwise, moves, updates) for case in module.CASES
 ]
+
+_BY_NAME = {str(case): case for case in CASES}
+
+# Every kernel at least once, with ragged sizes that cross a wave. First contact with a card waits
+# for these.
+QUICK_CASES = [
+    _BY_NAME[name]
+    for name in [
+        "gemm-65x67x17",
+        "gemm-nt_35x69x23",
+        "gemm-deep_accumulate",
+        "gemm-fused_adam",
+        "conv-3x3_same_ragged_with_bias+relu",
+        "conv_backward_data-3x3_stride_2",
+        "conv_backward_weights-two_channels",
+        "pool-max_3x3_overlapping",
+        "pool_backward-max_3x3_overlapping",
+        "batch_norm-50x67",
+        "batch_norm_backward-50x67",
+        "layer_norm-9x65",
+        "layer_norm_backward-9x65",
+        "softmax-9x65",
+        "softmax_backward-9x65",
+        "cross_entropy-33x10",
+        "reduce-sum_3x333x1",
+        "elementwise-longest_program",
+        "elementwise-dropout",
+        "elementwise-in_place",
+        "gather-embedding",
+        "scatter_add-stacked",
+        "load_batch-bytes",
+        "store_batch-shuffled",
+        "update-adam",
+        "tally-both",
+    ]
+]
