@@ -1,80 +1,129 @@
-"""Holds a device to the CPU backend, which the project's tests hold to float64 arithmetic."""
+"""The whole self-test: each kernel, each variant of one, and graph replay."""
 
 import dataclasses
 import functools
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from crosstrain._runtime.arguments import KERNELS
-from crosstrain._runtime.cpu import open_cpu
+from crosstrain._runtime.arguments import KERNELS, Call
 from crosstrain._runtime.device import Device
-from crosstrain._selftest.case import Case
+from crosstrain._selftest.case import Case, map_arrays, name_arrays
 from crosstrain._selftest.cases import CASES, QUICK_CASES
-from crosstrain._selftest.runner import (
-    MismatchError,
-    Placement,
-    Results,
-    compare,
-    run_case,
-)
+from crosstrain._selftest.reference import Reference
+from crosstrain._selftest.runner import MismatchError, PlacedCase, Placement, Results, compare
 
-# Opens the device under test afresh, with these options of its backend.
-Opener = Callable[..., Device]
-
+# How many cases a forced variant runs for each sequence of entry points that it launches.
+_CASES_PER_ROUTE = 8
 # Some ROCm releases replay a graph wrongly only once it has about 200 nodes.
 _REPLAY_CALLS = 260
 _REPLAYS = 3
 
 
 class Outcome(NamedTuple):
-    name: str
     cases: int
     failures: Sequence[str] = ()
     skipped_because: str = ""
 
 
-class Reference:
-    """The CPU's results, from one thread and the plainest instruction set."""
+class SelfTest:
+    """`open_device(**options)` opens the device under test afresh, with its backend's options."""
 
-    def __init__(self) -> None:
-        plainest = open_cpu(threads="1").facts["instruction_sets"].split(",")[-1]
-        self.device = open_cpu(threads="1", instruction_set=plainest)
-        self._results: dict[str, Results] = {}
+    def __init__(
+        self,
+        open_device: Callable[..., Device],
+        quick: bool = False,
+        placements: Sequence[Placement] = ("aligned", "shifted"),
+    ) -> None:
+        self.device = open_device()
+        self.reference = Reference()
+        self._open_device = open_device
+        self._quick = quick
+        self._cases = QUICK_CASES if quick else CASES
+        self._placements = placements
 
-    def failures(
-        self, device: Device, cases: Iterable[Case], placements: Sequence[Placement]
-    ) -> Iterator[str]:
-        for case in cases:
-            # Each side may be off by the case's tolerance, and in opposite directions.
-            between_devices = dataclasses.replace(case, tolerance=2 * case.tolerance)
-            try:
-                if str(case) not in self._results:
-                    self._results[str(case)] = run_case(self.device, case)
-                for placement in placements:
-                    actual = run_case(device, case, placement)
-                    compare(between_devices, actual, self._results[str(case)])
-            except MismatchError as error:
-                yield str(error)
+    def checks(self) -> dict[str, Callable[[], Outcome]]:
+        """By name, and not yet run."""
+        checks: dict[str, Callable[[], Outcome]] = {
+            kernel: functools.partial(self.check_kernel, kernel) for kernel in KERNELS
+        }
+        facts = self.device.facts
+        if self.device.backend == "cpu":
+            for name in facts["instruction_sets"].split(","):
+                if name != facts["architecture"]:
+                    checks[f"{name} kernels"] = functools.partial(self.check_instruction_set, name)
+            return checks
+        for name in [] if self._quick else filter(None, facts["variants"].split(",")):
+            checks[f"variant {name}"] = functools.partial(self.check_variant, name)
+        return {**checks, "graph replay": self.check_replay}
+
+    def check_kernel(self, kernel: str) -> Outcome:
+        return self._compare(self.device, [case for case in self._cases if case.kernel == kernel])
+
+    def check_instruction_set(self, name: str) -> Outcome:
+        return self._compare(self._open_device(instruction_set=name), self._cases)
+
+    def check_variant(self, name: str) -> Outcome:
+        """Runs a spread of the cases whose launches change when the variant is forced."""
+        device = self._open_device(variant=name)
+        routes: dict[tuple[str, str], list[Case]] = defaultdict(list)
+        for case, call, usual in self._usual_plans:
+            plan = _plan(device, call)
+            if plan != usual:
+                routes[case.kernel, plan["entries.0"]].append(case)
+        if not routes:
+            return Outcome(0, skipped_because="forcing it changes no case on this device")
+        return self._compare(device, [case for cases in routes.values() for case in _spread(cases)])
+
+    def check_replay(self) -> Outcome:
+        if self.device.facts["replay"] != "graph":
+            return Outcome(0, skipped_because=self.device.facts["replay_obstacle"])
+        try:
+            replayed, facts = _run_long_program(self.device)
+            if facts["replay"] != "graph":
+                return Outcome(0, skipped_because=facts["replay_obstacle"])
+            launched, _ = _run_long_program(self._open_device(graphs="0"))
+            for case, actual, expected in zip(QUICK_CASES, replayed, launched, strict=True):
+                compare(dataclasses.replace(case, tolerance=0), actual, expected)
+        except MismatchError as error:
+            return Outcome(1, [f"a graph differs from direct launches in {error}"])
+        return Outcome(1)
+
+    def _compare(self, device: Device, cases: Sequence[Case]) -> Outcome:
+        return Outcome(len(cases), list(self.reference.failures(device, cases, self._placements)))
+
+    @functools.cached_property
+    def _usual_plans(self) -> list[tuple[Case, Call, dict[str, str]]]:
+        calls = [(case, _call_without_memory(case)) for case in self._cases]
+        return [(case, call, _plan(self.device, call)) for case, call in calls]
 
 
-def quick_check(device: Device) -> str | None:
-    """Return how the first wrong kernel is wrong, or None. A driver's error is raised."""
-    return next(Reference().failures(device, QUICK_CASES, ["aligned"]), None)
+def _call_without_memory(case: Case) -> Call:
+    """Its pointers are made-up numbers, aligned as real ones are. It can be planned, not run."""
+    fields = case.fields()
+    addresses = {
+        array: (number << 32) + array.start * array.values.itemsize
+        for number, array in enumerate(name_arrays(fields), 1)
+    }
+    return Call(case.kernel, map_arrays(fields, addresses.get))
 
 
-def plan_checks(
-    open_device: Opener,
-    reference: Reference,
-    quick: bool = False,
-    placements: Sequence[Placement] = ("aligned", "shifted"),
-) -> dict[str, Callable[[], Outcome]]:
-    """The whole self-test, as named checks that have yet to run."""
-    device = open_device()
-    cases = QUICK_CASES if quick else CASES
+def _plan(device: Device, call: Call) -> dict[str, str]:
+    return device.compile([call], address_of=int).describe()
 
-    def check_kernel(kernel: str) -> Outcome:
-        chosen = [case for case in cases if case.kernel == kernel]
-        return Outcome(kernel, len(chosen), list(reference.failures(device, chosen, placements)))
 
-    checks = {kernel: functools.partial(check_kernel, kernel) for kernel in KERNELS}
-    return checks
+def _spread(cases: list[Case]) -> list[Case]:
+    count = min(len(cases), _CASES_PER_ROUTE)
+    return [cases[number * len(cases) // count] for number in range(count)]
+
+
+def _run_long_program(device: Device) -> tuple[list[Results], dict[str, str]]:
+    """Every kernel, then a chain of tallies in which a lost or overlapped call changes the count."""
+    with device.lock:
+        placed = [PlacedCase(device, case) for case in QUICK_CASES]
+        calls = [each.call for each in placed]
+        tally = next(call for call in calls if call.kernel == "tally")
+        program = device.compile(calls + [tally] * (_REPLAY_CALLS - len(calls)))
+        program.run(_REPLAYS)
+        device.synchronize()
+        return [each.read() for each in placed], program.describe()
