@@ -118,7 +118,7 @@ def _spread(cases: list[Case]) -> list[Case]:
 
 
 def _run_long_program(device: Device) -> tuple[list[Results], dict[str, str]]:
-    """Every kernel, then a chain of tallies in which a lost or overlapped call changes the count."""
+    """Every kernel, then a chain of tallies, where a lost or overlapped call changes a count."""
     with device.lock:
         placed = [PlacedCase(device, case) for case in QUICK_CASES]
         calls = [each.call for each in placed]
