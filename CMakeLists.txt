@@ -28,3 +28,5 @@ endfunction()
 
 add_subdirectory(pyapi/bindings)
 add_subdirectory(backends/cpu)
+add_subdirectory(backends/gpu)
+add_subdirectory(backends/sim)

@@ -3,6 +3,10 @@
 
 #define CT_INLINE __device__ __forceinline__
 
+// Either may stand before a loop.
+#define CT_UNROLL _Pragma("unroll")
+#define CT_ROLLED _Pragma("unroll 1")
+
 #include "crosstrain/scalar.hpp"
 
 // Opens a kernel's definition. Blocks are one-dimensional; the struct arrives as `p`.

@@ -12,8 +12,7 @@ def open_device(backend: str, **options: str) -> Device:
     """Open a new device. `options` go to the backend as they are."""
     if backend == "cpu":
         return open_cpu(**options)
-    options = {"wave_size": backend.removeprefix("sim"), **options}
-    return Device(backend, _native.Device(load_library("sim"), options, 0))
+    return Device(backend, _native.Device(load_library(backend), options, 0))
 
 
 @functools.cache

@@ -1,0 +1,127 @@
+#include "gpu/context.hpp"
+
+#include <unistd.h>
+
+#include <cstdio>
+
+#include "kernels/parameters.hpp"
+
+namespace ct::gpu {
+namespace {
+
+constexpr EntryInfo kEntries[] = {
+#define CT_ENTRY(name, threads, Parameters) {#name, threads, sizeof(ct::Parameters)},
+#include "kernels/entries.def"
+#undef CT_ENTRY
+};
+
+std::string readable_size(uint64_t bytes) {
+  if (bytes < 1024) return std::to_string(bytes) + " bytes";
+  const char* const units[] = {"KiB", "MiB", "GiB", "TiB"};
+  double amount = bytes / 1024.0;
+  size_t unit = 0;
+  for (; amount >= 1024 && unit + 1 < std::size(units); ++unit) amount /= 1024;
+  char text[32];
+  std::snprintf(text, sizeof text, "%.1f %s", amount, units[unit]);
+  return text;
+}
+
+}  // namespace
+
+const EntryInfo& info_of(Entry entry) { return kEntries[static_cast<int>(entry)]; }
+
+Context::Context(std::unique_ptr<Card> card)
+    : driver(card->driver),
+      card_(std::move(card)),
+      name_(card_->describe().at("name")),
+      process_(getpid()),
+      module_(driver.unload_module),
+      stream_(driver.destroy_stream) {}
+
+void Context::enter() {
+  if (!card_->survives_fork && getpid() != process_) {
+    throw Error(CT_UNAVAILABLE,
+                name_ +
+                    ": this process was forked from one that had used the GPU, and drivers do "
+                    "not survive that. Fork before making a model, or use multiprocessing's "
+                    "'spawn' start method.");
+  }
+  check(card_->make_current(), "making its context", stream() ? CT_DEVICE_FAULT : CT_UNAVAILABLE);
+  if (!stream()) replace_stream();
+}
+
+void Context::settle() noexcept {
+  if (stream() && card_->make_current() == kSuccess) driver.synchronize_stream(stream());
+}
+
+void Context::check(Result result, const char* doing, ct_status status) {
+  if (result == kSuccess) return;
+  const std::string cause = card_->explain(result);
+  if (result == kOutOfMemory) {
+    throw Error(CT_OUT_OF_MEMORY, name_ + ": out of memory while " + doing +
+                                      ". Close other programs that use this GPU.");
+  }
+  if (result >= kIllegalAddress && result <= kLaunchFailure) {
+    throw Error(CT_DEVICE_FAULT, name_ + ": a kernel faulted: " + cause +
+                                     ". The device is lost to this process. Restart it, and run "
+                                     "`crosstrain selftest` to check the card.");
+  }
+  throw Error(status, name_ + ": the driver failed while " + doing + ": " + cause + ".");
+}
+
+void Context::load_code(const void* code, size_t size) {
+  if (has_code()) throw Error(CT_INVALID, name_ + ": a code object is already loaded.");
+  image_.assign(static_cast<const char*>(code), size);  // which also ends PTX with a zero
+  Owned<Module> module(driver.unload_module);
+  check(driver.load_module(module.receive(), image_.c_str()), "loading code", CT_UNAVAILABLE);
+  std::vector<Function> functions;
+  for (const EntryInfo& entry : kEntries) {
+    check(driver.find_function(&functions.emplace_back(), module.get(), entry.name),
+          (std::string("looking for the kernel ") + entry.name).c_str(), CT_UNAVAILABLE);
+  }
+  module_ = std::move(module);
+  functions_ = std::move(functions);
+}
+
+void Context::replace_stream() {
+  // A blocking stream would wait for other libraries' work on the default one.
+  Owned<Stream> fresh(driver.destroy_stream);
+  check(driver.create_stream(fresh.receive(), kStreamNonBlocking), "making a stream");
+  stream_ = std::move(fresh);
+}
+
+void Context::synchronize() { check(driver.synchronize_stream(stream()), "waiting for its work"); }
+
+Result Context::launch(const Launch& launch) {
+  void* parameters[] = {const_cast<unsigned char*>(launch.parameters.data())};
+  return driver.launch(functions_[static_cast<int>(launch.entry)], launch.blocks[0],
+                       launch.blocks[1], launch.blocks[2], info_of(launch.entry).threads, 1, 1, 0,
+                       stream(), parameters, nullptr);
+}
+
+uint64_t Context::free_memory() {
+  size_t free = 0, total = 0;
+  check(driver.memory_info(&free, &total), "measuring free memory");
+  return free;
+}
+
+Owned<Address> Context::allocate(uint64_t bytes) {
+  Owned<Address> memory(driver.release);
+  const Result result = driver.allocate(memory.receive(), bytes);
+  if (result == kOutOfMemory) {
+    throw Error(CT_OUT_OF_MEMORY,
+                name_ + ": out of memory: " + readable_size(bytes) + " more is needed, and " +
+                    readable_size(free_memory()) +
+                    " is free. Use a smaller batch or model, or close programs that use this GPU.");
+  }
+  check(result, "allocating memory");
+  return memory;
+}
+
+Owned<Event> Context::create_event(unsigned flags) {
+  Owned<Event> event(driver.destroy_event);
+  check(driver.create_event(event.receive(), flags), "making an event");
+  return event;
+}
+
+}  // namespace ct::gpu

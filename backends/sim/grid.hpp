@@ -1,0 +1,24 @@
+// Runs one launch of a kernel.
+#pragma once
+
+#include <string>
+
+#include "sim/memory.hpp"
+#include "sim/traffic.hpp"
+
+namespace ct::sim {
+
+struct Grid {
+  const Kernel* kernel;
+  unsigned blocks[3];
+  const void* parameters;
+  int wave_size;
+  uint64_t seed;  // decides the order of blocks, waves and lanes
+  const Memory* memory;
+  Traffic* traffic;  // if given, accesses are counted and shared memory is watched for races
+};
+
+// Returns what went wrong, or nothing. Only one grid may run at a time.
+std::string run_grid(const Grid& grid);
+
+}  // namespace ct::sim

@@ -1,0 +1,62 @@
+// What backends/kernels needs from an AMD GPU; cuda/device.hpp explains each name.
+// It uses compiler builtins alone, so any clang with the AMDGPU target builds it without ROCm.
+#pragma once
+
+#define CT_INLINE __attribute__((device, always_inline)) inline
+#define CT_UNROLL _Pragma("unroll")
+#define CT_ROLLED _Pragma("unroll 1")
+
+#include "crosstrain/scalar.hpp"
+
+#define CT_KERNEL(name, threads, Parameters)                                                   \
+  extern "C" __attribute__((global, amdgpu_flat_work_group_size(threads, threads))) void name( \
+      const Parameters p)
+
+namespace ct::device {
+
+#if defined(__GFX8__) || defined(__GFX9__) || defined(CT_WAVE_64)
+constexpr int kWaveSize = 64;
+#else
+constexpr int kWaveSize = 32;
+#endif
+
+struct alignas(16) Float4 {
+  float lane[4];
+};
+
+CT_INLINE int thread_index() { return __builtin_amdgcn_workitem_id_x(); }
+CT_INLINE u32 block_x() { return __builtin_amdgcn_workgroup_id_x(); }
+CT_INLINE u32 block_y() { return __builtin_amdgcn_workgroup_id_y(); }
+CT_INLINE u32 block_z() { return __builtin_amdgcn_workgroup_id_z(); }
+
+template <class T>
+CT_INLINE T& shared() {
+  static __attribute__((shared)) T instance;
+  return instance;
+}
+
+// The instruction alone orders no memory access.
+CT_INLINE void barrier() {
+  __builtin_amdgcn_fence(__ATOMIC_RELEASE, "workgroup");
+  __builtin_amdgcn_s_barrier();
+  __builtin_amdgcn_fence(__ATOMIC_ACQUIRE, "workgroup");
+}
+
+// A mask below the width never leaves its group of lanes, so the width needs no instruction.
+CT_INLINE float shuffle_xor(float value, int mask, int /*width*/) {
+  const int source = (thread_index() & (kWaveSize - 1)) ^ mask;
+  return bit_cast<float>(__builtin_amdgcn_ds_bpermute(source * 4, bit_cast<int>(value)));
+}
+
+CT_INLINE u32 multiply_high(u32 a, u32 b) { return static_cast<u32>(u64{a} * b >> 32); }
+
+template <class T>
+CT_INLINE T load(const T* address) {
+  return *address;
+}
+template <class T>
+CT_INLINE void store(T* address, T value) {
+  *address = value;
+}
+
+}  // namespace ct::device
