@@ -42,11 +42,9 @@ CT_INLINE Vec sum_across(Vec x) {
   return fold_lanes(x, [](Vec a, Vec b) { return a + b; });
 }
 
-// Passes over NaNs.
-CT_INLINE Vec larger(Vec candidate, Vec best) { return candidate > best ? candidate : best; }
-
-// The largest that is not NaN, in every lane.
+// In every lane. A NaN wins.
 CT_INLINE Vec largest_of(const float* values, i64 size) {
+  const auto larger = [](Vec a, Vec b) CT_LAMBDA { return maths::maximum(a, b); };
   const float lowest = -maths::infinity<float>();
   Vec best = broadcast(lowest);
   for_each_vector(size, [&](i64 i, i64 count)
@@ -54,24 +52,15 @@ CT_INLINE Vec largest_of(const float* values, i64 size) {
   return fold_lanes(best, larger);
 }
 
-// The index of the first NaN, or else of the first value equal to `wanted`, which must be there.
+// The index of the first value that equals `wanted`, or that is NaN if `wanted` is.
 inline i64 find_first(const float* values, i64 size, Vec wanted) {
-  constexpr float kNowhere = kLanes;
-  const Vec lanes = Lanes<Vec>::from_int(lane_numbers());
-  const auto first_lane = [&](IntVec matches) {
-    return fold_lanes(matches ? lanes : broadcast(kNowhere),
-                      [](Vec a, Vec b) { return a < b ? a : b; })[0];
-  };
-  i64 found = -1;
+  const bool wants_nan = wanted[0] != wanted[0];
   for (i64 i = 0; i < size; i += kLanes) {
     const Vec x = load(values + i, size - i);
-    if (const float lane = first_lane(x != x); lane != kNowhere) return i + static_cast<i64>(lane);
-    if (found >= 0) continue;
-    if (const float lane = first_lane(x == wanted); lane != kNowhere) {
-      found = i + static_cast<i64>(lane);
-    }
+    const int lane = first_true(wants_nan ? x != x : x == wanted);
+    if (lane < kLanes) return i + lane;
   }
-  return found;
+  return 0;
 }
 
 // Bit for bit.
@@ -83,6 +72,17 @@ CT_INLINE void copy_run(float* target, const float* source, i64 size) {
 CT_INLINE void fill_run(float* target, Vec value, i64 size) {
   for_each_vector(size, [&](i64 i, i64 count) CT_LAMBDA { store(target + i, value, count); });
 }
+
+// Asks for the lines that a run starts in. The address need not be valid.
+CT_INLINE void prefetch_run(const float* start, i64 size) {
+  _Pragma("GCC unroll 4") for (i64 i = 0; i < size; i += kCacheLineFloats)
+      __builtin_prefetch(start + i, 0, 2);
+}
+
+// target[column][row] = source[row][column], for at most kLanes rows. Each row of the target gets
+// `stored` floats, which is `rows` or kLanes; those past `rows` are zero.
+void transpose_strip(const float* source, i64 source_stride, i64 rows, i64 columns, float* target,
+                     i64 target_stride, i64 stored);
 
 // Several threads may do this at once.
 inline void raise_fault(i32* fault) { __atomic_store_n(fault, 1, __ATOMIC_RELAXED); }

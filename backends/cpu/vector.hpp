@@ -47,6 +47,11 @@ using BitsVec = u32 __attribute__((vector_size(4 * kLanes)));
 // Subtracting zero changes no float, and compiles to nothing.
 CT_INLINE Vec broadcast(float x) { return x - Vec{}; }
 
+// Keeps the bits even of a signalling NaN or a denormal, whatever the compiler does.
+CT_INLINE Vec broadcast_bits(const float* source) {
+  return bit_cast<Vec>(BitsVec{} + bit_cast<u32>(*source));
+}
+
 // a · b + c, spelled out because compilers decline to fuse some chains of them.
 CT_INLINE Vec multiply_add(Vec a, Vec b, Vec c) {
 #if defined(CT_AVX512)
@@ -81,6 +86,21 @@ CT_INLINE IntVec lane_numbers(std::integer_sequence<int, kLane...>) {
 }
 // 0, 1, 2, ...
 CT_INLINE IntVec lane_numbers() { return lane_numbers(std::make_integer_sequence<int, kLanes>{}); }
+
+// The number of the first lane where a comparison holds, or kLanes.
+CT_INLINE int first_true(IntVec mask) {
+#if defined(CT_AVX512)
+  return __builtin_ctz(_mm512_movepi32_mask(bit_cast<__m512i>(mask)) | 1u << kLanes);
+#elif defined(CT_AVX2)
+  return __builtin_ctz(_mm256_movemask_ps(bit_cast<Vec>(mask)) | 1u << kLanes);
+#elif defined(CT_SSE2)
+  return __builtin_ctz(_mm_movemask_ps(bit_cast<Vec>(mask)) | 1u << kLanes);
+#else
+  int lane = 0;
+  while (lane < kLanes && !mask[lane]) ++lane;
+  return lane;
+#endif
+}
 
 using UnalignedVec = float __attribute__((vector_size(4 * kLanes), aligned(4)));
 

@@ -1,65 +1,233 @@
-// Runs the register program on a vector of elements at a time.
-#include <cstring>
+// Runs a register program one instruction at a time over blocks of a few hundred elements.
+//
+// Each input and each instruction's result is a value with a place of its own. For an array whose
+// part of the block is flat, that place is the array itself, so nothing is copied. A value that is
+// the same for every element is computed once.
+#include <memory>
+#include <vector>
 
+#include "cpu/elementwise/layout.hpp"
+#include "cpu/elementwise/operations.hpp"
 #include "cpu/rows.hpp"
 
-namespace ct::cpu {
+namespace ct::cpu::elementwise {
 namespace {
 
-Vec evaluate(const Instruction& step, const Vec* registers, i64 position) {
-  switch (step.op) {
-    case ElementOp::constant:
-      return bit_cast<Vec>(BitsVec{} + step.immediate);
-    case ElementOp::position:
-      return bit_cast<Vec>(bit_cast<BitsVec>(lane_numbers()) + static_cast<u32>(position));
-#define CT_ELEMENT_OP(name, ...)                                                        \
-  case ElementOp::name:                                                                 \
-    return ElementFormula<ElementOp::name>::apply(registers[step.a], registers[step.b], \
-                                                  registers[step.c]);
-#include "crosstrain/element_ops.def"
-#undef CT_ELEMENT_OP
-  }
-  return Vec{};
+constexpr int kMaxValues = kMaxInputs + kMaxInstructions + 1;
+constexpr int kZero = kMaxValues - 1;  // the value in a register that was never set
+constexpr i64 kBufferFloats = kBlockFloats + kCacheLineFloats;
+// A buffer for each register and each input, and then a vector for each value.
+constexpr i64 kScalarsStart = (kRegisters + kMaxInputs) * kBufferFloats;
+constexpr i64 kScratchFloats = kScalarsStart + kMaxValues * kLanes;
+
+struct Step {
+  Operation run;  // null for a constant or the position
+  u32 immediate;
+  int operands[3];
+  int value;
+};
+
+bool uses_position(const ElementwiseArgs& e) {
+  return std::any_of(e.program, e.program + e.instruction_count,
+                     [](const Instruction& step) { return step.op == ElementOp::position; });
 }
 
-void run_part(const ElementwiseArgs& e, Range part) {
-  const i64 width = e.shape[e.rank - 1];
-  Vec registers[kRegisters] = {};
-  for (i64 position = part.begin, count; position < part.end; position += count) {
-    i64 index[kMaxRank];
-    for (i64 axis = e.rank - 1, rest = position; axis >= 0; rest /= e.shape[axis--]) {
-      index[axis] = rest % e.shape[axis];
+float* data_of(const Operand& operand) { return static_cast<float*>(operand.data); }
+
+class Interpreter {
+ public:
+  explicit Interpreter(const ElementwiseArgs& arguments)
+      : e_(arguments), layout_(arguments, uses_position(arguments)) {
+    int in_register[kRegisters];
+    std::fill_n(in_register, kRegisters, kZero);
+    int last_use[kMaxValues] = {};
+    is_scalar_[kZero] = true;
+    for (int input = 0; input < e_.input_count; ++input) {
+      in_register[e_.inputs[input].slot] = input;
+      is_scalar_[input] = layout_.is_scalar(input);
+      buffer_[input] = kRegisters + input;
+      element_cycles_ += layout_.move_cycles(input);
     }
-    count = std::min({i64{kLanes}, width - index[e.rank - 1], part.end - position});
-    const auto address = [&](const Operand& operand) {
-      float* data = static_cast<float*>(operand.data);
-      for (int axis = 0; axis < e.rank; ++axis) data += index[axis] * operand.strides[axis];
-      return data;
-    };
-    for (int i = 0; i < e.input_count; ++i) {
-      const float* data = address(e.inputs[i]);
-      const i64 stride = e.inputs[i].strides[e.rank - 1];
-      for (i64 lane = 0; lane < count; ++lane)
-        registers[e.inputs[i].slot][lane] = data[lane * stride];
+    for (int number = 0; number < e_.instruction_count; ++number) {
+      const Instruction& instruction = e_.program[number];
+      const OperationFacts facts = facts_of(instruction.op);
+      const int value = kMaxInputs + number;
+      Step step{facts.run, instruction.immediate, {kZero, kZero, kZero}, value};
+      const u8 registers[] = {instruction.a, instruction.b, instruction.c};
+      is_scalar_[value] = instruction.op != ElementOp::position;
+      for (int i = 0; i < facts.operands; ++i) {
+        step.operands[i] = in_register[registers[i]];
+        last_use[step.operands[i]] = value;
+        is_scalar_[value] &= is_scalar_[step.operands[i]];
+      }
+      in_register[instruction.target] = value;
+      buffer_[value] = instruction.target;
+      (is_scalar_[value] ? scalar_steps_ : steps_).push_back(step);
+      if (!is_scalar_[value]) element_cycles_ += static_cast<double>(facts.cycles) / kLanes;
     }
-    for (int i = 0; i < e.instruction_count; ++i) {
-      registers[e.program[i].target] = evaluate(e.program[i], registers, position);
+    for (int output = 0; output < e_.output_count; ++output) {
+      stored_[output] = in_register[e_.outputs[output].slot];
+      last_use[stored_[output]] = kMaxValues;
+      element_cycles_ += layout_.move_cycles(kFirstOutput + output);
     }
-    for (int i = 0; i < e.output_count; ++i) {
-      float* data = address(e.outputs[i]);
-      const i64 stride = e.outputs[i].strides[e.rank - 1];
-      for (i64 lane = 0; lane < count; ++lane)
-        data[lane * stride] = registers[e.outputs[i].slot][lane];
+    for (int input = 0; input < e_.input_count; ++input) {
+      for (int output = 0; output < e_.output_count; ++output) {
+        is_overwritten_early_[input] |=
+            e_.inputs[input].data == e_.outputs[output].data && stored_[output] < last_use[input];
+      }
     }
   }
+
+  i64 block_count() const { return layout_.block_count(); }
+  double element_cycles() const { return element_cycles_; }
+
+  void run(Range blocks, float* scratch) const {
+    Place places[kMaxValues];
+    compute_scalars(places, scratch + kScalarsStart);
+    for (const Step& step : steps_) places[step.value] = buffer_place(step.value, scratch);
+    Buffered buffered[kMaxInputs] = {};
+    BlockWalk walk(layout_, blocks.begin);
+    for (i64 number = blocks.begin; number < blocks.end; ++number, walk.advance()) {
+      const Block& block = walk.block();
+      place_inputs(block, places, buffered, scratch);
+      place_outputs(block, places, scratch);
+      const i64 vectors = divide_up(block.size(), kLanes);
+      for (const Step& step : steps_) {
+        if (step.run) {
+          perform(step, places, vectors);
+        } else {
+          layout_.write_positions(block, places[step.value].data);
+        }
+      }
+      write_outputs(block, places, scratch);
+    }
+  }
+
+ private:
+  // What an input's buffer holds. A broadcast input is often the same from block to block.
+  struct Buffered {
+    const float* source;
+    i64 rows;
+    i64 columns;
+  };
+
+  Place buffer_place(int value, float* scratch) const {
+    return {scratch + buffer_[value] * kBufferFloats, kLanes};
+  }
+
+  static void perform(const Step& step, const Place* places, i64 vectors) {
+    step.run(places[step.operands[0]], places[step.operands[1]], places[step.operands[2]],
+             places[step.value].data, vectors);
+  }
+
+  bool is_usable_in_place(int operand, const Block& block) const {
+    return layout_.is_flat(operand, block) && block.size() % kLanes == 0;
+  }
+
+  void compute_scalars(Place* places, float* memory) const {
+    const auto place = [&](int value) {
+      places[value] = {memory + value * kLanes, 0};
+      return places[value].data;
+    };
+    store(place(kZero), Vec{});
+    for (int input = 0; input < e_.input_count; ++input) {
+      if (is_scalar_[input]) store(place(input), broadcast_bits(data_of(e_.inputs[input])));
+    }
+    for (const Step& step : scalar_steps_) {
+      store(place(step.value), bit_cast<Vec>(BitsVec{} + step.immediate));
+      if (step.run) perform(step, places, 1);
+    }
+  }
+
+  void place_inputs(const Block& block, Place* places, Buffered* buffered, float* scratch) const {
+    for (int input = 0; input < e_.input_count; ++input) {
+      if (is_scalar_[input]) continue;
+      float* source = data_of(e_.inputs[input]) + block.offsets[input];
+      if (is_usable_in_place(input, block) && !is_overwritten_early_[input]) {
+        places[input] = {source, kLanes};
+        continue;
+      }
+      places[input] = buffer_place(input, scratch);
+      Buffered& held = buffered[input];
+      if (held.source == source && held.rows == block.rows && held.columns == block.columns)
+        continue;
+      layout_.read(input, source, block, places[input].data);
+      held = {source, block.rows, block.columns};
+    }
+  }
+
+  float* target_of(int output, const Block& block) const {
+    return data_of(e_.outputs[output]) + block.offsets[kFirstOutput + output];
+  }
+
+  void place_outputs(const Block& block, Place* places, float* scratch) const {
+    for (int output = 0; output < e_.output_count; ++output) {
+      const int value = stored_[output];
+      if (value < kMaxInputs || is_scalar_[value]) continue;
+      // Positions are written a row at a time, and spill past its end.
+      const bool is_direct = is_usable_in_place(kFirstOutput + output, block) &&
+                             e_.program[value - kMaxInputs].op != ElementOp::position;
+      places[value] =
+          is_direct ? Place{target_of(output, block), kLanes} : buffer_place(value, scratch);
+    }
+  }
+
+  void write_outputs(const Block& block, const Place* places, float* scratch) const {
+    for (int output = 0; output < e_.output_count; ++output) {
+      const Place& place = places[stored_[output]];
+      float* target = target_of(output, block);
+      if (place.step != 0) {
+        if (place.data != target) layout_.write(kFirstOutput + output, target, block, place.data);
+      } else if (layout_.is_flat(kFirstOutput + output, block)) {
+        fill_run(target, load(place.data), block.size());
+      } else {
+        // The register holds this value, so its buffer is free.
+        float* buffer = scratch + e_.outputs[output].slot * kBufferFloats;
+        fill_run(buffer, load(place.data), block.size());
+        layout_.write(kFirstOutput + output, target, block, buffer);
+      }
+    }
+  }
+
+  ElementwiseArgs e_;
+  Layout layout_;
+  std::vector<Step> scalar_steps_;
+  std::vector<Step> steps_;
+  bool is_scalar_[kMaxValues] = {};
+  int buffer_[kMaxValues] = {};
+  int stored_[kMaxOutputs] = {};
+  // An input that is also an output, and is still needed once that has been computed.
+  bool is_overwritten_early_[kMaxInputs] = {};
+  double element_cycles_ = 0;
+};
+
+Range span_of(const ElementwiseArgs& e, const Operand& operand) {
+  Range span{0, 1};
+  for (int axis = 0; axis < e.rank; ++axis) {
+    const i64 reach = (e.shape[axis] - 1) * operand.strides[axis];
+    (reach < 0 ? span.begin : span.end) += reach;
+  }
+  return span;
 }
 
 }  // namespace
+}  // namespace ct::cpu::elementwise
 
-void prepare_elementwise(const ElementwiseArgs& e, Builder& builder) {
-  i64 elements = 1;
-  for (int axis = 0; axis < e.rank; ++axis) elements *= e.shape[axis];
-  builder.split(elements, kLanes, elements, [e](Range part, float*) { run_part(e, part); });
+void ct::cpu::prepare_elementwise(const ElementwiseArgs& e, Builder& builder) {
+  using namespace elementwise;
+  for (int input = 0; input < e.input_count; ++input) {
+    const Range span = span_of(e, e.inputs[input]);
+    builder.reads(data_of(e.inputs[input]) + span.begin, span.size());
+  }
+  for (int output = 0; output < e.output_count; ++output) {
+    const Range span = span_of(e, e.outputs[output]);
+    builder.writes(data_of(e.outputs[output]) + span.begin, span.size());
+  }
+  const auto interpreter = std::make_shared<const Interpreter>(e);
+  double cycles = interpreter->element_cycles();
+  for (int axis = 0; axis < e.rank; ++axis) cycles *= e.shape[axis];
+  builder.split(
+      interpreter->block_count(), 1, static_cast<i64>(cycles),
+      [interpreter](Range blocks, float* scratch) { interpreter->run(blocks, scratch); },
+      kScratchFloats);
 }
-
-}  // namespace ct::cpu

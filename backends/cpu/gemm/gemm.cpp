@@ -1,60 +1,251 @@
-// The matrix product, a strip of one row at a time.
-#include "cpu/epilogue.hpp"
-#include "cpu/optimizer.hpp"
+// c (m, n) = a (m, k) · b (k, n), in up to three stages: pack a, multiply, and add up the slices of
+// k. A small product has only the middle one, and reads both operands where they lie.
+#include <memory>
 
-namespace ct::cpu {
+#include "cpu/gemm/destination.hpp"
+#include "cpu/gemm/pack.hpp"
+#include "cpu/rows.hpp"
+
+namespace ct::cpu::gemm {
 namespace {
 
-constexpr int kVectors = 4;
-constexpr int kWidth = kVectors * kLanes;
+struct Product {
+  GemmArgs arguments;
+  Plan plan;
+  SharedScratch packed_a;
+  SharedScratch slices;
 
-void multiply_strip(const GemmArgs& g, i64 strip, float* panel) {
-  const i64 strips = divide_up(g.n, kWidth);
-  const i64 outer = strip / strips / g.inner, inner = strip / strips % g.inner;
-  const i64 column = strip % strips * kWidth, columns = std::min<i64>(kWidth, g.n - column);
-  const auto start = [&](const MatrixStrides& s) { return outer * s.outer + inner * s.inner; };
-  const float* b = g.b + start(g.b_strides) + column * g.b_strides.column;
-  for (i64 p = 0; p < g.k; ++p) {
-    for (i64 j = 0; j < kWidth; ++j) {
-      panel[p * kWidth + j] = j < columns ? b[p * g.b_strides.row + j * g.b_strides.column] : 0;
-    }
+  // A slice's product has the column sums as one more row.
+  i64 slice_stride() const { return round_up(arguments.n, kLanes); }
+  i64 slice_floats() const {
+    constexpr i64 kPageFloats = 1024;
+    return round_up((arguments.m + 1) * slice_stride(), kPageFloats);
   }
-  const bool updates = g.update.optimizer != Optimizer::none;
-  const StepSizes sizes = updates ? step_sizes(g.update) : StepSizes{};
-  for (i64 row = 0; row < g.m + (g.column_sums != nullptr); ++row) {
-    const bool is_sums = row == g.m;
-    const float* a = g.a + start(g.a_strides) + row * g.a_strides.row;
-    Vec sums[kVectors] = {};
-    for (i64 p = 0; p < g.k; ++p) {
-      const Vec x = broadcast(is_sums ? 1.0f : a[p * g.a_strides.column]);
-      CT_UNROLL
-      for (int v = 0; v < kVectors; ++v) sums[v] += x * load(panel + p * kWidth + v * kLanes);
-    }
-    float values[kWidth];
-    CT_UNROLL
-    for (int v = 0; v < kVectors; ++v) store(values + v * kLanes, sums[v]);
-    const i64 index = is_sums ? column : start(g.c_strides) + row * g.c_strides.row + column;
-    const Trained target = is_sums
-                               ? Trained{g.column_sums, g.bias_first_moment, g.bias_second_moment}
-                               : Trained{g.c, g.first_moment, g.second_moment};
-    if (updates) {
-      update_block(g.update, sizes, values, 0, target, index, 0, 1, columns);
+
+  // A task's scratch holds a packed block of b, and then the sums of a block that is unfinished.
+  i64 packed_b_floats() const {
+    return plan.packs_b ? plan.block_panels * packed_panel_floats(plan) : 0;
+  }
+  i64 unfinished_floats() const {
+    if (plan.block_depth >= divide_up(arguments.k, plan.slices)) return 0;
+    return (plan.block_bands + 1) * plan.block_panels * tile_floats();
+  }
+  i64 tile_floats() const { return plan.bands.largest() * plan.panels.largest() * kLanes; }
+};
+
+i64 matrix_offset(const GemmArgs& g, const MatrixStrides& strides, i64 matrix) {
+  return matrix / g.inner * strides.outer + matrix % g.inner * strides.inner;
+}
+
+// Works through one piece of a product.
+class Multiplier {
+ public:
+  Multiplier(const Product& product, const Piece& piece, float* scratch)
+      : product_(product),
+        g_(product.arguments),
+        plan_(product.plan),
+        piece_(piece),
+        packed_b_(scratch),
+        unfinished_(scratch + product.packed_b_floats()) {
+    if (plan_.slices == 1) {
+      results_ = Destination::of_product(g_);
+      column_sums_ = results_.of_column_sums(g_);
     } else {
-      finish_block(g.epilogue, values, 0, target.value, index, 0, column, 1, columns);
+      float* slice = product.slices.data() + piece.slice * product.slice_floats();
+      results_ = Destination::plain(slice, product.slice_stride());
+      column_sums_ = Destination::plain(slice + g_.m * product.slice_stride(), 0);
     }
   }
+
+  void run() {
+    if (piece_.bands.size() == 0 || piece_.panels.size() == 0) return;
+    const EvenCuts band_blocks(piece_.bands.size(), plan_.block_bands);
+    const Range slice = part_of(g_.k, plan_.slices, piece_.slice);
+    for (i64 matrix = piece_.matrices.begin; matrix < piece_.matrices.end; ++matrix) {
+      a_ = g_.a + matrix_offset(g_, g_.a_strides, matrix);
+      b_ = g_.b + matrix_offset(g_, g_.b_strides, matrix);
+      c_offset_ = matrix_offset(g_, g_.c_strides, matrix);
+      for (i64 panel = piece_.panels.begin; panel < piece_.panels.end; panel = panels_.end) {
+        panels_ = {panel, std::min(panel + plan_.block_panels, piece_.panels.end)};
+        for (i64 block = 0; block < band_blocks.count(); ++block) {
+          const i64 first_band = piece_.bands.begin + band_blocks.begin(block);
+          for (i64 step = slice.begin; step < slice.end; step = steps_.end) {
+            steps_ = {step, std::min(step + plan_.block_depth, slice.end)};
+            is_first_ = step == slice.begin;
+            is_last_ = steps_.end == slice.end;
+            if (plan_.packs_b && !(block > 0 && is_first_ && is_last_)) {
+              pack_b(g_, plan_, b_ + step * g_.b_strides.row, steps_.size(), panels_, packed_b_);
+            }
+            multiply_block({first_band, first_band + band_blocks.size(block)});
+          }
+        }
+      }
+    }
+  }
+
+ private:
+  void multiply_block(Range bands) {
+    float* unfinished = unfinished_;
+    const i64 band_floats = panels_.size() * product_.tile_floats();
+    Tile tile{};
+    tile.upcoming = upcoming_;
+    tile.depth = steps_.size();
+    for (i64 band = bands.begin; band < bands.end; ++band, unfinished += band_floats) {
+      const i64 row = plan_.bands.begin(band);
+      const i64 height = plan_.bands.size(band);
+      if (plan_.packs_a) {
+        tile.a = product_.packed_a.data() + band * packed_band_floats(plan_, g_.k);
+        tile.a_row = 1;
+        tile.a_step = height;
+      } else {
+        tile.a = a_ + row * g_.a_strides.row;
+        tile.a_row = g_.a_strides.row;
+        tile.a_step = g_.a_strides.column;
+      }
+      tile.a += steps_.begin * tile.a_step;
+      multiply_band(tile, height, results_, c_offset_ + row * results_.stride, unfinished);
+    }
+    if (g_.column_sums && bands.begin == 0) {
+      static constexpr float kOne = 1;
+      tile.a = &kOne;
+      tile.a_row = tile.a_step = 0;
+      multiply_band(tile, 1, column_sums_, 0, unfinished);
+    }
+  }
+
+  void multiply_band(Tile& tile, i64 height, const Destination& destination, i64 row_offset,
+                     float* unfinished) {
+    const bool finishes_in_tile = is_last_ && g_.n >= kLanes && destination.suits_tiles();
+    const float* packed = packed_b_;
+    for (i64 panel = panels_.begin; panel < panels_.end; ++panel) {
+      const Range columns = columns_of(plan_, panel, g_.n);
+      const i64 vectors = plan_.panels.size(panel);
+      const i64 width = vectors * kLanes;
+      const i64 index = row_offset + columns.begin;
+      tile.b = plan_.packs_b ? packed : b_ + steps_.begin * g_.b_strides.row + columns.begin;
+      tile.b_step = plan_.packs_b ? width : g_.b_strides.row;
+      tile.last_vector = columns.size() - kLanes;
+      tile.earlier = is_first_ ? nullptr : unfinished;
+      tile.earlier_stride = width;
+      tile.upcoming_count = is_last_ && plan_.output_is_cold
+                                ? destination.list_rows(upcoming_, index, height) - upcoming_
+                                : 0;
+      if (finishes_in_tile) {
+        destination.aim(tile, index, columns.begin);
+      } else {
+        Destination::plain(is_last_ ? sums_ : unfinished, width).aim(tile, 0, 0);
+      }
+      multiply_tile(tile, height, vectors);
+      if (is_last_ && !finishes_in_tile) {
+        destination.finish(sums_, width, index, columns.begin, height, columns.size());
+      }
+      packed += packed_panel_floats(plan_);
+      unfinished += product_.tile_floats();
+    }
+  }
+
+  const Product& product_;
+  const GemmArgs& g_;
+  const Plan& plan_;
+  const Piece& piece_;
+  float* const packed_b_;
+  float* const unfinished_;
+  Destination results_;
+  Destination column_sums_;
+
+  // The current matrix, and the current block of it.
+  const float* a_;
+  const float* b_;
+  i64 c_offset_;
+  Range panels_;
+  Range steps_;
+  bool is_first_;
+  bool is_last_;
+
+  alignas(kCacheLineBytes) float sums_[kMaxHeight * kMaxWidth];
+  const float* upcoming_[Destination::kMostListed];
+};
+
+void add_slices(const Product& product, Range rows, float* sums) {
+  const GemmArgs& g = product.arguments;
+  const Destination results = Destination::of_product(g);
+  const i64 slices = product.plan.slices;
+  const i64 slice_floats = product.slice_floats();
+  for (i64 row = rows.begin; row < rows.end; ++row) {
+    const float* first = product.slices.data() + row * product.slice_stride();
+    for_each_vector(g.n, [&](i64 i, i64 count) CT_LAMBDA {
+      Vec sum = load(first + i, count);
+      for (i64 slice = 1; slice < slices; ++slice) {
+        sum += load(first + slice * slice_floats + i, count);
+      }
+      store(sums + i, sum);
+    });
+    if (row < g.m) {
+      results.finish(sums, 0, row * results.stride, 0, 1, g.n);
+    } else {
+      results.of_column_sums(g).finish(sums, 0, 0, 0, 1, g.n);
+    }
+  }
+}
+
+// The offsets that a stack of matrices covers.
+Range span_of(const GemmArgs& g, const MatrixStrides& strides, i64 rows, i64 columns) {
+  Range span{0, 1};
+  for (i64 reach : {(g.outer - 1) * strides.outer, (g.inner - 1) * strides.inner,
+                    (rows - 1) * strides.row, (columns - 1) * strides.column}) {
+    (reach < 0 ? span.begin : span.end) += reach;
+  }
+  return span;
+}
+
+void declare_accesses(const GemmArgs& g, Builder& builder) {
+  const Range a = span_of(g, g.a_strides, g.m, g.k);
+  const Range b = span_of(g, g.b_strides, g.k, g.n);
+  const i64 results =
+      span_of(g, {g.c_strides.outer, g.c_strides.inner, g.c_strides.row, 1}, g.m, g.n).end;
+  builder.reads(g.a + a.begin, a.size());
+  builder.reads(g.b + b.begin, b.size());
+  declare_reads(builder, g.epilogue, results, g.n);
+  declare_reads(builder, g.update);
+  declare_writes(builder, {g.c, g.first_moment, g.second_moment}, results);
+  declare_writes(builder, {g.column_sums, g.bias_first_moment, g.bias_second_moment}, g.n);
+}
+
+std::string describe(const Plan& plan) {
+  std::string name = std::to_string(plan.bands.largest()) + "x" +
+                     std::to_string(plan.panels.largest() * kLanes) + " tiles";
+  if (plan.packs_a) name += ", a packed";
+  if (plan.packs_b) name += ", b packed";
+  if (plan.slices > 1) name += ", k in " + std::to_string(plan.slices) + " slices";
+  return name;
 }
 
 }  // namespace
+}  // namespace ct::cpu::gemm
 
-void prepare_gemm(const GemmArgs& g, Builder& builder) {
-  const i64 strips = g.outer * g.inner * divide_up(g.n, kWidth);
-  builder.split(
-      strips, 1, strips * g.m * g.k * 4,
-      [g](Range part, float* panel) {
-        for (i64 strip = part.begin; strip < part.end; ++strip) multiply_strip(g, strip, panel);
+void ct::cpu::prepare_gemm(const GemmArgs& g, Builder& builder) {
+  using namespace gemm;
+  const auto product = std::make_shared<Product>(Product{g, make_plan(g, builder), {}, {}});
+  const Plan& plan = product->plan;
+  declare_accesses(g, builder);
+  builder.variant(describe(plan));
+  if (plan.packs_a) {
+    product->packed_a = builder.shared_scratch(plan.bands.count() * packed_band_floats(plan, g.k));
+    builder.split(plan.bands.count(), 1, g.m * g.k / 2, [product](Range bands, float*) {
+      pack_a(product->arguments, product->plan, bands, product->packed_a.data());
+    });
+  }
+  builder.stage(
+      plan.pieces.size(),
+      [product](i64 task, float* scratch) {
+        Multiplier(*product, product->plan.pieces[task], scratch).run();
       },
-      g.k * kWidth);
+      product->packed_b_floats() + product->unfinished_floats());
+  if (plan.slices > 1) {
+    product->slices = builder.shared_scratch(plan.slices * product->slice_floats());
+    builder.split(
+        g.m + (g.column_sums != nullptr), 1, plan.slices * product->slice_floats() / 4,
+        [product](Range rows, float* sums) { add_slices(*product, rows, sums); },
+        product->slice_stride());
+  }
 }
-
-}  // namespace ct::cpu

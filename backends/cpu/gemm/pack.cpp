@@ -1,0 +1,99 @@
+#include "cpu/gemm/pack.hpp"
+
+#include <cstring>
+
+#include "cpu/rows.hpp"
+
+namespace ct::cpu::gemm {
+namespace {
+
+// Short runs at a long stride defeat the processor's own prefetcher.
+constexpr i64 kRowsAhead = 8;
+
+void pack_rows(const GemmArgs& g, const Plan& plan, const float* b, i64 depth, Range panels,
+               float* packed) {
+  const i64 stride = g.b_strides.row;
+  const i64 n = g.n;
+  const i64 panel_floats = packed_panel_floats(plan);
+  for (i64 first = 0; first < depth; first += kRowsAhead) {
+    const i64 rows = std::min(kRowsAhead, depth - first);
+    for (i64 panel = panels.begin; panel < panels.end; ++panel) {
+      const Range columns = columns_of(plan, panel, n);
+      const i64 width = round_up(columns.size(), kLanes);
+      const float* source = b + first * stride + columns.begin;
+      float* target = packed + (panel - panels.begin) * panel_floats + first * width;
+      for (i64 row = 0; row < rows; ++row, source += stride, target += width) {
+        prefetch_run(source + kRowsAhead * stride, kMaxWidth);
+        if (columns.size() == kMaxWidth) {
+          CT_UNROLL
+          for (int i = 0; i < kMaxWidth; i += kLanes) store(target + i, load(source + i));
+        } else {
+          for (i64 i = 0; i < width; i += kLanes) {
+            store(target + i, load(source + i, columns.size() - i));
+          }
+        }
+      }
+    }
+  }
+}
+
+void pack_strided(const float* source, MatrixStrides strides, i64 depth, i64 columns, float* target,
+                  i64 width) {
+  for (i64 row = 0; row < depth; ++row) {
+    for (i64 column = 0; column < width; ++column) {
+      target[row * width + column] =
+          column < columns ? source[row * strides.row + column * strides.column] : 0.0f;
+    }
+  }
+}
+
+}  // namespace
+
+void pack_a(const GemmArgs& g, const Plan& plan, Range bands, float* packed) {
+  constexpr i64 kBandsAtOnce = 32;
+  constexpr size_t kFourFloats = 4 * sizeof(float);
+  static_assert(kMaxHeight <= 8);
+  const i64 stride = g.a_strides.column;
+  const i64 k = g.k;
+  const i64 band_floats = packed_band_floats(plan, k);
+  const EvenCuts cuts = plan.bands;
+  for (i64 first = bands.begin; first < bands.end; first += kBandsAtOnce) {
+    const i64 end = std::min(first + kBandsAtOnce, bands.end);
+    for (i64 step = 0; step < k; step += kRowsAhead) {
+      const i64 steps = std::min(kRowsAhead, k - step);
+      for (i64 band = first; band < end; ++band) {
+        const i64 height = cuts.size(band);
+        const float* source = g.a + step * stride + cuts.begin(band);
+        float* target = packed + band * band_floats + step * height;
+        prefetch_run(target + kRowsAhead * height, kRowsAhead * kMaxHeight);
+        for (i64 i = 0; i < steps; ++i, source += stride, target += height) {
+          prefetch_run(source + kRowsAhead * stride, 1);
+          std::memcpy(target, source, kFourFloats);
+          std::memcpy(target + height - 4, source + height - 4, kFourFloats);
+        }
+      }
+    }
+  }
+}
+
+void pack_b(const GemmArgs& g, const Plan& plan, const float* b, i64 depth, Range panels,
+            float* packed) {
+  if (g.b_strides.column == 1) return pack_rows(g, plan, b, depth, panels, packed);
+  for (i64 panel = panels.begin; panel < panels.end; ++panel) {
+    const Range columns = columns_of(plan, panel, g.n);
+    const float* source = b + columns.begin * g.b_strides.column;
+    float* target = packed + (panel - panels.begin) * packed_panel_floats(plan);
+    const i64 width = round_up(columns.size(), kLanes);
+    if (g.b_strides.row == 1) {
+      for (i64 i = 0; i < width; i += kLanes) {
+        transpose_strip(source + i * g.b_strides.column, g.b_strides.column,
+                        std::min<i64>(kLanes, columns.size() - i), depth, target + i, width,
+                        kLanes);
+      }
+    } else {
+      pack_strided(source, g.b_strides, depth, columns.size(), target, width);
+    }
+  }
+}
+
+}  // namespace ct::cpu::gemm

@@ -1,0 +1,26 @@
+// Copies operands into the order in which tiles read them.
+#pragma once
+
+#include "cpu/gemm/plan.hpp"
+
+namespace ct::cpu::gemm {
+
+// A packed a holds each band as (k, its height). The extra line keeps bands off each other's sets.
+inline i64 packed_band_floats(const Plan& plan, i64 k) {
+  return round_up(plan.bands.largest() * k, kCacheLineFloats) + kCacheLineFloats;
+}
+
+// For an a whose rows are adjacent, and bands of at least four rows.
+void pack_a(const GemmArgs& arguments, const Plan& plan, Range bands, float* packed);
+
+// A packed block of b holds each panel as (depth, its vectors · kLanes).
+inline i64 packed_panel_floats(const Plan& plan) {
+  return round_up(plan.panels.largest() * kLanes * plan.block_depth, kCacheLineFloats) +
+         kCacheLineFloats;
+}
+
+// `b` points at the block's first row, in column 0.
+void pack_b(const GemmArgs& arguments, const Plan& plan, const float* b, i64 depth, Range panels,
+            float* packed);
+
+}  // namespace ct::cpu::gemm

@@ -1,0 +1,168 @@
+#include "cpu/gemm/plan.hpp"
+
+#include <cstdlib>
+#include <limits>
+#include <numeric>
+
+namespace ct::cpu::gemm {
+namespace {
+
+// Rough costs in cycles. They only have to rank the ways of sharing the work.
+constexpr double kProductCycles = 0.5 / kLanes;  // one multiply-add
+constexpr double kFetchCycles = 0.25;            // one float from beyond the core's own cache
+constexpr double kStageCycles = 2000;
+// Below this, a task that another thread takes over costs more in lost cache than it saves.
+constexpr double kLeastSpareCycles = 100'000;
+constexpr i64 kMostTasksPerThread = 5;
+// Prefetchers run on past the end of a shorter run, into lines that another thread is using.
+constexpr i64 kLeastPrivateRun = 512;
+
+// The threads that share one matrix.
+struct Grid {
+  i64 rows = 1;
+  i64 columns = 1;
+  i64 slices = 1;
+  i64 size() const { return rows * columns * slices; }
+};
+
+i64 output_arrays(const GemmArgs& g) {
+  return 1 + (g.first_moment != nullptr) + (g.second_moment != nullptr) +
+         (g.epilogue.gate != nullptr) + (g.epilogue.addend && g.epilogue.addend != g.c);
+}
+
+double matrix_cycles(const GemmArgs& g) {
+  const bool is_slow_to_finish =
+      g.update.optimizer == Optimizer::adam || g.epilogue.activation > Activation::relu;
+  const double results = static_cast<double>(g.m) * round_up(g.n, kLanes);
+  return 100 + results * (g.k + (is_slow_to_finish ? 24 : 4)) * kProductCycles +
+         static_cast<double>(g.k) * g.n / kLanes;
+}
+
+// The slowest thread's arithmetic, and the data that it has to fetch. For a layer whose weights
+// outweigh its batch, the cheapest grid hands out rows of the weights in all three products: it
+// cuts k going forward, n for the input's gradient, and m for the update. So each thread keeps the
+// same weights and moments in its own cache from step to step.
+double grid_cycles(const GemmArgs& g, const Plan& plan, Grid grid) {
+  const auto share = [](const EvenCuts& cuts, i64 parts) {
+    return static_cast<double>(divide_up(cuts.count(), parts)) / cuts.count();
+  };
+  const double rows = g.m * share(plan.bands, grid.rows);
+  const double columns = g.n * share(plan.panels, grid.columns);
+  const double depth = static_cast<double>(g.k) / grid.slices;
+  const double touched = std::min<double>(g.n, std::max<double>(columns, kLeastPrivateRun));
+  double fetched = rows * depth + depth * (g.b_strides.column == 1 ? touched : columns) +
+                   rows * touched * output_arrays(g) / grid.slices;
+  if (grid.slices > 1) fetched += 2 * rows * columns + kStageCycles / kFetchCycles;
+  return matrix_cycles(g) * rows / g.m * columns / g.n / grid.slices + fetched * kFetchCycles;
+}
+
+Grid choose_grid(const GemmArgs& g, const Plan& plan, i64 threads) {
+  constexpr i64 kLeastSliceDepth = 32;
+  const i64 most_slices = g.outer * g.inner > 1 ? 1 : std::max<i64>(1, g.k / kLeastSliceDepth);
+  Grid best;
+  double least = std::numeric_limits<double>::infinity();
+  for (i64 slices = 1; slices <= std::min(threads, most_slices); ++slices) {
+    for (i64 columns = 1; columns <= std::min(threads / slices, plan.panels.count()); ++columns) {
+      const Grid grid{std::min(threads / slices / columns, plan.bands.count()), columns, slices};
+      if (const double cycles = grid_cycles(g, plan, grid); cycles < least) {
+        least = cycles;
+        best = grid;
+      }
+    }
+  }
+  return best;
+}
+
+// Halves what remains, again and again. A thread that finishes early takes over another's last and
+// smallest tasks, so cores of unequal speed end together although there are few tasks.
+void taper(std::vector<Piece>& pieces, Piece piece, Range Piece::* axis, i64 tasks) {
+  Range rest = piece.*axis;
+  for (i64 task = 0; task < tasks; ++task) {
+    const i64 end = task == tasks - 1 ? rest.end : rest.begin + divide_up(rest.size(), 2);
+    piece.*axis = {rest.begin, end};
+    pieces.push_back(piece);
+    rest.begin = end;
+  }
+}
+
+void share_out(const GemmArgs& g, Plan& plan, Grid grid, i64 groups) {
+  const i64 matrices = g.outer * g.inner;
+  const i64 bands = plan.bands.count() / grid.rows;
+  const i64 panels = plan.panels.count() / grid.columns;
+  // Tasks that share columns would each pack the same blocks of b.
+  constexpr i64 kLeastBandsPerPacking = 16;
+  const i64 row_parts = plan.packs_b ? bands / kLeastBandsPerPacking : bands;
+  const i64 column_parts = panels * kMaxWidth / 64;
+  Range Piece::* axis = matrices > groups ? &Piece::matrices
+                        : row_parts > column_parts && panels < 2 * plan.block_panels
+                            ? &Piece::bands
+                            : &Piece::panels;
+  const i64 parts = axis == &Piece::matrices ? matrices / groups
+                    : axis == &Piece::bands  ? row_parts
+                                             : column_parts;
+  const double cycles = matrix_cycles(g) * matrices / (groups * grid.size());
+  i64 tasks = 1;
+  while (plan.threads > 1 && tasks < kMostTasksPerThread && parts >> tasks > 0 &&
+         cycles / (1 << tasks) >= kLeastSpareCycles) {
+    ++tasks;
+  }
+  for (i64 number = 0; number < groups * grid.size(); ++number) {
+    const i64 cell = number % grid.size();
+    const Piece piece{part_of(matrices, groups, number / grid.size()),
+                      part_of(plan.bands.count(), grid.rows, cell / grid.columns % grid.rows),
+                      part_of(plan.panels.count(), grid.columns, cell % grid.columns),
+                      cell / grid.columns / grid.rows};
+    taper(plan.pieces, piece, axis, tasks);
+  }
+}
+
+void choose_blocks(const GemmArgs& g, Plan& plan, Grid grid, Caches caches) {
+  const i64 rows = divide_up(g.m, grid.rows);
+  const i64 depth = divide_up(g.k, grid.slices);
+  const i64 panels = divide_up(plan.panels.count(), grid.columns);
+  const i64 width = plan.panels.largest() * kLanes;
+  const i64 level2 = caches.level2 / sizeof(float);
+  const i64 a_step = std::abs(g.a_strides.column);
+  const i64 b_step = std::abs(g.b_strides.row);
+
+  // Packing b pays once enough bands use it.
+  plan.packs_b = g.b_strides.column != 1 || g.n < kLanes ||
+                 (rows >= 128 && depth * b_step * 4 > caches.level1 && b_step > width);
+  // Walking down a's columns touches a line for each few floats, and at a long stride those lines
+  // compete for a few cache sets.
+  plan.packs_a = g.a_strides.row == 1 && g.outer * g.inner == 1 && g.m >= kMaxHeight &&
+                 a_step * depth > level2 && g.n >= 256;
+
+  i64 most_depth = i64{512};
+  if (!plan.packs_b) most_depth = std::min(most_depth, level2 / 4 / std::max<i64>(b_step, 1));
+  if (!plan.packs_a) most_depth = std::min(most_depth, level2 / 4 / std::max<i64>(a_step, 1));
+  plan.block_depth = EvenCuts(depth, std::max<i64>(most_depth, 64)).largest();
+  const i64 most_panels = std::max<i64>(1, level2 * 50 / 100 / (plan.block_depth * width));
+  plan.block_panels = EvenCuts(panels, most_panels).largest();
+  // This bounds the memory for unfinished sums.
+  constexpr i64 kMostBlockRows = 1024;
+  plan.block_bands = divide_up(kMostBlockRows, plan.bands.largest());
+  plan.block_bands = std::min(plan.block_bands, divide_up(plan.bands.count(), grid.rows));
+  plan.output_is_cold = g.outer * g.inner * g.m * g.n * output_arrays(g) > level2 * plan.threads;
+}
+
+}  // namespace
+
+Plan make_plan(const GemmArgs& g, const Builder& builder) {
+  Plan plan{};
+  plan.panels = EvenCuts(divide_up(g.n, kLanes), kMaxVectors);
+  plan.bands = EvenCuts(g.m, most_rows(plan.panels.largest()));
+  const i64 matrices = g.outer * g.inner;
+  const double cycles = std::min(matrix_cycles(g) * matrices, 1e15);
+  const i64 threads = builder.threads_for(static_cast<i64>(cycles), builder.threads());
+  // Groups of threads take whole matrices, if there are enough to go round evenly.
+  const i64 groups = matrices >= 4 * threads ? threads : std::gcd(matrices, threads);
+  const Grid grid = choose_grid(g, plan, threads / groups);
+  plan.threads = groups * grid.size();
+  plan.slices = grid.slices;
+  choose_blocks(g, plan, grid, builder.caches());
+  share_out(g, plan, grid, groups);
+  return plan;
+}
+
+}  // namespace ct::cpu::gemm

@@ -1,0 +1,63 @@
+// How one matrix product is cut into tiles, blocks and tasks.
+#pragma once
+
+#include <vector>
+
+#include "cpu/builder.hpp"
+#include "cpu/gemm/tile.hpp"
+
+namespace ct::cpu::gemm {
+
+// Cuts a length into the fewest pieces of at most a given size, so that their sizes differ by at
+// most one and the last is among the largest. No division is needed to find one.
+class EvenCuts {
+ public:
+  EvenCuts() = default;
+  EvenCuts(i64 length, i64 most)
+      : count_(divide_up(length, most)),
+        largest_(divide_up(length, count_)),
+        smaller_(count_ * largest_ - length) {}
+
+  i64 count() const { return count_; }
+  i64 largest() const { return largest_; }
+  i64 begin(i64 piece) const { return piece * largest_ - std::min(piece, smaller_); }
+  i64 size(i64 piece) const { return largest_ - (piece < smaller_); }
+
+ private:
+  i64 count_ = 0;
+  i64 largest_ = 0;
+  i64 smaller_ = 0;
+};
+
+// A task's part of the product.
+struct Piece {
+  Range matrices;
+  Range bands;
+  Range panels;
+  i64 slice;
+};
+
+// c is cut into bands of rows and panels of columns; a tile is where one of each meets. A block of
+// b, some panels wide and some rows deep, stays in the cache while the bands pass over it.
+struct Plan {
+  EvenCuts bands;   // in rows
+  EvenCuts panels;  // in vectors
+  i64 block_bands;
+  i64 block_panels;
+  i64 block_depth;
+  i64 slices;  // of k. With more than one, a last stage adds up their products.
+  bool packs_a;
+  bool packs_b;
+  bool output_is_cold;  // too large to be in the cache from the last run
+  i64 threads;
+  std::vector<Piece> pieces;
+};
+
+Plan make_plan(const GemmArgs& arguments, const Builder& builder);
+
+// The columns of a panel, out of n.
+inline Range columns_of(const Plan& plan, i64 panel, i64 n) {
+  return {plan.panels.begin(panel) * kLanes, std::min(n, plan.panels.begin(panel + 1) * kLanes)};
+}
+
+}  // namespace ct::cpu::gemm

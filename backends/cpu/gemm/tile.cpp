@@ -1,0 +1,92 @@
+#include "cpu/gemm/tile.hpp"
+
+#include "cpu/rows.hpp"
+
+namespace ct::cpu::gemm {
+namespace {
+
+constexpr i64 kStepsPerRequest = 8;
+
+template <int kHeight, int kVectors>
+void multiply(const Tile& tile) {
+  const i64 last_vector = kVectors == 1 ? 0 : tile.last_vector;
+  const auto column = [=](int v) CT_LAMBDA { return v == kVectors - 1 ? last_vector : v * kLanes; };
+  Vec sums[kHeight][kVectors];
+  const auto for_each_sum = [&](auto body) CT_LAMBDA {
+    CT_UNROLL
+    for (int row = 0; row < kHeight; ++row) {
+      CT_UNROLL
+      for (int v = 0; v < kVectors; ++v) body(sums[row][v], row, column(v));
+    }
+  };
+  for_each_sum([](Vec& sum, int, i64) CT_LAMBDA { sum = Vec{}; });
+
+  const float* a = tile.a;
+  const float* b = tile.b;
+  const i64 a_row = tile.a_row, a_step = tile.a_step, b_step = tile.b_step;
+  for (i64 left = tile.depth, requests = tile.upcoming_count; left > 0;) {
+    i64 steps = left;
+    if (requests > 0) {
+      prefetch_run(tile.upcoming[--requests], kMaxWidth);
+      steps = std::min(left, kStepsPerRequest);
+    }
+    left -= steps;
+    do {
+      Vec across[kVectors];
+      CT_UNROLL
+      for (int v = 0; v < kVectors; ++v) across[v] = load(b + column(v));
+      CT_UNROLL
+      for (int row = 0; row < kHeight; ++row) {
+        const Vec x = broadcast(a[row * a_row]);
+        CT_UNROLL
+        for (int v = 0; v < kVectors; ++v) sums[row][v] = multiply_add(x, across[v], sums[row][v]);
+      }
+      a += a_step;
+      b += b_step;
+    } while (--steps > 0);
+  }
+
+  const auto combine = [&](const float* source, i64 stride, auto formula) CT_LAMBDA {
+    for_each_sum([&](Vec& sum, int row, i64 column)
+                     CT_LAMBDA { sum = formula(sum, load(source + row * stride + column)); });
+  };
+  const auto add = [](Vec sum, Vec x) CT_LAMBDA { return sum + x; };
+  float* c = tile.c;
+  const i64 stride = tile.c_stride;
+  if (tile.earlier) combine(tile.earlier, tile.earlier_stride, add);
+  if (tile.bias) combine(tile.bias, 0, add);
+  if (tile.addend) combine(tile.addend, stride, add);
+  if (tile.relu) {
+    for_each_sum([](Vec& sum, int, i64) CT_LAMBDA { sum = activate(Activation::relu, sum); });
+  }
+  if (tile.relu_gate) {
+    combine(tile.relu_gate, stride,
+            [](Vec sum, Vec output) CT_LAMBDA { return gate(Activation::relu, sum, output); });
+  }
+  if (tile.descent) {
+    combine(c, stride, [sizes = *tile.descent](Vec sum, Vec value) CT_LAMBDA {
+      Vec unused{};
+      apply_update(Optimizer::sgd, UpdateRule{}, sizes, sum, value, unused, unused);
+      return value;
+    });
+  }
+  // Every load is done by now, so overlapping vectors are safe even where c is also an input.
+  for_each_sum([&](Vec& sum, int row, i64 column)
+                   CT_LAMBDA { store(c + row * stride + column, sum); });
+}
+
+template <int kVectors, int... kRow>
+constexpr std::array<TileKernel, kMaxHeight> kernels_of(std::integer_sequence<int, kRow...>) {
+  return {multiply<kRow + 1, kVectors>...};
+}
+
+template <int... kVector>
+constexpr TileKernels all_kernels(std::integer_sequence<int, kVector...>) {
+  return {kernels_of<kVector + 1>(std::make_integer_sequence<int, most_rows(kVector + 1)>{})...};
+}
+
+}  // namespace
+
+const TileKernels kTileKernels = all_kernels(std::make_integer_sequence<int, kMaxVectors>{});
+
+}  // namespace ct::cpu::gemm
