@@ -18,6 +18,9 @@ Results = dict[str, NDArray[Any]]
 Placement = Literal["aligned", "shifted", "bare"]
 
 _GUARD_BYTES = 512
+# Each array's guards hold this signalling NaN plus the array's number. Arithmetic passes a quiet
+# NaN on unchanged, so with one shared value an overrun would rewrite a guard with its own bits.
+_GUARD = 0x7F9A5000
 
 
 class MismatchError(AssertionError):
@@ -25,12 +28,14 @@ class MismatchError(AssertionError):
 
 
 class _PlacedArray:
-    def __init__(self, device: Device, array: Array, guard: int, shift: int) -> None:
+    def __init__(self, device: Device, array: Array, number: int, placement: Placement) -> None:
+        guard = 0 if placement == "bare" else _GUARD_BYTES
+        shift = number % 4 if placement == "shifted" else 0
         self.array = array
         self.begin = guard + shift * array.values.itemsize
         self.end = self.begin + array.values.nbytes
         size = self.end + guard
-        self.image = np.full(size // 4 + 1, POISON, np.uint32).view(np.uint8)[:size]
+        self.image = np.full(size // 4 + 1, _GUARD + number, np.uint32).view(np.uint8)[:size]
         self.image[self.begin : self.end] = array.values.reshape(-1).view(np.uint8)
         self.buffer = device.copy_of(self.image)
         self.pointer = Pointer(self.buffer, self.begin + array.start * array.values.itemsize)
@@ -58,11 +63,10 @@ class PlacedCase:
         self.case = case
         fields = case.fields()
         self._names = name_arrays(fields)
-        guard = 0 if placement == "bare" else _GUARD_BYTES
         # Some arrays stay aligned, to catch a kernel that checks one pointer and trusts the rest.
         first_shift = len(case.name)
         self._placed = {
-            array: _PlacedArray(device, array, guard, number % 4 if placement == "shifted" else 0)
+            array: _PlacedArray(device, array, number, placement)
             for number, array in enumerate(self._names, first_shift)
         }
         self.call = Call(case.kernel, map_arrays(fields, lambda array: self._placed[array].pointer))

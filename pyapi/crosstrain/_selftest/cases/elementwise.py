@@ -134,6 +134,7 @@ _COPIES: dict[str, tuple[Sequence[int], Fields, Fields]] = {
     "channels_first": ((2, 5, 6, 3), dict(order=(0, 3, 1, 2)), {}),
     "slice": ((9, 20), dict(gap=4), {}),
     "into_slice": ((9, 21), {}, dict(gap=3)),
+    "slice_into_slice": ((9, 19), dict(gap=1), dict(gap=1)),
     "stepped": ((5, 19), dict(step=3), dict(step=2)),
     "reverse": ((6, 35), dict(reverse=[0, 1]), {}),
     "fill": ((7, 40), dict(broadcast=[0, 1]), {}),

@@ -1,4 +1,4 @@
-"""Lays values out in memory at chosen strides, with poison in the gaps."""
+"""Lays values out in memory at chosen strides, with NaN in the gaps."""
 
 from collections.abc import Collection, Sequence
 from typing import Any
@@ -7,6 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from crosstrain._selftest.case import Array, output
+
+# Not the poison of an output, or a kernel that copied gaps into gaps would pass.
+_INPUT_GAP = 0x7FC00000
 
 
 def lay_out(
@@ -32,7 +35,7 @@ def lay_out(
         strides[axis] = 0 if axis in broadcast else -stride if axis in reverse else stride
         stride, gap = stride * values.shape[axis] + gap, 0
     positions = start + np.tensordot(strides, np.indices(values.shape), 1)
-    memory = output(int(positions.max()) + 1, dtype=values.dtype).values
+    memory = np.full(positions.max() + 1, _INPUT_GAP, np.uint32).view(values.dtype)
     memory[positions] = values
     return Array(memory, start=start), strides
 
@@ -40,6 +43,7 @@ def lay_out(
 def lay_out_result(
     shape: Sequence[int], dtype: type = np.float32, **layout: Any
 ) -> tuple[Array, list[int]]:
-    array, strides = lay_out(output(*shape, dtype=dtype).values, **layout)
-    array.writable = True
-    return array, strides
+    laid, strides = lay_out(np.zeros(shape, dtype), **layout)
+    result = output(laid.values.size, dtype=dtype)
+    result.start = laid.start
+    return result, strides
