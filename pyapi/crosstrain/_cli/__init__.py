@@ -14,6 +14,7 @@ import sys
 from collections.abc import Sequence
 
 from crosstrain._lib import _native
+from crosstrain._version import __version__
 
 COMMANDS = {
     "selftest": "check every kernel of a device against the CPU",
@@ -39,11 +40,6 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 2
     # Only the first word, so that `crosstrain demo --help` reaches the subcommand.
     choice = parser.parse_args(words[:1])
-    if choice.version:
-        from importlib.metadata import version
-
-        print("crosstrain", version("crosstrain"))
-        return 0
     if choice.command not in COMMANDS:
         close = difflib.get_close_matches(words[0].lower(), COMMANDS, n=1)
         advice = f"Did you mean '{close[0]}'?" if close else f"Choose from {', '.join(COMMANDS)}."
@@ -62,7 +58,7 @@ def _main_parser() -> argparse.ArgumentParser:
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     parser.add_argument("command", nargs="?", help=argparse.SUPPRESS)
-    parser.add_argument("--version", action="store_true", help="show the version and exit")
+    parser.add_argument("--version", action="version", version=f"crosstrain {__version__}")
     return parser
 
 
