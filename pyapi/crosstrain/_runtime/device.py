@@ -56,7 +56,10 @@ class Device:
         The caller keeps the memory alive for as long as it runs the program.
         """
         resolve = address_of or (lambda pointer: pointer.address)
-        handle = self.native.compile([pack(call, resolve) for call in calls])
+        return self.compile_packed([pack(call, resolve) for call in calls])
+
+    def compile_packed(self, calls: list[tuple[int, bytes]]) -> "Program":
+        handle = self.native.compile(calls)
         program = Program(self, handle)
         self._on_collection(program, self.native.discard, handle)
         return program
