@@ -1,0 +1,1 @@
+"""Tensors, the ops between them, and their gradients. Nothing here needs native code."""

@@ -1,0 +1,54 @@
+"""The three element types. Wider and narrower ones are converted to them."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+DTYPES = ("bool", "int32", "float32")  # in the order of promotion
+_BY_KIND = {"b": "bool", "i": "int32", "u": "int32", "f": "float32"}
+
+
+def standard_dtype(dtype: Any) -> str:
+    """The dtype that stands for a name, a Python type or a NumPy type."""
+    if isinstance(dtype, str) and dtype in DTYPES:
+        return dtype
+    try:
+        found = np.dtype(dtype)
+    except TypeError:
+        found = None
+    if found is None or found.kind not in _BY_KIND or found == np.float16:
+        raise ValueError(f"Expected the dtype float32, int32 or bool, got {dtype!r}.")
+    return _BY_KIND[found.kind]
+
+
+def promote(*dtypes: str) -> str:
+    return max(dtypes, key=DTYPES.index)
+
+
+def standard_array(value: Any, where: str, dtype: str | None = None) -> NDArray[Any]:
+    """The value as an array of one of DTYPES. Integers that do not fit are an error."""
+    array = np.asarray(value)
+    if array.dtype.kind not in _BY_KIND:
+        raise TypeError(f"{where}: expected real numbers, got {_describe(value, array)}.")
+    dtype = dtype or _BY_KIND[array.dtype.kind]
+    if dtype == "int32" and array.size and not np.can_cast(array.dtype, np.int32):
+        low, high = array.min(), array.max()
+        if not (float(low) >= -(2**31) and float(high) < 2**31):
+            raise ValueError(f"{where}: expected values that fit int32, got {low} to {high}.")
+    return array.astype(dtype, copy=False)
+
+
+def device_array(array: NDArray[Any]) -> NDArray[Any]:
+    """The array as kernels see it: they hold truth as 1.0 or 0.0."""
+    return array.astype(np.float32) if array.dtype == bool else array
+
+
+def device_dtype(dtype: str) -> str:
+    return "float32" if dtype == "bool" else dtype
+
+
+def _describe(value: Any, array: NDArray[Any]) -> str:
+    if isinstance(value, np.ndarray | list | tuple):
+        return f"elements of dtype {array.dtype}"
+    return "None" if value is None else f"a {type(value).__name__}"

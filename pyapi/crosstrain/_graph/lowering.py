@@ -1,0 +1,41 @@
+"""What an op may ask of the planner when it turns itself into kernel calls."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, Protocol
+
+from crosstrain._graph.tensor import Node, Tensor
+from crosstrain._graph.view import View
+
+
+class Lowering(Protocol):
+    def view(self, tensor: Tensor) -> View:
+        """Where an input lies, with whatever strides it has."""
+
+    def dense(self, tensor: Tensor) -> View:
+        """Where an input lies in row-major order. It is copied if need be."""
+
+    def wanted(self, node: Node) -> Mapping[Any, Tensor]:
+        """The node's results that are in use, by key."""
+
+    def output(self, tensor: Tensor) -> View:
+        """New row-major memory for a result, which the next call writes."""
+
+    def bind(self, tensor: Tensor, view: View) -> None:
+        """Say that a result lies in memory that already exists."""
+
+    def store(self, tensor: Tensor, target: View) -> None:
+        """Have a tensor written to `target` before anything reads that storage."""
+
+    def defer(self, node: Node) -> None:
+        """Have an elementwise node computed, in one call with its neighbours where possible."""
+
+    def fault(self, message: str) -> View:
+        """A word that a kernel sets to have IndexError(message) raised after the run."""
+
+    def emit(self, kernel: str, epilogue_of: Tensor | None = None, **fields: Any) -> None:
+        """Call a kernel. `epilogue_of` is the result that it writes through an epilogue."""
+
+    def repeat(
+        self, times: int, given: Mapping[Tensor, View], results: Sequence[tuple[Tensor, View]]
+    ) -> None:
+        """Compute each result into its view from the `given` tensors, on each turn of a loop."""

@@ -1,0 +1,54 @@
+"""Python's operators, for every kind of tensor."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+_Self = TypeVar("_Self", bound="Operators")
+
+
+def _unary(name: str) -> Callable[[_Self], _Self]:
+    return lambda self: self._operate(name, self)
+
+
+def _binary(name: str) -> Callable[[_Self, Any], _Self]:
+    return lambda self, other: self._operate(name, self, other)
+
+
+def _reflected(name: str) -> Callable[[_Self, Any], _Self]:
+    return lambda self, other: self._operate(name, other, self)
+
+
+class Operators:
+    """Sends each operator to the op of the same meaning, through `_operate`."""
+
+    __slots__ = ()
+    # Makes NumPy leave `array * tensor` to the tensor.
+    __array_priority__ = 100
+
+    def _operate(self, name: str, *arguments: Any) -> Any:
+        raise NotImplementedError
+
+    __add__, __radd__ = _binary("add"), _reflected("add")
+    __sub__, __rsub__ = _binary("subtract"), _reflected("subtract")
+    __mul__, __rmul__ = _binary("multiply"), _reflected("multiply")
+    __truediv__, __rtruediv__ = _binary("divide"), _reflected("divide")
+    __floordiv__, __rfloordiv__ = _binary("floor_divide"), _reflected("floor_divide")
+    __mod__, __rmod__ = _binary("mod"), _reflected("mod")
+    __pow__, __rpow__ = _binary("power"), _reflected("power")
+    __matmul__, __rmatmul__ = _binary("matmul"), _reflected("matmul")
+    __and__, __rand__ = _binary("logical_and"), _reflected("logical_and")
+    __or__, __ror__ = _binary("logical_or"), _reflected("logical_or")
+    __xor__, __rxor__ = _binary("logical_xor"), _reflected("logical_xor")
+    __lt__, __le__ = _binary("less"), _binary("less_equal")
+    __gt__, __ge__ = _binary("greater"), _binary("greater_equal")
+    __neg__, __abs__, __invert__ = _unary("negative"), _unary("absolute"), _unary("logical_not")
+    __getitem__ = _binary("get_item")
+
+    def __eq__(self, other: object) -> Any:
+        return other is not None and self._operate("equal", self, other)
+
+    def __ne__(self, other: object) -> Any:
+        return other is None or self._operate("not_equal", self, other)
+
+    # Sets and dicts compare hashes first, so they tell tensors apart by identity. Lists do not.
+    __hash__ = object.__hash__

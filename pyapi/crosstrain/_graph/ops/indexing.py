@@ -1,0 +1,168 @@
+"""Ops that pick elements by index."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from crosstrain._graph.lowering import Lowering
+from crosstrain._graph.ops.arguments import as_axis, as_integer, broadcast_shapes
+from crosstrain._graph.ops.elementwise import as_float, cast, where
+from crosstrain._graph.ops.leaves import as_tensor, full
+from crosstrain._graph.ops.views import moveaxis, reshape, take_slices
+from crosstrain._graph.tensor import Node, Op, Shape, Spec, Tensor
+from crosstrain._graph.view import View
+
+
+@dataclass(frozen=True)
+class Gather(Op):
+    """Of (table, indices): the indices' axes take the place of the table's `axis`."""
+
+    axis: int
+
+    def result(self, key: Any, *inputs: Tensor) -> Spec:
+        table, indices = inputs
+        return (
+            *table.shape[: self.axis],
+            *indices.shape,
+            *table.shape[self.axis + 1 :],
+        ), table.dtype
+
+    def gradient(self, node: Node, index: int, gradients: Mapping[Any, Tensor]) -> Tensor:
+        table, indices = node.inputs
+        return ScatterAdd(self.axis, table.shape)(gradients[None], indices)
+
+    def lower(self, node: Node, lowering: Lowering) -> None:
+        table, indices = map(lowering.dense, node.inputs)
+        _emit(lowering, "gather", self.axis, table, lowering.output(node.output()), indices)
+
+
+@dataclass(frozen=True)
+class ScatterAdd(Op):
+    """Of (rows, indices): Gather's transpose."""
+
+    axis: int
+    shape: Shape
+
+    def result(self, key: Any, *inputs: Tensor) -> Spec:
+        return self.shape, "float32"
+
+    def gradient(self, node: Node, index: int, gradients: Mapping[Any, Tensor]) -> Tensor:
+        return Gather(self.axis)(gradients[None], node.inputs[1])
+
+    def lower(self, node: Node, lowering: Lowering) -> None:
+        rows, indices = map(lowering.dense, node.inputs)
+        _emit(lowering, "scatter_add", self.axis, lowering.output(node.output()), rows, indices)
+
+
+def _emit(lowering: Lowering, kernel: str, axis: int, table: View, rows: View, at: View) -> None:
+    extent = table.shape[axis]
+    lowering.emit(
+        kernel,
+        table=table,
+        rows=rows,
+        indices=at,
+        fault=lowering.fault(f"expected indices from 0 to {extent - 1}, got one outside."),
+        outer=math.prod(table.shape[:axis]),
+        extent=extent,
+        count=at.size,
+        inner=math.prod(table.shape[axis + 1 :]),
+    )
+
+
+def gather(table: Any, indices: Any, axis: int = 0) -> Tensor:
+    """Any index outside the axis, a negative one too, raises IndexError when the plan runs."""
+    table, indices = as_tensor(table), cast(indices, "int32")
+    op = Gather(as_axis(axis, table.ndim, "gather"))
+    shape, dtype = op.result(None, table, indices)
+    if 0 in shape:
+        return full(shape, 0, dtype)
+    if not table.size:
+        raise IndexError(f"gather: expected a table with rows, got shape {table.shape}.")
+    return op(table, indices)
+
+
+def scatter_add(rows: Any, indices: Any, extent: int) -> Tensor:
+    """A table of `extent` rows: each the sum of the `rows` whose index is its own."""
+    rows, indices = as_float(rows), cast(indices, "int32")
+    if rows.shape[: indices.ndim] != indices.shape or extent < 1:
+        raise ValueError(
+            f"scatter_add: expected rows whose shape starts with the indices', {indices.shape}, "
+            f"and a positive extent, got {rows.shape} and {extent}."
+        )
+    shape = (extent, *rows.shape[indices.ndim :])
+    return ScatterAdd(0, shape)(rows, indices) if rows.size else full(shape, 0.0)
+
+
+def get_item(x: Any, key: Any) -> Tensor:
+    """x[key], by NumPy's rules. A mask must be known while tracing, since it sets the shape."""
+    x = as_tensor(x)
+    items = _spelled_out(key, x)
+    has_arrays = any(isinstance(item, Tensor) for item in items)
+    slices, shape, picks = [], [], {}
+    extents = iter(x.shape)
+    for item in items:
+        if item is None:
+            shape.append(1)
+            continue
+        extent = next(extents)
+        if isinstance(item, int) and not -extent <= item < extent:
+            raise IndexError(f"Expected an index from {-extent} to {extent - 1}, got {item}.")
+        if isinstance(item, slice):
+            slices.append(item)
+            shape.append(len(range(extent)[item]))
+        elif has_arrays:
+            picks[len(shape)] = as_tensor(item)
+            slices.append(slice(None))
+            shape.append(extent)
+        else:
+            slices.append(slice(item % extent, item % extent + 1))
+    x = reshape(take_slices(x, slices), shape)
+    return _pick(x, picks) if picks else x
+
+
+def _spelled_out(key: Any, x: Tensor) -> list[Any]:
+    """The key as ints, slices, index tensors and Nones, with one entry for each axis of x."""
+    items: list[Any] = []
+    for item in key if isinstance(key, tuple) else (key,):
+        if item is None or item is Ellipsis or isinstance(item, slice):
+            items.append(item)
+        elif isinstance(item, int | np.integer):
+            items.append(as_integer(item, "indexing", "an index"))
+        elif (indices := as_tensor(item)).dtype == "bool":
+            items.extend(map(as_tensor, np.nonzero(indices.numpy())))
+        elif indices.dtype == "int32":
+            items.append(indices)
+        else:
+            raise IndexError(f"Expected whole numbers as indices, got {indices.dtype}.")
+    ellipses = [place for place, item in enumerate(items) if item is Ellipsis]
+    missing = x.ndim - sum(item is not None and item is not Ellipsis for item in items)
+    if missing < 0 or len(ellipses) > 1:
+        raise IndexError(f"Expected at most {x.ndim} indices for shape {x.shape}, got {key}.")
+    place = ellipses[0] if ellipses else len(items)
+    return [*items[:place], *[slice(None)] * missing, *items[place + 1 :]]
+
+
+def _pick(x: Tensor, picks: dict[int, Tensor]) -> Tensor:
+    """Index several axes together: they become one axis, read at one flat index."""
+    axes = list(picks)
+    broadcast_shapes("indexing", *(indices.shape for indices in picks.values()))
+    first = axes[0] if axes[-1] - axes[0] == len(axes) - 1 else 0
+    extents = [x.shape[axis] for axis in axes]
+    flat: Tensor | None = None
+    for indices, extent in zip(picks.values(), extents, strict=True):
+        wrapped = where(indices < 0, indices + extent, indices)
+        if flat is None:
+            # Clamped, an index that is out of range cannot overflow back into range.
+            flat = wrapped if len(axes) == 1 else where(_within(wrapped, extent), wrapped, -1)
+        else:
+            flat = where(_within(wrapped, extent) & (flat >= 0), flat * extent + wrapped, -1)
+    x = moveaxis(x, axes, range(first, first + len(axes)))
+    merged = (*x.shape[:first], math.prod(extents), *x.shape[first + len(axes) :])
+    return gather(reshape(x, merged), flat, first)
+
+
+def _within(indices: Tensor, extent: int) -> Tensor:
+    return (indices >= 0) & (indices < extent)

@@ -1,0 +1,123 @@
+"""Softmax, and its cross-entropy computed from the logits."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from crosstrain._graph.lowering import Lowering
+from crosstrain._graph.ops import reductions
+from crosstrain._graph.ops.arguments import as_axis
+from crosstrain._graph.ops.elementwise import as_float, exp, log
+from crosstrain._graph.ops.leaves import as_tensor, fill_value
+from crosstrain._graph.ops.norms import check_rows, row_fields
+from crosstrain._graph.ops.views import expand_dims, stop_gradient, swapaxes
+from crosstrain._graph.tensor import Node, Op, Spec, Tensor
+
+
+@dataclass(frozen=True)
+class Softmax(Op):
+    """Along the last axis."""
+
+    def result(self, key: Any, *inputs: Tensor) -> Spec:
+        return inputs[0].shape, "float32"
+
+    def gradient(self, node: Node, index: int, gradients: Mapping[Any, Tensor]) -> Tensor:
+        return SoftmaxBackward()(node.output(), gradients[None])
+
+    def lower(self, node: Node, lowering: Lowering) -> None:
+        (x,) = node.inputs
+        lowering.emit(
+            "softmax", x=lowering.dense(x), y=lowering.output(node.output()), **row_fields(x)
+        )
+
+
+@dataclass(frozen=True)
+class SoftmaxBackward(Op):
+    def result(self, key: Any, *inputs: Tensor) -> Spec:
+        return inputs[0].shape, "float32"
+
+    def lower(self, node: Node, lowering: Lowering) -> None:
+        y, gradient = map(lowering.dense, node.inputs)
+        x = lowering.output(node.output())
+        lowering.emit("softmax_backward", y=y, gradient=gradient, x=x, **row_fields(node.output()))
+
+
+def softmax(x: Any, axis: int = -1) -> Tensor:
+    x = as_float(x)
+    check_rows("softmax", x)
+    axis = as_axis(axis, x.ndim, "softmax")
+    return swapaxes(Softmax()(swapaxes(x, axis, -1)), axis, -1)
+
+
+def log_softmax(x: Any, axis: int = -1) -> Tensor:
+    x = as_float(x)
+    shifted = x - stop_gradient(reductions.max(x, axis, keepdims=True))
+    return shifted - log(reductions.sum(exp(shifted), axis, keepdims=True))
+
+
+@dataclass(frozen=True)
+class CrossEntropy(Op):
+    """Of (logits, int32 labels or float32 targets).
+
+    Its results are "loss", "hit", and for a float key, the loss's gradient times that number.
+    One kernel call computes them all.
+    """
+
+    def result(self, key: Any, *inputs: Tensor) -> Spec:
+        shape = inputs[0].shape
+        return shape if isinstance(key, float) else shape[:-1], "float32"
+
+    def gradient(self, node: Node, index: int, gradients: Mapping[Any, Tensor]) -> Tensor | None:
+        if any(isinstance(key, float) for key in gradients):
+            return super().gradient(node, index, gradients)
+        if "loss" not in gradients:
+            return None
+        gradient = gradients["loss"]
+        if index == 1:
+            return -expand_dims(gradient, -1) * log_softmax(node.inputs[0])
+        scale = fill_value(gradient)
+        return node.output(1.0) * expand_dims(gradient, -1) if scale is None else node.output(scale)
+
+    def lower(self, node: Node, lowering: Lowering) -> None:
+        logits, truth = node.inputs
+        classes = logits.shape[-1]
+        common: dict[str, Any] = {
+            "logits": lowering.dense(logits),
+            "labels" if truth.dtype == "int32" else "targets": lowering.dense(truth),
+            "fault": lowering.fault(f"expected labels from 0 to {classes - 1}, got one outside."),
+            **row_fields(logits, "classes"),
+        }
+        wanted = lowering.wanted(node)
+        fields: dict[str, Any] = {
+            key: lowering.output(wanted[key]) for key in ("loss", "hit") if key in wanted
+        }
+        scales = [key for key in wanted if isinstance(key, float)]
+        if not scales:
+            lowering.emit("cross_entropy", **common, **fields)
+        for scale in scales:
+            gradient = lowering.output(wanted[scale])
+            lowering.emit("cross_entropy", **common, **fields, gradient=gradient, scale=scale)
+            fields = {}
+
+
+def _against(logits: Any, truth: Any) -> Node:
+    logits, truth = as_float(logits), as_tensor(truth)
+    check_rows("cross_entropy", logits)
+    is_sparse = truth.dtype == "int32"
+    expected = logits.shape[:-1] if is_sparse else logits.shape
+    if truth.shape != expected:
+        raise ValueError(
+            f"cross_entropy: expected {'labels' if is_sparse else 'targets'} of shape {expected} "
+            f"for outputs of shape {logits.shape}, got {truth.shape}."
+        )
+    return Node(CrossEntropy(), (logits, truth if is_sparse else as_float(truth)))
+
+
+def cross_entropy(logits: Any, truth: Any) -> Tensor:
+    """The loss of each row of logits, against int32 labels or rows of float targets."""
+    return _against(logits, truth).output("loss")
+
+
+def hits(scores: Any, truth: Any) -> Tensor:
+    """1.0 for each row whose highest score is the true class. It is free beside `cross_entropy`."""
+    return _against(scores, truth).output("hit")

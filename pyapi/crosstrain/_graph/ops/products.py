@@ -1,0 +1,83 @@
+"""The matrix product."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from crosstrain._graph.dtypes import promote
+from crosstrain._graph.lowering import Lowering
+from crosstrain._graph.ops.arguments import broadcast_shapes
+from crosstrain._graph.ops.elementwise import as_float, cast
+from crosstrain._graph.ops.leaves import as_tensor, full
+from crosstrain._graph.ops.views import broadcast_to, reshape, squeeze, swapaxes
+from crosstrain._graph.tensor import Node, Op, Spec, Tensor
+from crosstrain._graph.view import View, collapse, dense_strides
+
+
+@dataclass(frozen=True)
+class MatMul(Op):
+    """(..., m, k) by (..., k, n), with the same leading axes."""
+
+    def result(self, key: Any, *inputs: Tensor) -> Spec:
+        a, b = inputs
+        return (*a.shape[:-1], b.shape[-1]), "float32"
+
+    def gradient(self, node: Node, index: int, gradients: Mapping[Any, Tensor]) -> Tensor:
+        (a, b), gradient = node.inputs, gradients[None]
+        if index == 0:
+            return self(gradient, swapaxes(b, -1, -2))
+        return self(swapaxes(a, -1, -2), gradient)
+
+    def lower(self, node: Node, lowering: Lowering) -> None:
+        c = node.output()
+        views = [_operand(x, lowering) for x in node.inputs]
+        if len(_stack(views, c)[0]) > 2:
+            views = [lowering.dense(x) for x in node.inputs]
+        extents, stack_strides = _stack(views, c)
+        views.append(lowering.output(c))
+        fields: dict[str, Any] = dict(zip(("inner", "outer"), [*extents[::-1], 1], strict=False))
+        for name, view, strides in zip("abc", views, stack_strides, strict=True):
+            fields[name] = view
+            fields[f"{name}_strides"] = dict(
+                outer=strides[0] if len(extents) == 2 else 0,
+                inner=strides[-1] if math.prod(extents) > 1 else 0,
+                row=view.strides[-2],
+                column=view.strides[-1],
+            )
+        m, n, k = *c.shape[-2:], node.inputs[0].shape[-1]
+        lowering.emit("gemm", c, m=m, n=n, k=k, **fields)
+
+
+def _operand(x: Tensor, lowering: Lowering) -> View:
+    """Kernels are fast on matrices that are contiguous along their rows or their columns."""
+    view = lowering.view(x)
+    pairs = zip(view.shape[-2:], view.strides[-2:], strict=True)
+    return view if any(stride == 1 and n > 1 for n, stride in pairs) else lowering.dense(x)
+
+
+def _stack(operands: list[View], c: Tensor) -> tuple[list[int], list[list[int]]]:
+    strides = [*(view.strides for view in operands), dense_strides(c.shape)]
+    return collapse(c.shape[:-2], strides)
+
+
+def matmul(x1: Any, x2: Any) -> Tensor:
+    a, b = as_tensor(x1), as_tensor(x2)
+    if not a.ndim or not b.ndim or a.shape[-1] != b.shape[-2 if b.ndim > 1 else 0]:
+        raise ValueError(
+            f"matmul: expected shapes (..., m, k) and (..., k, n), got {a.shape} and {b.shape}."
+        )
+    if b.ndim == 1:
+        return squeeze(matmul(a, reshape(b, (b.size, 1))), -1)
+    if a.ndim == 1 and b.ndim > 2:
+        return squeeze(matmul(reshape(a, (1, a.size)), b), -2)
+    dtype = promote("int32", a.dtype, b.dtype)
+    a, b = as_float(a), as_float(b)
+    stack = broadcast_shapes("matmul", a.shape[:-2], b.shape[:-2])
+    shape = (*stack, *a.shape[-2:-1], b.shape[-1])
+    if not a.size or not b.size:
+        return full(shape, 0, dtype)
+    if b.ndim == 2:  # one large product, whose gradient at b needs no sum
+        return cast(reshape(MatMul()(reshape(a, (-1, b.shape[0])), b), shape), dtype)
+    a, b = (broadcast_to(x, stack + x.shape[-2:]) for x in (a, b))
+    return cast(MatMul()(a, b), dtype)

@@ -1,0 +1,11 @@
+"""Random tensors, with the same bits on every backend."""
+
+from typing import Any
+
+from crosstrain._graph.ops.elementwise import instruction, position
+from crosstrain._graph.tensor import Tensor
+
+
+def random_uniform(shape: Any, seed: Tensor, draw: Tensor) -> Tensor:
+    """In [0, 1): a function of the int32 scalars `seed` and `draw`, and of the position."""
+    return instruction("uniform", "float32", seed, position(shape), draw)

@@ -1,0 +1,300 @@
+"""Ops that only change how memory is read, and the two that gather parts into new memory."""
+
+import itertools
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from crosstrain._graph.dtypes import promote
+from crosstrain._graph.lowering import Lowering
+from crosstrain._graph.ops.arguments import as_axes, as_axis, as_integers, as_shape
+from crosstrain._graph.ops.leaves import as_tensor, full, refill
+from crosstrain._graph.tensor import Node, Op, Shape, Spec, Tensor
+from crosstrain._graph.view import View
+
+
+class ViewOp(Op):
+    """Its results lie in its input's memory."""
+
+
+@dataclass(frozen=True)
+class Alias(ViewOp):
+    """The same bits, without a gradient. It is dropped before lowering."""
+
+    dtype: str
+
+    def result(self, key: Any, *inputs: Tensor) -> Spec:
+        return inputs[0].shape, self.dtype
+
+    def gradient(self, node: Node, index: int, gradients: Mapping[Any, Tensor]) -> None:
+        return None
+
+
+def stop_gradient(variable: Any) -> Tensor:
+    x = as_tensor(variable)
+    return Alias(x.dtype)(x)
+
+
+@dataclass(frozen=True)
+class Reshape(ViewOp):
+    shape: Shape
+
+    def result(self, key: Any, *inputs: Tensor) -> Spec:
+        return self.shape, inputs[0].dtype
+
+    def gradient(self, node: Node, index: int, gradients: Mapping[Any, Tensor]) -> Tensor:
+        return reshape(gradients[None], node.inputs[0].shape)
+
+    def lower(self, node: Node, lowering: Lowering) -> None:
+        (x,) = node.inputs
+        view = lowering.view(x).reshaped(self.shape) or lowering.dense(x).reshaped(self.shape)
+        assert view
+        lowering.bind(node.output(), view)
+
+
+def reshape(x: Any, newshape: Any) -> Tensor:
+    x = as_tensor(x)
+    wanted = as_integers(newshape, "reshape", "each extent of the shape")
+    known = math.prod(extent for extent in wanted if extent != -1)
+    shape = tuple(x.size // max(known, 1) if extent == -1 else extent for extent in wanted)
+    if wanted.count(-1) > 1 or math.prod(shape) != x.size or any(n < 0 for n in shape):
+        raise ValueError(
+            f"reshape: expected a shape with the {x.size} elements of {x.shape}, got {wanted}."
+        )
+    if shape == x.shape:
+        return x
+    return _view(Reshape(shape), x, shape)
+
+
+def expand_dims(x: Any, axis: Any) -> Tensor:
+    x = as_tensor(x)
+    rank = x.ndim + len(as_integers(axis, "expand_dims", "the axis"))
+    axes, extents = as_axes(axis, rank, "expand_dims"), iter(x.shape)
+    return reshape(x, [1 if index in axes else next(extents) for index in range(rank)])
+
+
+def squeeze(x: Any, axis: Any = None) -> Tensor:
+    x = as_tensor(x)
+    axes = as_axes(axis, x.ndim, "squeeze")
+    if axis is not None and any(x.shape[index] != 1 for index in axes):
+        raise ValueError(f"squeeze: expected extent 1 along axis {axis}, got shape {x.shape}.")
+    return reshape(x, [n for index, n in enumerate(x.shape) if n != 1 or index not in axes])
+
+
+@dataclass(frozen=True)
+class Transpose(ViewOp):
+    axes: tuple[int, ...]
+
+    def result(self, key: Any, *inputs: Tensor) -> Spec:
+        return tuple(inputs[0].shape[axis] for axis in self.axes), inputs[0].dtype
+
+    def gradient(self, node: Node, index: int, gradients: Mapping[Any, Tensor]) -> Tensor:
+        return transpose(gradients[None], [self.axes.index(a) for a in range(len(self.axes))])
+
+    def lower(self, node: Node, lowering: Lowering) -> None:
+        lowering.bind(node.output(), lowering.view(node.inputs[0]).transposed(self.axes))
+
+
+def transpose(x: Any, axes: Any = None) -> Tensor:
+    x = as_tensor(x)
+    order = tuple(range(x.ndim))[::-1] if axes is None else as_axes(axes, x.ndim, "transpose")
+    if len(order) != x.ndim:
+        raise ValueError(f"transpose: expected an order of all {x.ndim} axes, got {axes}.")
+    if order == tuple(range(x.ndim)):
+        return x
+    return _view(Transpose(order), x, tuple(x.shape[axis] for axis in order))
+
+
+def swapaxes(x: Any, axis1: int, axis2: int) -> Tensor:
+    x = as_tensor(x)
+    first, second = (as_axis(axis, x.ndim, "swapaxes") for axis in (axis1, axis2))
+    return transpose(x, [{first: second, second: first}.get(a, a) for a in range(x.ndim)])
+
+
+def moveaxis(x: Any, source: Any, destination: Any) -> Tensor:
+    x = as_tensor(x)
+    sources, places = (as_axes(axes, x.ndim, "moveaxis") for axes in (source, destination))
+    if len(sources) != len(places):
+        raise ValueError(f"moveaxis: expected a destination for each of {source}, got {places}.")
+    order = [axis for axis in range(x.ndim) if axis not in sources]
+    for place, axis in sorted(zip(places, sources, strict=True)):
+        order.insert(place, axis)
+    return transpose(x, order)
+
+
+@dataclass(frozen=True)
+class Broadcast(ViewOp):
+    shape: Shape
+
+    def result(self, key: Any, *inputs: Tensor) -> Spec:
+        return self.shape, inputs[0].dtype
+
+    def gradient(self, node: Node, index: int, gradients: Mapping[Any, Tensor]) -> Tensor:
+        return unbroadcast(gradients[None], node.inputs[0].shape)
+
+    def lower(self, node: Node, lowering: Lowering) -> None:
+        lowering.bind(node.output(), lowering.view(node.inputs[0]).broadcast(self.shape))
+
+
+def broadcast_to(x: Any, shape: Any) -> Tensor:
+    x, shape = as_tensor(x), as_shape(shape, "broadcast_to")
+    pairs = zip(x.shape[::-1], shape[::-1], strict=False)
+    if x.ndim > len(shape) or any(old not in (1, new) for old, new in pairs):
+        raise ValueError(
+            f"broadcast_to: expected a shape that broadcasts to {shape}, got {x.shape}."
+        )
+    return x if x.shape == shape else _view(Broadcast(shape), x, shape)
+
+
+def unbroadcast(gradient: Tensor, shape: Shape) -> Tensor:
+    """Sum a gradient over the axes along which `shape` was broadcast."""
+    if gradient.shape == shape:
+        return gradient
+    padded = (1,) * (gradient.ndim - len(shape)) + shape
+    axes = [axis for axis, extent in enumerate(padded) if extent == 1]
+    return reshape(gradient._operate("sum", gradient, axes), shape)
+
+
+@dataclass(frozen=True)
+class Slice(ViewOp):
+    ranges: tuple[range, ...]
+
+    def result(self, key: Any, *inputs: Tensor) -> Spec:
+        return tuple(map(len, self.ranges)), inputs[0].dtype
+
+    def gradient(self, node: Node, index: int, gradients: Mapping[Any, Tensor]) -> Tensor:
+        return Place(self.ranges, node.inputs[0].shape)(gradients[None])
+
+    def lower(self, node: Node, lowering: Lowering) -> None:
+        lowering.bind(node.output(), lowering.view(node.inputs[0]).sliced(self.ranges))
+
+
+def take_slices(x: Tensor, slices: Sequence[slice]) -> Tensor:
+    """One slice for each axis."""
+    ranges = tuple(range(n)[part] for n, part in zip(x.shape, slices, strict=True))
+    if ranges == tuple(map(range, x.shape)):
+        return x
+    return _view(Slice(ranges), x, tuple(map(len, ranges)))
+
+
+@dataclass(frozen=True)
+class Place(Op):
+    """The input at a slice of an array of zeros."""
+
+    ranges: tuple[range, ...]
+    shape: Shape
+
+    def result(self, key: Any, *inputs: Tensor) -> Spec:
+        return self.shape, inputs[0].dtype
+
+    def gradient(self, node: Node, index: int, gradients: Mapping[Any, Tensor]) -> Tensor:
+        return Slice(self.ranges)(gradients[None])
+
+    def lower(self, node: Node, lowering: Lowering) -> None:
+        whole = View.dense(self.shape)
+        lowering.bind(node.output(), whole)
+        lowering.store(full(self.shape, 0.0), whole)
+        lowering.view(node.output())  # the zeros go in first
+        lowering.store(node.inputs[0], whole.sliced(self.ranges))
+
+
+def pad_with_zeros(x: Any, widths: Sequence[tuple[int, int]]) -> Tensor:
+    """Add (before, after) zeros along each axis."""
+    x = as_tensor(x)
+    if len(widths) != x.ndim or any(min(pair) < 0 for pair in widths):
+        raise ValueError(f"pad: expected {x.ndim} pairs of widths that are >= 0, got {widths}.")
+    pairs = list(zip(x.shape, widths, strict=True))
+    shape = tuple(before + n + after for n, (before, after) in pairs)
+    if shape == x.shape or not x.size:
+        return x if shape == x.shape else full(shape, 0, x.dtype)
+    return Place(tuple(range(before, before + n) for n, (before, _) in pairs), shape)(x)
+
+
+@dataclass(frozen=True)
+class Split(ViewOp):
+    """Result i is part i. Unlike slices, the parts share one gradient, which needs no zeros."""
+
+    axis: int
+    sizes: tuple[int, ...]
+
+    def result(self, key: Any, *inputs: Tensor) -> Spec:
+        return _with_extent(inputs[0].shape, self.axis, self.sizes[key]), inputs[0].dtype
+
+    def gradient(self, node: Node, index: int, gradients: Mapping[Any, Tensor]) -> Tensor:
+        parts = [
+            gradients[key] if key in gradients else full(node.output(key).shape, 0.0)
+            for key in range(len(self.sizes))
+        ]
+        return concatenate(parts, self.axis)
+
+    def lower(self, node: Node, lowering: Lowering) -> None:
+        whole = lowering.view(node.inputs[0])
+        starts = [0, *itertools.accumulate(self.sizes)]
+        for key, part in lowering.wanted(node).items():
+            lowering.bind(part, whole.narrowed(self.axis, starts[key], self.sizes[key]))
+
+
+def split_sizes(x: Any, sizes: Sequence[int], axis: int) -> list[Tensor]:
+    x = as_tensor(x)
+    axis = as_axis(axis, x.ndim, "split")
+    if sum(sizes) != x.shape[axis] or min(sizes) < 0:
+        raise ValueError(f"split: expected sizes that add up to {x.shape[axis]}, got {sizes}.")
+    node = Node(Split(axis, tuple(sizes)), [x])
+    known = [refill(x, _with_extent(x.shape, axis, size)) for size in sizes]
+    return [node.output(key) if part is None else part for key, part in enumerate(known)]
+
+
+@dataclass(frozen=True)
+class Concatenate(Op):
+    axis: int
+
+    def result(self, key: Any, *inputs: Tensor) -> Spec:
+        extent = sum(part.shape[self.axis] for part in inputs)
+        return _with_extent(inputs[0].shape, self.axis, extent), inputs[0].dtype
+
+    def gradients(
+        self, node: Node, indices: Sequence[int], gradients: Mapping[Any, Tensor]
+    ) -> list[Tensor]:
+        parts = split_sizes(gradients[None], [x.shape[self.axis] for x in node.inputs], self.axis)
+        return [parts[index] for index in indices]
+
+    def lower(self, node: Node, lowering: Lowering) -> None:
+        whole, start = View.dense(node.output().shape), 0
+        for part in node.inputs:
+            lowering.store(part, whole.narrowed(self.axis, start, part.shape[self.axis]))
+            start += part.shape[self.axis]
+        lowering.bind(node.output(), whole)
+
+
+def concatenate(xs: Sequence[Any], axis: int = 0) -> Tensor:
+    parts = [as_tensor(x) for x in xs]
+    if not parts:
+        raise ValueError("concatenate: expected at least one tensor, got none.")
+    axis = as_axis(axis, parts[0].ndim, "concatenate")
+    if len({(x.ndim, _with_extent(x.shape, axis, 0)) for x in parts}) > 1:
+        raise ValueError(
+            f"concatenate: expected shapes that differ only along axis {axis}, "
+            f"got {[x.shape for x in parts]}."
+        )
+    dtype = promote(*(x.dtype for x in parts))
+    filled = [x._operate("cast", x, dtype) for x in parts if x.size]
+    if not filled:
+        return full(Concatenate(axis).result(None, *parts)[0], 0, dtype)
+    return filled[0] if len(filled) == 1 else Concatenate(axis)(*filled)
+
+
+def stack(x: Sequence[Any], axis: int = 0) -> Tensor:
+    parts = [as_tensor(part) for part in x]
+    if len({part.shape for part in parts}) != 1:
+        raise ValueError(f"stack: expected tensors of one shape, got {[p.shape for p in parts]}.")
+    return concatenate([expand_dims(part, axis) for part in parts], axis)
+
+
+def _view(op: Op, x: Tensor, shape: Shape) -> Tensor:
+    known = refill(x, shape)
+    return op(x) if known is None else known
+
+
+def _with_extent(shape: Shape, axis: int, extent: int) -> Shape:
+    return (*shape[:axis], extent, *shape[axis + 1 :])

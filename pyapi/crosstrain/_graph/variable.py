@@ -1,0 +1,113 @@
+"""State that lasts from step to step: weights, moments, counters and totals."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from crosstrain._graph import ops
+from crosstrain._graph.dtypes import device_array, device_dtype, standard_array, standard_dtype
+from crosstrain._graph.tensor import Tensor
+from crosstrain._graph.trace import current_effects, unknown_while_tracing
+
+if TYPE_CHECKING:
+    from crosstrain._runtime.device import Buffer, Device
+
+
+class Variable(Tensor):
+    """A tensor that can be assigned to. Its value lives on the device that used it last."""
+
+    def __init__(
+        self, value: Any, dtype: Any = None, trainable: bool = True, name: str = "variable"
+    ) -> None:
+        self.name = name
+        self.trainable = trainable
+        array = self._converted(value, dtype and standard_dtype(dtype))
+        super().__init__(array.shape, array.dtype.name)
+        self._home: Buffer | NDArray[Any] = array.copy()
+        self._buffers: dict[Device, Buffer] = {}
+
+    def numpy(self) -> NDArray[Any]:
+        if current_effects() is not None:
+            raise unknown_while_tracing(f"the variable '{self.name}'")
+        return self._read()
+
+    def _read(self) -> NDArray[Any]:
+        if isinstance(self._home, np.ndarray):
+            return self._home.copy()
+        return self._home.read(self.shape, device_dtype(self.dtype)).astype(self.dtype, copy=False)
+
+    def assign(self, value: Any) -> Variable:
+        """Set the value now, or inside a trace, each time that the step runs."""
+        effects = current_effects()
+        if effects is None:
+            array = self._converted(value, self.dtype)
+            self._check_shape(array.shape)
+            if isinstance(self._home, np.ndarray):
+                self._home = array.copy()
+            else:
+                self._home.write(device_array(array))
+        else:
+            tensor = ops.cast(value, self.dtype)
+            self._check_shape(tensor.shape)
+            effects.assignments[self] = tensor
+        return self
+
+    def assign_add(self, value: Any) -> Variable:
+        if current_effects() is None:
+            return self.assign(self.numpy() + np.asarray(value))
+        return self.assign(self + value)
+
+    def assign_sub(self, value: Any) -> Variable:
+        if current_effects() is None:
+            return self.assign(self.numpy() - np.asarray(value))
+        return self.assign(self - value)
+
+    def _buffer_on(self, device: Device) -> Buffer:
+        """Move the value to the device. Its address there never changes."""
+        buffer = self._buffers.get(device)
+        if buffer is not self._home:
+            value = device_array(self._read())
+            if buffer is None:
+                buffer = self._buffers[device] = device.allocate(value.nbytes)
+            buffer.write(value)
+            self._home = buffer
+        assert buffer is not None
+        return buffer
+
+    def _converted(self, value: Any, dtype: str | None) -> NDArray[Any]:
+        return standard_array(value, f"Variable '{self.name}'", dtype)
+
+    def _check_shape(self, shape: tuple[int, ...]) -> None:
+        if shape != self.shape:
+            raise ValueError(
+                f"Variable '{self.name}': expected a value of shape {self.shape}, got {shape}."
+            )
+
+    def __getstate__(self) -> tuple[dict[str, Any], dict[str, Any]]:
+        """A copy has the value, and no share in device memory."""
+        slots = {"shape": self.shape, "dtype": self.dtype, "node": None, "key": None}
+        return {**self.__dict__, "_home": self._read(), "_buffers": {}}, slots
+
+    def __repr__(self) -> str:
+        return f"<Variable '{self.name}' shape={self.shape} dtype={self.dtype}>"
+
+
+class Total(Variable):
+    """A float64 sum, so that long epochs still count exactly. Only the host reads it."""
+
+    def __init__(self, name: str = "total") -> None:
+        super().__init__(0.0, trainable=False, name=name)
+
+    def add(self, values: Any) -> None:
+        """Add the sum of all the values: now, or inside a trace, each time that the step runs."""
+        effects = current_effects()
+        if effects is None:
+            self.assign(self.numpy() + np.asarray(values).sum(dtype=np.float64))
+        else:
+            effects.totals.append((self, ops.cast(values, "float32")))
+
+    def _converted(self, value: Any, dtype: str | None) -> NDArray[Any]:
+        return np.asarray(value, np.float64)
