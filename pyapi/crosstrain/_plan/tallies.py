@@ -1,0 +1,81 @@
+"""Lowers counters and totals into the bookkeeping call that ends a step."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from crosstrain._graph import ops
+from crosstrain._graph.ops.elementwise import Elementwise
+from crosstrain._graph.ops.reductions import Reduce
+from crosstrain._graph.ops.views import Reshape
+from crosstrain._graph.tensor import Tensor
+from crosstrain._graph.view import View
+from crosstrain._plan.steps import Step
+from crosstrain._runtime.arguments import LIMITS
+
+_MOST_VALUES = 4096  # for one total; the reduce kernel is faster on more
+
+
+def increment_of(variable: Tensor, value: Tensor) -> int | None:
+    """The constant by which `value` exceeds an int32 scalar, if that is all that it does."""
+    increment = 0
+    while value is not variable:
+        if variable.shape or not _is(value, "int_add"):
+            return None
+        value, addend = value.inputs
+        if (amount := ops.fill_value(addend)) is None:
+            return None
+        increment += int(amount)
+    return increment % 2**32 if variable.dtype == "int32" and not variable.shape else None
+
+
+def summands(values: Tensor) -> tuple[Tensor, float]:
+    """A tensor and a scale with the same sum, leaving to the tally the sums that it can do."""
+    scale = 1.0
+    if (value := ops.fill_value(values)) is not None:
+        return ops.full((), 1.0), value * values.size
+    if values.size > _MOST_VALUES:
+        return ops.sum(values), scale
+    while values.inputs and values.inputs[0].size <= _MOST_VALUES:
+        op, source = values.op, values.inputs[0]
+        if isinstance(op, Reduce) and op.kind == "sum":
+            scale *= op.scale
+        elif _is(values, "multiply") and source.shape == values.shape:
+            if (factor := ops.fill_value(values.inputs[1])) is None:
+                break
+            scale *= factor
+        elif not isinstance(op, Reshape):
+            break
+        values = source
+    return values, scale
+
+
+def tally_steps(
+    totals: Sequence[tuple[View, View, float]], counters: Sequence[tuple[View, int]]
+) -> list[Step]:
+    limit = LIMITS["kMaxTallies"]
+    calls: list[dict[str, list[dict[str, Any]]]] = []
+
+    def add(kind: str, target_field: str, **entry: Any) -> None:
+        for call in calls:
+            targets = [other[target_field] for other in call[kind]]
+            if len(targets) < limit and entry[target_field] not in targets:
+                break
+        else:
+            calls.append(call := {"totals": [], "counters": []})
+        call[kind].append(entry)
+
+    for total, values, scale in totals:
+        add("totals", "total", total=total, values=values, size=values.size, scale=scale)
+    for counter, increment in counters:
+        add("counters", "value", value=counter, increment=increment)
+    return [
+        Step(
+            "tally",
+            dict(call, total_count=len(call["totals"]), counter_count=len(call["counters"])),
+        )
+        for call in calls
+    ]
+
+
+def _is(tensor: Tensor, instruction: str) -> bool:
+    return isinstance(tensor.op, Elementwise) and tensor.op.instruction == instruction
