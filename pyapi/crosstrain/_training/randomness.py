@@ -1,0 +1,50 @@
+"""Seeds, and the random numbers drawn on the host. NumPy's Philox gives the same bits anywhere."""
+
+import secrets
+from typing import Any
+
+import numpy as np
+
+from crosstrain._graph import ops
+from crosstrain._graph.ops.arguments import as_integer
+from crosstrain._graph.tensor import Tensor
+from crosstrain._graph.trace import current_effects
+from crosstrain._graph.variable import Variable
+
+
+def host_generator(seed: int, stream: int = 0) -> np.random.Generator:
+    return np.random.Generator(np.random.Philox(key=[seed % 2**63, stream]))
+
+
+_seeds = host_generator(secrets.randbits(63))
+
+
+def set_seed(seed: int) -> None:
+    global _seeds
+    _seeds = host_generator(seed, stream=2**62)
+
+
+def new_seed() -> int:
+    """The next of the seeds that follow from `set_seed`."""
+    return int(_seeds.integers(2**31))
+
+
+class SeedGenerator:
+    """The state behind random tensors that differ on each draw."""
+
+    def __init__(self, seed: int | None = None, name: str = "seed_generator") -> None:
+        self.name = name
+        self.initial_seed = seed
+        seed = new_seed() if seed is None else as_integer(seed, "SeedGenerator", "the seed")
+        self.seed = Variable((seed + 2**31) % 2**32 - 2**31, "int32", False, "seed")
+        self.draws = Variable(0, "int32", False, "draws")
+
+    @property
+    def variables(self) -> list[Variable]:
+        return [self.seed, self.draws]
+
+    def uniform(self, shape: Any) -> Tensor:
+        """In [0, 1)."""
+        draw = ops.as_tensor(self.draws if current_effects() else self.draws.numpy())
+        self.draws.assign_add(1)
+        return ops.random_uniform(shape, self.seed, draw)

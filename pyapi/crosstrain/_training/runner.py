@@ -1,0 +1,170 @@
+"""Runs one traced step over blocks of samples, many steps per native call."""
+
+import math
+import time
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from numpy.typing import NDArray
+
+from crosstrain._graph import ops
+from crosstrain._graph.dtypes import device_dtype
+from crosstrain._graph.ops.batches import Samples, load_batch
+from crosstrain._graph.tensor import Tensor
+from crosstrain._graph.trace import BatchStore, trace
+from crosstrain._graph.variable import Variable
+from crosstrain._graph.view import ELEMENT_BYTES
+from crosstrain._plan.plan import Plan
+from crosstrain._plan.workspace import Workspace
+from crosstrain._training.blocks import Block, Field
+from crosstrain._training.index_limits import IndexLimit, index_limits
+from crosstrain._training.stage import Stage
+
+# How long native code runs before Python looks at Ctrl-C and the progress bar.
+SLICE_SECONDS = 0.1
+_MOST_PLANS = 16
+_OUTPUT_BYTES = 1 << 22  # collected between downloads, unless one step needs more
+
+Step = Callable[[list[Tensor]], Sequence[Tensor]]
+Outputs = list[NDArray[Any]]
+
+
+@dataclass
+class CompiledStep:
+    plan: Plan
+    inputs: list[Samples]  # the fields, then the order
+    outputs: list[Samples]
+    limits: list[IndexLimit]
+    seconds: float = SLICE_SECONDS  # what a step took last time
+
+    @property
+    def most_steps(self) -> int:
+        output_bytes = sum(samples.size for samples in self.outputs) * ELEMENT_BYTES
+        return max(_OUTPUT_BYTES // output_bytes, 1) if output_bytes else 2**30
+
+    def check_indices(self, arrays: Sequence[NDArray[Any]]) -> None:
+        for limit in self.limits:
+            limit.check(arrays[limit.field])
+
+
+class Runner:
+    """`step` is traced for each shape of batch. It changes variables, and may return tensors."""
+
+    def __init__(self, step: Step, workspace: Workspace, fuse: bool = True) -> None:
+        self.workspace = workspace
+        self.stage = Stage(workspace)
+        self._step = step
+        self._fuses = fuse
+        self._compiled: dict[tuple[tuple[Field, ...], int], CompiledStep] = {}
+        self._row = Variable(0, trainable=False, name="row")
+        self._turn = Variable(0, trainable=False, name="turn")
+
+    def compiled(self, fields: tuple[Field, ...], rows: int) -> CompiledStep:
+        """The least recently used plan makes way for a new one."""
+        found = self._compiled.pop((fields, rows), None) or self._compile(fields, rows)
+        self._compiled[fields, rows] = found
+        if len(self._compiled) > _MOST_PLANS:
+            del self._compiled[next(iter(self._compiled))]
+        return found
+
+    def run(self, block: Block, row: int, most: int) -> tuple[int, int, Outputs]:
+        """Run up to `most` steps from `row`, for about one slice of time.
+
+        Returns the steps run, the rows used, and each output of the steps, stacked.
+        """
+        rows = min(block.batch_size, block.rows - row)
+        with self.workspace.device.lock:
+            compiled = self.compiled(block.fields, rows)
+            if not block.checked:
+                compiled.check_indices(block.arrays)
+                block.checked = True
+            affordable = math.ceil(SLICE_SECONDS / compiled.seconds)
+            steps = min(most, (block.rows - row) // rows, compiled.most_steps, affordable)
+            addresses = dict(zip(compiled.inputs, self.stage.show(block), strict=True))
+            buffers = [
+                self.stage.buffer(("output", slot), compiled.most_steps * each.size * ELEMENT_BYTES)
+                for slot, each in enumerate(compiled.outputs)
+            ]
+            addresses.update(zip(compiled.outputs, (b.address for b in buffers), strict=True))
+            program = compiled.plan.program(addresses)
+            self._row.assign(row)
+            if buffers:
+                self._turn.assign(0)
+            start = time.perf_counter()
+            program.run(steps)
+            compiled.plan.wait()
+            compiled.seconds = max((time.perf_counter() - start) / steps, 1e-7)
+            outputs = [
+                buffer.read((steps, *each.shape), device_dtype(each.dtype)).astype(
+                    each.dtype, copy=False
+                )
+                for buffer, each in zip(buffers, compiled.outputs, strict=True)
+            ]
+        return steps, steps * rows, outputs
+
+    def _compile(self, fields: tuple[Field, ...], rows: int) -> CompiledStep:
+        inputs, order = [Samples(*field) for field in fields], Samples((), "int32", "int32")
+        outputs = []
+        with trace() as effects:
+            batch = load_batch(rows, self._row, order, inputs)
+            for result in map(ops.as_tensor, self._step(list(batch))):
+                outputs.append(Samples(result.shape, result.dtype, device_dtype(result.dtype)))
+                if result.size:
+                    stacked = ops.expand_dims(result, 0)
+                    effects.stores.append(BatchStore(outputs[-1], stacked, self._turn))
+            self._row.assign_add(rows)
+            if outputs:
+                self._turn.assign_add(1)
+        roots = [
+            *effects.assignments.values(),
+            *(values for _, values in effects.totals),
+            *(update.gradient for update in effects.updates),
+            *(store.batch for store in effects.stores),
+        ]
+        plan = Plan([], effects, self.workspace, self._fuses)
+        return CompiledStep(plan, [*inputs, order], outputs, index_limits(roots, batch))
+
+
+class Pass:
+    """One trip through some blocks, which the caller takes a stretch at a time."""
+
+    def __init__(self, runner: Runner, blocks: Iterable[Block]) -> None:
+        self.steps_done = 0
+        self.rows_done = 0
+        self._runner = runner
+        self._blocks = iter(blocks)
+        self._block: Block | None = None
+        self._row = 0
+
+    def has_more(self) -> bool:
+        while self._block is None or self._row == self._block.rows:
+            self._block, self._row = next(self._blocks, None), 0
+            if self._block is None:
+                return False
+        return True
+
+    def advance(self, most: int | None = None) -> list[Outputs]:
+        """Run whole steps for about one slice of time: at least one, and at most `most`.
+
+        Returns what `Runner.run` collected, for each of its calls.
+        """
+        deadline = time.perf_counter() + SLICE_SECONDS / 2
+        last = self.steps_done + (2**62 if most is None else most)
+        collected = []
+        while self.steps_done < last and self.has_more():
+            assert self._block
+            steps, rows, outputs = self._runner.run(self._block, self._row, last - self.steps_done)
+            self.steps_done += steps
+            self.rows_done += rows
+            self._row += rows
+            collected.append(outputs)
+            if time.perf_counter() > deadline:
+                break
+        return collected
+
+    def close(self) -> None:
+        """Stop whatever prepares the blocks."""
+        self._block = None
+        if close := getattr(self._blocks, "close", None):
+            close()
