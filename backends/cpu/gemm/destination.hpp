@@ -50,6 +50,10 @@ struct Destination {
 
   void finish(const float* sums, i64 sums_stride, i64 index, i64 column, i64 rows,
               i64 columns) const {
+    if (sums_stride == columns && stride == columns && !epilogue.bias) {
+      columns *= rows;
+      rows = 1;
+    }
     if (rule) {
       update_block(*rule, sizes, sums, sums_stride, arrays, index, stride, rows, columns);
     } else {

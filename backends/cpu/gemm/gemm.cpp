@@ -126,6 +126,8 @@ class Multiplier {
       tile.b_step = plan_.packs_b ? width : g_.b_strides.row;
       tile.last_vector = columns.size() - kLanes;
       tile.earlier = is_first_ ? nullptr : unfinished;
+      // Narrow rows are stored end to end, each over the spare lanes of the one before.
+      const i64 sums_stride = std::min(width, g_.n);
       tile.earlier_stride = width;
       tile.upcoming_count = is_last_ && plan_.output_is_cold
                                 ? destination.list_rows(upcoming_, index, height) - upcoming_
@@ -133,11 +135,12 @@ class Multiplier {
       if (finishes_in_tile) {
         destination.aim(tile, index, columns.begin);
       } else {
-        Destination::plain(is_last_ ? sums_ : unfinished, width).aim(tile, 0, 0);
+        Destination::plain(is_last_ ? sums_ : unfinished, is_last_ ? sums_stride : width)
+            .aim(tile, 0, 0);
       }
       multiply_tile(tile, height, vectors);
       if (is_last_ && !finishes_in_tile) {
-        destination.finish(sums_, width, index, columns.begin, height, columns.size());
+        destination.finish(sums_, sums_stride, index, columns.begin, height, columns.size());
       }
       packed += packed_panel_floats(plan_);
       unfinished += product_.tile_floats();

@@ -37,6 +37,12 @@ void pack_rows(const GemmArgs& g, const Plan& plan, const float* b, i64 depth, R
   }
 }
 
+void pack_narrow(const float* source, i64 stride, i64 depth, i64 columns, float* target) {
+  for (i64 row = 0; row < depth; ++row) {
+    store(target + row * kLanes, load(source + row * stride, columns));
+  }
+}
+
 void pack_strided(const float* source, MatrixStrides strides, i64 depth, i64 columns, float* target,
                   i64 width) {
   for (i64 row = 0; row < depth; ++row) {
@@ -78,6 +84,9 @@ void pack_a(const GemmArgs& g, const Plan& plan, Range bands, float* packed) {
 
 void pack_b(const GemmArgs& g, const Plan& plan, const float* b, i64 depth, Range panels,
             float* packed) {
+  if (g.b_strides.column == 1 && g.n < kLanes) {
+    return pack_narrow(b, g.b_strides.row, depth, g.n, packed);
+  }
   if (g.b_strides.column == 1) return pack_rows(g, plan, b, depth, panels, packed);
   for (i64 panel = panels.begin; panel < panels.end; ++panel) {
     const Range columns = columns_of(plan, panel, g.n);

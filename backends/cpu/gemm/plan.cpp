@@ -133,11 +133,14 @@ void choose_blocks(const GemmArgs& g, Plan& plan, Grid grid, Caches caches) {
   plan.packs_a = g.a_strides.row == 1 && g.outer * g.inner == 1 && g.m >= kMaxHeight &&
                  a_step * depth > level2 && g.n >= 256;
 
-  i64 most_depth = i64{512};
+  // A block of b leaves room for a and c to pass through, and more room for an optimizer's state.
+  const i64 block_floats = level2 / (g.update.optimizer == Optimizer::none ? 2 : 4);
+  constexpr i64 kLeastBlockColumns = 128;
+  i64 most_depth = std::min<i64>(1024, level2 / 2 / kLeastBlockColumns);
   if (!plan.packs_b) most_depth = std::min(most_depth, level2 / 4 / std::max<i64>(b_step, 1));
   if (!plan.packs_a) most_depth = std::min(most_depth, level2 / 4 / std::max<i64>(a_step, 1));
   plan.block_depth = EvenCuts(depth, std::max<i64>(most_depth, 64)).largest();
-  const i64 most_panels = std::max<i64>(1, level2 * 50 / 100 / (plan.block_depth * width));
+  const i64 most_panels = std::max<i64>(1, block_floats / (plan.block_depth * width));
   plan.block_panels = EvenCuts(panels, most_panels).largest();
   // This bounds the memory for unfinished sums.
   constexpr i64 kMostBlockRows = 1024;

@@ -8,25 +8,25 @@
 
 namespace ct::cpu::gemm {
 
-// Cuts a length into the fewest pieces of at most a given size, so that their sizes differ by at
-// most one and the last is among the largest. No division is needed to find one.
+// Cuts a length into the fewest pieces of at most a given size. They differ by at most one, the
+// larger are spread evenly, and the last is one of them. Finding a piece needs no division.
 class EvenCuts {
  public:
   EvenCuts() = default;
   EvenCuts(i64 length, i64 most)
       : count_(divide_up(length, most)),
-        largest_(divide_up(length, count_)),
-        smaller_(count_ * largest_ - length) {}
+        whole_(length / count_),
+        fraction_(divide_up((length % count_) << 32, count_)) {}
 
   i64 count() const { return count_; }
-  i64 largest() const { return largest_; }
-  i64 begin(i64 piece) const { return piece * largest_ - std::min(piece, smaller_); }
-  i64 size(i64 piece) const { return largest_ - (piece < smaller_); }
+  i64 largest() const { return whole_ + (fraction_ != 0); }
+  i64 begin(i64 piece) const { return piece * whole_ + (piece * fraction_ >> 32); }
+  i64 size(i64 piece) const { return begin(piece + 1) - begin(piece); }
 
  private:
   i64 count_ = 0;
-  i64 largest_ = 0;
-  i64 smaller_ = 0;
+  i64 whole_ = 0;
+  i64 fraction_ = 0;  // of 2^32
 };
 
 // A task's part of the product.

@@ -20,22 +20,47 @@ void widen_bytes(float* target, const u8* source, i64 size) {
   for (; i < size; ++i) target[i] = source[i];
 }
 
-void load_rows(const BatchArgs& arguments, Range rows) {
+void load_part(const BatchArgs& arguments, const BatchArray array, Range rows, Range columns) {
+  // Samples lie anywhere in memory, so the processor cannot foresee them.
+  constexpr i64 kRowsAhead = 4;
+  const bool is_bytes = array.dtype == DType::uint8;
+  const auto source_of = [&](i64 row) {
+    const i64 start = sample_number(arguments, row) * array.width + columns.begin;
+    return static_cast<const u8*>(array.samples) + start * (is_bytes ? 1 : sizeof(float));
+  };
+  for (i64 row = rows.begin; row < rows.end; ++row) {
+    float* target = static_cast<float*>(array.batch) + row * array.width + columns.begin;
+    const auto* upcoming =
+        reinterpret_cast<const float*>(source_of(std::min(row + kRowsAhead, rows.end - 1)));
+    if (is_bytes) {
+      prefetch_run(upcoming, divide_up(columns.size(), sizeof(float)));
+      widen_bytes(target, source_of(row), columns.size());
+      continue;
+    }
+    const auto* source = reinterpret_cast<const float*>(source_of(row));
+    for_each_vector(columns.size(), [&](i64 i, i64 count) CT_LAMBDA {
+      prefetch_run(upcoming + i, 1);
+      store(target + i, load(source + i, count), count);
+    });
+  }
+}
+
+// A batch of few, wide rows is shared by columns, as the matrix product that reads it will be.
+void load_share(const BatchArgs& arguments, i64 parts, i64 part) {
+  constexpr i64 kLeastColumns = 128;
+  const i64 rows = arguments.rows;
   for (int number = 0; number < arguments.count; ++number) {
-    const BatchArray array = arguments.arrays[number];
-    for (i64 row = rows.begin; row < rows.end; ++row) {
-      const i64 start = sample_number(arguments, row) * array.width;
-      float* target = static_cast<float*>(array.batch) + row * array.width;
-      if (array.dtype == DType::uint8) {
-        widen_bytes(target, static_cast<const u8*>(array.samples) + start, array.width);
-      } else {
-        copy_run(target, static_cast<const float*>(array.samples) + start, array.width);
-      }
+    const BatchArray& array = arguments.arrays[number];
+    if (array.width >= std::max(4 * rows, kLeastColumns * parts)) {
+      load_part(arguments, array, {0, rows}, part_of(array.width, parts, part, kCacheLineFloats));
+    } else {
+      load_part(arguments, array, part_of(rows, parts, part), {0, array.width});
     }
   }
 }
 
-void store_rows(const BatchArgs& arguments, Range rows) {
+void store_share(const BatchArgs& arguments, i64 parts, i64 part) {
+  const Range rows = part_of(arguments.rows, parts, part);
   for (int number = 0; number < arguments.count; ++number) {
     const BatchArray array = arguments.arrays[number];
     for (i64 row = rows.begin; row < rows.end; ++row) {
@@ -47,13 +72,13 @@ void store_rows(const BatchArgs& arguments, Range rows) {
 
 // The samples' extent is unknown, so these calls declare nothing and run alone.
 void prepare_batch(const BatchArgs& arguments, Builder& builder,
-                   void (*move)(const BatchArgs&, Range)) {
+                   void (*move)(const BatchArgs&, i64 parts, i64 part)) {
   i64 row_cycles = 0;
   for (int number = 0; number < arguments.count; ++number) {
     row_cycles += 20 + arguments.arrays[number].width / 2;
   }
-  builder.split(arguments.rows, 1, arguments.rows * row_cycles,
-                [arguments, move](Range rows, float*) { move(arguments, rows); });
+  const i64 parts = builder.threads_for(arguments.rows * row_cycles, arguments.rows);
+  builder.stage(parts, [=](i64 part, float*) { move(arguments, parts, part); });
 }
 
 void tally(const TallyArgs& arguments) {
@@ -71,11 +96,11 @@ void tally(const TallyArgs& arguments) {
 }  // namespace
 
 void prepare_load_batch(const BatchArgs& arguments, Builder& builder) {
-  prepare_batch(arguments, builder, load_rows);
+  prepare_batch(arguments, builder, load_share);
 }
 
 void prepare_store_batch(const BatchArgs& arguments, Builder& builder) {
-  prepare_batch(arguments, builder, store_rows);
+  prepare_batch(arguments, builder, store_share);
 }
 
 void prepare_tally(const TallyArgs& arguments, Builder& builder) {
