@@ -84,7 +84,7 @@ class Node:
 class Tensor(Operators):
     """An array of a static shape whose dtype is float32, int32 or bool."""
 
-    __slots__ = ("__weakref__", "dtype", "key", "node", "shape")
+    __slots__ = ("_keras_mask", "dtype", "key", "node", "shape")
 
     def __init__(
         self, shape: Shape, dtype: str, node: Node | None = None, key: Hashable = None
@@ -93,6 +93,8 @@ class Tensor(Operators):
         self.dtype = dtype
         self.node = node
         self.key = key
+        # Which steps of a sequence are real. Layers pass it on, under the name that Keras uses.
+        self._keras_mask: Tensor | None = None
 
     @property
     def ndim(self) -> int:

@@ -88,7 +88,7 @@ class Variable(Tensor):
 
     def __getstate__(self) -> tuple[dict[str, Any], dict[str, Any]]:
         """A copy has the value, and no share in device memory."""
-        slots = {"shape": self.shape, "dtype": self.dtype, "node": None, "key": None}
+        slots = {name: getattr(self, name) for name in Tensor.__slots__}
         return {**self.__dict__, "_home": self._read(), "_buffers": {}}, slots
 
     def __repr__(self) -> str:

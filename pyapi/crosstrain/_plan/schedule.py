@@ -65,7 +65,7 @@ def schedule(outputs: Sequence[Tensor], effects: Effects, fuse: bool = True) -> 
     for store in effects.stores:
         steps.append(_store_step(store, lowerer))
     if fuse:
-        later = [*results, *(entry[1] for entry in [*placed_totals, *new_values])]
+        later = [*results, *(x for _, x, _ in placed_totals), *(x for _, x in new_values)]
         updates = fuse_into_products(updates, steps, {view.storage for view in later})
     steps += update_steps(updates)
     assign(new_values, steps, in_place=fuse)

@@ -61,7 +61,8 @@ def tally_steps(
             if len(targets) < limit and entry[target_field] not in targets:
                 break
         else:
-            calls.append(call := {"totals": [], "counters": []})
+            call = {"totals": [], "counters": []}
+            calls.append(call)
         call[kind].append(entry)
 
     for total, values, scale in totals:

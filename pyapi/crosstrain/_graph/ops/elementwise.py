@@ -15,6 +15,8 @@ from crosstrain._graph.ops.leaves import as_tensor, fill_value, full
 from crosstrain._graph.ops.views import Alias, broadcast_to, unbroadcast
 from crosstrain._graph.tensor import Constant, Node, Op, Shape, Spec, Tensor
 
+_Unary = Callable[[Any], Tensor]
+_Binary = Callable[[Any, Any], Tensor]
 # For each operand: its gradient, from the result's gradient g, the result y and the operands.
 _Rule = Callable[..., Tensor | None]
 _RULES: dict[str, tuple[_Rule, ...]] = {}
@@ -98,7 +100,7 @@ def _no_gradient(*_: Tensor) -> None:
     return None
 
 
-def _unary(name: str, rule: _Rule, keeps_integers: bool = False) -> Callable[[Any], Tensor]:
+def _unary(name: str, rule: _Rule, keeps_integers: bool = False) -> _Unary:
     _RULES[name] = (rule,)
 
     def function(x: Any) -> Tensor:
@@ -112,7 +114,7 @@ def _unary(name: str, rule: _Rule, keeps_integers: bool = False) -> Callable[[An
 
 def _binary(
     name: str, first: _Rule, second: _Rule, on_integers: Callable[..., Tensor] | None = None
-) -> Callable[[Any, Any], Tensor]:
+) -> _Binary:
     _RULES[name] = (first, second)
 
     def function(x1: Any, x2: Any) -> Tensor:
@@ -129,7 +131,7 @@ def _integer(name: str, dtype: str = "int32") -> Callable[[Tensor, Tensor], Tens
     return lambda a, b: instruction(f"int_{name}", dtype, a, b)
 
 
-def _comparison(name: str, on_integers: Callable[..., Tensor]) -> Callable[[Any, Any], Tensor]:
+def _comparison(name: str, on_integers: Callable[..., Tensor]) -> _Binary:
     def function(x1: Any, x2: Any) -> Tensor:
         a, b = _promoted(x1, x2)
         return on_integers(a, b) if a.dtype == "int32" else instruction(name, "bool", a, b)
@@ -168,22 +170,22 @@ _absolute = _unary("absolute", lambda g, y, x: g * sign(x))
 sqrt = _unary("sqrt", lambda g, y, x: g * 0.5 / y)
 exp = _unary("exp", lambda g, y, x: g * y)
 expm1 = _unary("expm1", lambda g, y, x: g * exp(x))
-log = _unary("log", lambda g, y, x: g / x)
+log: _Unary = _unary("log", lambda g, y, x: g / x)
 log1p = _unary("log1p", lambda g, y, x: g / (x + 1.0))
 erf = _unary("erf", lambda g, y, x: g * (2 / math.sqrt(math.pi)) * exp(-(x * x)))
 sin = _unary("sin", lambda g, y, x: g * cos(x))
-cos = _unary("cos", lambda g, y, x: -g * sin(x))
+cos: _Unary = _unary("cos", lambda g, y, x: -g * sin(x))
 floor = _unary("floor", _no_gradient)
-round_even = _unary("round", _no_gradient, keeps_integers=True)
+round_even: _Unary = _unary("round", _no_gradient, keeps_integers=True)
 relu = _unary("relu", lambda g, y, x: _relu_gate(g, y))
 sigmoid = _unary("sigmoid", lambda g, y, x: _sigmoid_gate(g, y))
 tanh = _unary("tanh", lambda g, y, x: _tanh_gate(g, y))
 # A gate turns the gradient after an activation into the one before it, given its output.
-_relu_gate = _binary("relu_gate", lambda g, _, a, y: _relu_gate(g, y), _no_gradient)
-_sigmoid_gate = _binary(
+_relu_gate: _Binary = _binary("relu_gate", lambda g, _, a, y: _relu_gate(g, y), _no_gradient)
+_sigmoid_gate: _Binary = _binary(
     "sigmoid_gate", lambda g, _, a, y: _sigmoid_gate(g, y), lambda g, _, a, y: g * a * (1 - 2 * y)
 )
-_tanh_gate = _binary(
+_tanh_gate: _Binary = _binary(
     "tanh_gate", lambda g, _, a, y: _tanh_gate(g, y), lambda g, _, a, y: g * a * y * -2.0
 )
 less = _comparison("less", _integer("less", "bool"))

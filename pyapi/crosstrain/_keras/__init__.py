@@ -1,0 +1,1 @@
+"""The Keras-style front end: it composes ops, and drives the runner."""

@@ -1,0 +1,237 @@
+"""Objects as plain data, in Keras's notation, and back.
+
+Reading a config never imports or evaluates anything: it can only name what is registered here.
+"""
+
+import contextlib
+import functools
+import inspect
+from collections.abc import Callable, Iterator, Mapping
+from contextvars import ContextVar
+from typing import Any, ClassVar, TypeVar
+
+import numpy as np
+
+from crosstrain._graph.tensor import Constant, Tensor
+
+_Object = TypeVar("_Object", bound=Callable[..., Any])
+_Self = TypeVar("_Self", bound="Configurable")
+
+_built_in: dict[tuple[str, str], Any] = {}  # by module, such as "keras.layers", and name
+_built_in_names: dict[Any, tuple[str, str]] = {}
+_registered: dict[str, Any] = {}
+_custom: ContextVar[Mapping[str, Any] | None] = ContextVar("custom_objects", default=None)
+
+
+def is_ours(thing: Any) -> bool:
+    return str(getattr(thing, "__module__", "")).startswith("crosstrain.")
+
+
+def built_in(kind: str, name: str | None = None) -> Callable[[_Object], _Object]:
+    """Let configs name a function as keras.`kind`.`name`. Classes register themselves."""
+
+    def register(thing: _Object) -> _Object:
+        key = f"keras.{kind}", name or thing.__name__
+        _built_in[key] = thing
+        _built_in_names.setdefault(thing, key)
+        return thing
+
+    return register
+
+
+def built_ins(kind: str) -> dict[str, Any]:
+    return {name: thing for (module, name), thing in _built_in.items() if module == f"keras.{kind}"}
+
+
+def register_keras_serializable(
+    package: str = "Custom", name: str | None = None
+) -> Callable[[_Object], _Object]:
+    """Let saved models that use this class or function load without `custom_objects`."""
+
+    def register(thing: _Object) -> _Object:
+        _registered[f"{package}>{name or thing.__name__}"] = thing
+        return thing
+
+    return register
+
+
+@contextlib.contextmanager
+def custom_object_scope(custom_objects: Mapping[str, Any] | None) -> Iterator[None]:
+    token = _custom.set({**(_custom.get() or {}), **(custom_objects or {})})
+    try:
+        yield
+    finally:
+        _custom.reset(token)
+
+
+def custom_objects_in_scope() -> dict[str, Any]:
+    return {**_registered, **(_custom.get() or {})}
+
+
+class Configurable:
+    """Remembers the arguments of its constructor, which makes `get_config` automatic."""
+
+    _kind: ClassVar[str]  # the Keras module of the family, such as "layers"
+    _arguments: dict[type, dict[str, Any]]  # for each constructor that ran
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        if "__init__" in vars(cls):
+            cls.__init__ = _remembering(cls, cls.__init__)  # type: ignore[method-assign]
+        if is_ours(cls) and not cls.__name__.startswith("_") and hasattr(cls, "_kind"):
+            built_in(cls._kind)(cls)
+
+    def get_config(self) -> dict[str, Any]:
+        # A user's own `get_config` adds to that of the nearest class of ours.
+        is_automatic = is_ours(type(self).get_config)
+        for owner, arguments in vars(self).get("_arguments", {}).items():
+            if is_automatic or is_ours(owner):
+                return {name: _nested_config(value) for name, value in arguments.items()}
+        return {}
+
+    @classmethod
+    def from_config(cls: type[_Self], config: Mapping[str, Any]) -> _Self:
+        return cls(**{name: deserialize(value) for name, value in config.items()})
+
+
+def _remembering(owner: type, constructor: Callable[..., None]) -> Callable[..., None]:
+    signature = inspect.signature(constructor)
+
+    @functools.wraps(constructor)
+    def construct(self: Configurable, *args: Any, **kwargs: Any) -> None:
+        try:
+            bound = signature.bind(self, *args, **kwargs)
+        except TypeError as error:
+            raise TypeError(f"{type(self).__name__}: {error}.") from None
+        bound.apply_defaults()
+        arguments: dict[str, Any] = {}
+        for name, value in list(bound.arguments.items())[1:]:
+            kind = signature.parameters[name].kind
+            if kind == inspect.Parameter.VAR_KEYWORD:
+                arguments.update(value)
+            elif kind != inspect.Parameter.VAR_POSITIONAL or value:
+                arguments[name] = value
+        vars(self).setdefault("_arguments", {}).setdefault(owner, arguments)
+        constructor(self, *args, **kwargs)
+
+    return construct
+
+
+def _nested_config(value: Any) -> Any:
+    """Objects become their configs; plain data, and whatever has no config, stays as it is."""
+    if type(value) in (list, tuple):
+        return type(value)(map(_nested_config, value))
+    if type(value) is dict:
+        return {key: _nested_config(item) for key, item in value.items()}
+    is_known = isinstance(value, Configurable) or (inspect.isfunction(value) and is_ours(value))
+    return serialize(value) if is_known else value
+
+
+def serialize(value: Any) -> Any:
+    """The value as data that JSON can hold."""
+    if isinstance(value, np.generic):
+        value = value.item()
+    if value is None or isinstance(value, str | bool | int | float):
+        return value
+    if isinstance(value, list):
+        return [serialize(item) for item in value]
+    if isinstance(value, dict):
+        if all(isinstance(key, str) for key in value):
+            return {key: serialize(item) for key, item in value.items()}
+        return _tagged("__dict__", items=serialize([list(pair) for pair in value.items()]))
+    if isinstance(value, tuple | range):
+        return _tagged("__tuple__", value=serialize(list(value)))
+    if isinstance(value, slice):
+        return _tagged(
+            "__slice__", **serialize(dict(start=value.start, stop=value.stop, step=value.step))
+        )
+    if value is Ellipsis:
+        return _tagged("__ellipsis__")
+    if isinstance(value, np.ndarray | Constant) or (isinstance(value, Tensor) and value.node):
+        array = np.asarray(value)
+        return _tagged("__numpy__", value=array.tolist(), dtype=array.dtype.name)
+    if isinstance(value, np.dtype) or (isinstance(value, type) and value in _NUMBER_TYPES):
+        return np.dtype(value).name
+    if inspect.isfunction(value):
+        module, name, registered = _identity(value)
+        return dict(module=module, class_name="function", config=name, registered_name=registered)
+    if hasattr(value, "get_config") and not isinstance(value, type):
+        module, name, registered = _identity(type(value))
+        config = serialize(value.get_config())
+        return dict(module=module, class_name=name, config=config, registered_name=registered)
+    raise TypeError(
+        f"Expected plain data, arrays, named functions or objects with get_config() in a config, "
+        f"got {value!r}. Give the object that holds it a get_config() and a from_config()."
+    )
+
+
+_NUMBER_TYPES = (bool, int, float, np.bool_, np.uint8, np.int32, np.int64, np.float32, np.float64)
+
+
+def _tagged(tag: str, **config: Any) -> dict[str, Any]:
+    return {"class_name": tag, "config": config}
+
+
+def _identity(thing: Any) -> tuple[str | None, str, str | None]:
+    if thing in _built_in_names:
+        return *_built_in_names[thing], None
+    registered = (name for name, other in _registered.items() if other is thing)
+    return None, thing.__name__, next(registered, thing.__name__)
+
+
+_DECODERS: dict[str, Callable[..., Any]] = {
+    "__tuple__": lambda value: tuple(value),
+    "__dict__": lambda items: dict(items),
+    "__slice__": lambda start, stop, step: slice(start, stop, step),
+    "__ellipsis__": lambda: Ellipsis,
+    "__numpy__": lambda value, dtype: np.array(value, dtype),
+}
+
+
+def deserialize(
+    config: Any, custom_objects: Mapping[str, Any] | None = None, kind: str = ""
+) -> Any:
+    """The reverse of `serialize`. `kind` is the family to search for a config without a module."""
+    with custom_object_scope(custom_objects):
+        return _decode(config, kind, with_objects=True)
+
+
+def _decode(config: Any, kind: str, with_objects: bool) -> Any:
+    if type(config) in (list, tuple):
+        return type(config)(_decode(item, kind, with_objects) for item in config)
+    if not isinstance(config, dict):
+        return config
+    name, inner = config.get("class_name"), config.get("config")
+    if not isinstance(name, str) or inner is None:
+        return {key: _decode(item, kind, with_objects) for key, item in config.items()}
+    if name in _DECODERS:
+        return _DECODERS[name](**_decode(inner, kind, with_objects))
+    if name == "function":
+        return _find(config, inner, kind)
+    if not with_objects:
+        return config  # `from_config` decides what to do with the objects among its arguments
+    found = _find(config, name, kind)
+    if not (isinstance(found, type) and hasattr(found, "from_config") and isinstance(inner, dict)):
+        raise ValueError(f"Expected '{name}' to be a class with from_config(), and a dict for it.")
+    return found.from_config({key: _decode(x, "", with_objects=False) for key, x in inner.items()})
+
+
+def _find(config: Mapping[str, Any], name: str, kind: str) -> Any:
+    custom, module = custom_objects_in_scope(), config.get("module")
+    registered = config.get("registered_name")
+    if registered is None and (module, name) in _built_in:
+        return _built_in[module, name]
+    for key in (registered, name):
+        if key in custom:
+            return custom[key]
+    if registered is None and (f"keras.{kind}", name) in _built_in:
+        return _built_in[f"keras.{kind}", name]
+    if name == "<lambda>":
+        raise ValueError(
+            "The model holds a lambda, and files never hold code. Pass it as custom_objects="
+            "{'<lambda>': function}, or build the model in code and call load_weights()."
+        )
+    raise ValueError(
+        f"Unknown class or function '{registered or name}'. If it is yours, pass custom_objects="
+        f"{{'{name}': {name}}}, or decorate it with @crosstrain.saving.register_keras_serializable()."
+    )

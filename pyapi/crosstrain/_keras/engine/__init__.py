@@ -1,0 +1,1 @@
+"""Layers and models as such: calling, building, connecting and training them."""

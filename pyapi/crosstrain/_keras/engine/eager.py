@@ -1,0 +1,98 @@
+"""Calls a layer on arrays, through a plan that is kept for the next call of the same kind."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from crosstrain._graph import ops
+from crosstrain._graph.dtypes import standard_array
+from crosstrain._graph.tensor import Constant, Placeholder, Tensor
+from crosstrain._graph.trace import trace
+from crosstrain._keras import tree
+from crosstrain._plan.plan import Plan
+from crosstrain._plan.workspace import Workspace
+
+_MOST_PLANS = 8
+
+
+class _Traced(NamedTuple):
+    plan: Plan
+    inputs: list[Placeholder]
+    results: Any  # the outputs, their masks, and each layer's losses
+
+
+class EagerPlans:
+    def __init__(self) -> None:
+        self.workspace = Workspace()
+        self._traced: dict[Any, _Traced] = {}
+
+    def __reduce__(self) -> tuple[type, tuple[()]]:
+        return EagerPlans, ()
+
+    def call(self, layer: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        leaves = tree.flatten([args, kwargs])
+        arrays = [standard_array(x, layer._where) for x in _with_masks(leaves)]
+        static = [x for x in leaves if not is_array(x)]
+        signature = (
+            tree.outline([args, kwargs, [mask_of(x) for x in leaves]]),
+            *((array.shape, array.dtype) for array in arrays),
+            repr([None if is_array(x) else x for x in leaves]),
+        )
+        traced = self._traced.pop((signature, layer._fingerprint()), None)
+        if traced is None:
+            inputs = [Placeholder(array.shape, array.dtype.name) for array in arrays]
+            traced = self._trace(layer, inputs, tree.map_leaves(_taking(inputs), (args, kwargs)))
+        # Other objects can change without a sign of it in their repr.
+        if all(x is None or isinstance(x, str | int | float) for x in static):
+            self._traced[signature, layer._fingerprint()] = traced
+            if len(self._traced) > _MOST_PLANS:
+                del self._traced[next(iter(self._traced))]
+
+        values = iter(traced.plan(dict(zip(traced.inputs, arrays, strict=True))))
+        outputs, masks, losses = tree.map_leaves(
+            lambda x: None if x is None else Constant(next(values)), traced.results
+        )
+        for output, mask in zip(tree.flatten(outputs), masks, strict=True):
+            if mask is not None:
+                output._keras_mask = mask
+        for member, own in zip(layer._family(), losses, strict=True):
+            member._losses = own
+        return outputs
+
+    def _trace(self, layer: Any, inputs: list[Placeholder], arguments: Any) -> _Traced:
+        with trace() as effects:
+            outputs = layer._apply(*arguments[0], **arguments[1])
+            masks = [mask_of(x) for x in tree.flatten(outputs)]
+            results = tree.map_leaves(
+                lambda x: None if x is None else ops.as_tensor(x),
+                (outputs, masks, [member._losses for member in layer._family()]),
+            )
+        tensors = [x for x in tree.flatten(results) if x is not None]
+        return _Traced(Plan(tensors, effects, self.workspace), inputs, results)
+
+
+def is_array(value: Any) -> bool:
+    return hasattr(value, "__array__") and not isinstance(value, np.generic | type)
+
+
+def mask_of(value: Any) -> Tensor | None:
+    return getattr(value, "_keras_mask", None)
+
+
+def _with_masks(leaves: list[Any]) -> list[Any]:
+    return [y for x in leaves if is_array(x) for y in (x, mask_of(x)) if y is not None]
+
+
+def _taking(inputs: list[Placeholder]) -> Callable[[Any], Any]:
+    """Replaces arrays by the placeholders, in the order of `_with_masks`."""
+    remaining = iter(inputs)
+
+    def replace(value: Any) -> Any:
+        if not is_array(value):
+            return value
+        tensor = next(remaining)
+        tensor._keras_mask = None if mask_of(value) is None else next(remaining)
+        return tensor
+
+    return replace

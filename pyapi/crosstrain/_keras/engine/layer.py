@@ -1,0 +1,308 @@
+"""The base class of layers and models."""
+
+import contextlib
+import functools
+from collections.abc import Callable, Iterator, Sequence
+from contextvars import ContextVar
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from crosstrain._graph import ops
+from crosstrain._graph.dtypes import standard_array, standard_dtype
+from crosstrain._graph.ops.views import Reshape
+from crosstrain._graph.tensor import Placeholder, Tensor, ancestors, scope
+from crosstrain._graph.trace import current_effects, untraced
+from crosstrain._keras import constraints, regularizers, tree
+from crosstrain._keras.engine import signatures
+from crosstrain._keras.engine.eager import EagerPlans, is_array
+from crosstrain._keras.engine.state import Stateful
+from crosstrain._keras.engine.symbolic import Call, KerasTensor, connect, holds_symbolic
+from crosstrain._keras.engine.weight import Weight
+from crosstrain._keras.names import automatic_name, refuse_arguments
+
+# The `training` of the enclosing layer call, in a tuple that is empty outside any call.
+_enclosing: ContextVar[tuple[bool | None, ...]] = ContextVar("training", default=())
+
+
+class Layer(Stateful):
+    """Subclasses make their weights in `build(input_shape)` and compute in `call(inputs)`.
+
+    `call` is traced, not run on values: it sees tensors with whole shapes, once for each shape of
+    batch. It may also take `training` and `mask`.
+    """
+
+    _kind = "layers"
+    supports_masking = False
+    built = False
+
+    def __init__(
+        self,
+        *,
+        activity_regularizer: Any = None,
+        trainable: bool = True,
+        dtype: Any = None,
+        name: str | None = None,
+        **kwargs: Any,
+    ) -> None:
+        if name is not None and (not isinstance(name, str) or "/" in name):
+            raise ValueError(f"{type(self).__name__}: expected a name without '/', got {name!r}.")
+        self.name = name or automatic_name(type(self).__name__)
+        self._input_shape_argument = kwargs.pop("input_shape", None)
+        if (width := kwargs.pop("input_dim", None)) is not None:
+            self._input_shape_argument = (width,)
+        refuse_arguments(self._where, kwargs)
+        with self._naming_errors():
+            self.dtype = standard_dtype(dtype or "float32")
+            if str(dtype) in ("float64", str(np.float64)):
+                raise ValueError("expected the dtype float32, got float64. Remove the argument.")
+        self.activity_regularizer = regularizers.get(activity_regularizer)
+        self._trainable = bool(trainable)
+        self._weights: list[Weight] = []
+        self._calls: list[Call] = []
+        self._losses: list[Tensor] = []
+        self._eager_plans = EagerPlans()
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        if "build" in vars(cls):
+            cls.build = _marking_built(cls.build)  # type: ignore[method-assign]
+        if "compute_mask" in vars(cls) and "supports_masking" not in vars(cls):
+            cls.supports_masking = True
+
+    def build(self, *args: Any, **kwargs: Any) -> None:
+        """Make the weights. It runs once, before the first `call`."""
+
+    def call(self, *args: Any, **kwargs: Any) -> Any:
+        raise NotImplementedError(f"{self._where}: expected a call() method. Define one.")
+
+    def compute_mask(self, inputs: Any, mask: Any = None) -> Any:
+        return mask
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        if "_calls" not in vars(self):
+            raise RuntimeError(f"{type(self).__name__}: call super().__init__() in its __init__.")
+        if args and isinstance(args[0], list | tuple) and _holds_only_numbers(args[0]):
+            args = (np.asarray(args[0]), *args[1:])
+        if holds_symbolic(args, kwargs):
+            self._build_for(signatures.by_name(type(self).call, args, kwargs))
+            call = Call(self, *tree.map_leaves(lambda leaf: leaf, (args, kwargs)))
+            outputs = connect(call, self._apply)
+            self._calls.append(call)
+            return outputs
+        tensors = (x for x in tree.flatten([args, kwargs]) if isinstance(x, Tensor))
+        if current_effects() or any(isinstance(x, Placeholder) for x in ancestors(tensors)):
+            return self._apply(*args, **kwargs)
+        return self._eager_plans.call(self, args, kwargs)
+
+    def _apply(self, *args: Any, **kwargs: Any) -> Any:
+        """Trace one call."""
+        args, kwargs = tree.map_leaves(
+            lambda x: ops.as_tensor(x) if is_array(x) else x, (args, kwargs)
+        )
+        method = type(self).call
+        arguments = signatures.by_name(method, args, kwargs)
+        self._build_for(arguments)
+        enclosing = _enclosing.get()
+        if not enclosing:
+            for member in self._family():
+                member._losses = []
+        training = arguments.get("training")
+        if training is None and enclosing:
+            training = enclosing[0]
+        inputs = next(iter(arguments.values()), None)
+        mask = arguments["mask"] if "mask" in arguments else signatures.masks_of(inputs)
+
+        parameters = signatures.parameters_of(method)
+        implied = {"training": training, "mask": mask}
+        for name, value in arguments.items():
+            implied[f"{name}_mask"] = signatures.masks_of(value)
+        for name, value in implied.items():
+            if name not in parameters:
+                if name in ("training", "mask") and not signatures.takes_any_keyword(method):
+                    kwargs.pop(name, None)
+            elif (
+                value is not None
+                and name not in parameters[: len(args)]
+                and kwargs.get(name) is None
+            ):
+                kwargs[name] = value
+
+        token = _enclosing.set((training,))
+        try:
+            with scope(self.name), self._naming_errors():
+                outputs = self.call(*args, **kwargs)
+                self._penalise_activity(outputs)
+                outputs = self._with_masks(outputs, inputs, mask)
+        finally:
+            _enclosing.reset(token)
+        if not self.built:
+            self.built = True
+        return outputs
+
+    def _build_for(self, arguments: dict[str, Any]) -> None:
+        if not self.built and type(self).build is not Layer.build:
+            shapes = signatures.shape_arguments(type(self).build, arguments)
+            with self._naming_errors():
+                self.build(**shapes)
+
+    def _penalise_activity(self, outputs: Any) -> None:
+        if self.activity_regularizer is not None:
+            for output in tree.flatten(outputs):
+                if isinstance(output, Tensor):
+                    self.add_loss(self.activity_regularizer(output) / (output.shape or (1,))[0])
+
+    def _with_masks(self, outputs: Any, inputs: Any, mask: Any) -> Any:
+        """The outputs, each carrying its mask. One that a sublayer has masked keeps that mask."""
+        masks = tree.flatten(self.compute_mask(inputs, mask)) if self.supports_masking else []
+        decides = type(self).compute_mask is not Layer.compute_mask
+        flat = tree.flatten(outputs)
+        for index, new in enumerate(masks[: len(flat)]):
+            old = getattr(flat[index], "_keras_mask", None)
+            if isinstance(flat[index], Tensor) and new is not old and (decides or old is None):
+                # The same tensor may be in use elsewhere, with another mask.
+                flat[index] = Reshape(flat[index].shape)(flat[index])
+                flat[index]._keras_mask = None if new is None else ops.cast(new, "bool")
+        return tree.pack(outputs, flat)
+
+    @property
+    def _where(self) -> str:
+        return f"{type(self).__name__} '{self.name}'"
+
+    @contextlib.contextmanager
+    def _naming_errors(self) -> Iterator[None]:
+        """Start the message of an error with the innermost layer that it came from."""
+        try:
+            yield
+        except (ValueError, TypeError, IndexError) as error:
+            message = error.args[0] if error.args else None
+            if isinstance(message, str) and not hasattr(error, "_layer"):
+                vars(error)["_layer"] = self.name
+                if not message.startswith(self._where):
+                    error.args = (f"{self._where}: {message}", *error.args[1:])
+            raise
+
+    def add_weight(
+        self,
+        shape: Sequence[int] | None = None,
+        initializer: Any = None,
+        dtype: Any = None,
+        trainable: bool = True,
+        regularizer: Any = None,
+        constraint: Any = None,
+        name: str | None = None,
+    ) -> Weight:
+        if isinstance(shape, str):
+            raise TypeError(f"add_weight: expected the shape first, got {shape!r}. Write name=.")
+        if shape is not None and None in tuple(shape):
+            raise ValueError(f"expected known extents for the weight '{name}', got {tuple(shape)}.")
+        dtype = standard_dtype(dtype or "float32")
+        if initializer is None:
+            initializer = "glorot_uniform" if dtype == "float32" else "zeros"
+        name = name or f"variable_{len(self._weights)}"
+        weight = Weight(initializer, () if shape is None else shape, dtype, trainable, name)
+        weight.path = f"{self.name}/{name}"
+        weight.regularizer = regularizers.get(regularizer)
+        weight.constraint = constraints.get(constraint)
+        weight.trainable = trainable and self.trainable
+        self._weights.append(weight)
+        return weight
+
+    def add_loss(self, loss: Any) -> None:
+        """Add a scalar to the model's loss. Call it from `call`."""
+        if holds_symbolic(loss):
+            raise TypeError(f"{self._where}: expected add_loss() inside a layer's call(). Move it.")
+        self._losses += [ops.as_float(term) for term in tree.flatten(loss)]
+
+    @property
+    def losses(self) -> list[Tensor]:
+        """What `add_loss` was given in the last call, then the weights' penalties."""
+        added = [loss for member in self._family() for loss in member._losses]
+        penalised = [weight for weight in self.trainable_weights if weight.regularizer]
+        return added + [ops.as_float(w.regularizer(w)) for w in penalised if w.regularizer]
+
+    def get_weights(self) -> list[NDArray[Any]]:
+        return [weight.numpy() for weight in self.weights]
+
+    def set_weights(self, weights: Sequence[Any]) -> None:
+        """Nothing changes unless every array fits."""
+        own = self.weights
+        if len(weights) != len(own):
+            fix = "" if self.built else " It is not built yet: call it, or build(), first."
+            raise ValueError(f"{self._where}: expected {len(own)} arrays, got {len(weights)}.{fix}")
+        arrays = [
+            standard_array(x, self._where, w.dtype) for w, x in zip(own, weights, strict=True)
+        ]
+        for weight, array in zip(own, arrays, strict=True):
+            if array.shape != weight.shape:
+                raise ValueError(
+                    f"{self._where}: expected shape {weight.shape} for '{weight.path}', "
+                    f"got {array.shape}."
+                )
+        for weight, array in zip(own, arrays, strict=True):
+            weight.assign(array)
+
+    def count_params(self) -> int:
+        if not self.built:
+            raise ValueError(f"{self._where}: it has no weights yet. Call it, or build(), first.")
+        return sum(weight.size for weight in self.weights)
+
+    def compute_output_shape(self, input_shape: Any) -> Any:
+        inputs = map_shapes(KerasTensor, input_shape)
+        self._build_for(signatures.by_name(type(self).call, (inputs,), {}))
+        return signatures.shapes_of(connect(Call(self, (inputs,), {}), self._apply))
+
+    @property
+    def compute_dtype(self) -> str:
+        return self.dtype
+
+    @property
+    def input(self) -> Any:
+        inputs = self._first_call().inputs
+        return inputs[0] if len(inputs) == 1 else inputs
+
+    @property
+    def output(self) -> Any:
+        return self._first_call().outputs
+
+    def _first_call(self) -> Call:
+        if not self._calls:
+            raise AttributeError(f"{self._where}: it has not been called on a symbolic tensor.")
+        return self._calls[0]
+
+    def get_config(self) -> dict[str, Any]:
+        config = super().get_config()
+        accepted = signatures.parameters_of(type(self).__init__)
+        for name in ("name", "trainable"):
+            if name in accepted or signatures.takes_any_keyword(type(self).__init__):
+                config[name] = getattr(self, name)
+        return config
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} name={vars(self).get('name')}, built={self.built}>"
+
+
+def map_shapes(function: Callable[[Any], Any], shapes: Any) -> Any:
+    """Like `tree.map_leaves`, where the leaves are shapes."""
+    if isinstance(shapes, dict):
+        return {key: map_shapes(function, shape) for key, shape in shapes.items()}
+    if any(isinstance(item, list | tuple | dict) for item in shapes):
+        return [map_shapes(function, shape) for shape in shapes]
+    return function(tuple(shapes))
+
+
+def _holds_only_numbers(values: Any) -> bool:
+    return bool(values) and all(
+        isinstance(x, int | float | np.number) for x in tree.flatten(values)
+    )
+
+
+def _marking_built(build: Callable[..., None]) -> Callable[..., None]:
+    @functools.wraps(build)
+    def wrapper(self: Layer, *args: Any, **kwargs: Any) -> None:
+        with untraced():
+            build(self, *args, **kwargs)
+        self.built = True
+
+    return wrapper

@@ -1,0 +1,119 @@
+"""Finds the weights, sublayers and metrics among a layer's attributes."""
+
+import itertools
+from collections.abc import Iterator
+from typing import Any, TypeVar
+
+from crosstrain._graph.trace import current_effects
+from crosstrain._graph.variable import Variable
+from crosstrain._keras.config import Configurable
+from crosstrain._keras.engine.weight import Weight
+from crosstrain._training.randomness import SeedGenerator
+
+_Kind = TypeVar("_Kind")
+_clock = itertools.count()
+_BOOKKEEPING = frozenset({"_arguments", "_assigned_at", "_calls", "_losses", "_eager_plans"})
+
+
+class Stateful(Configurable):
+    """Owns the variables, and the other Stateful objects, in its attributes and their lists."""
+
+    # Attributes that hold no state of this object's, and that no traced step depends on.
+    _untracked: frozenset[str] = _BOOKKEEPING
+    _revision = 0
+    _trainable = True
+
+    def __new__(cls, *args: Any, **kwargs: Any) -> Any:
+        self = super().__new__(cls)
+        vars(self).update(_created_at=next(_clock), _assigned_at={})
+        return self
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name not in self._untracked:
+            vars(self)["_assigned_at"][name] = next(_clock)
+            if current_effects() is None:
+                vars(self)["_revision"] = self._revision + 1  # cached plans may now be wrong
+        super().__setattr__(name, value)
+
+    def _held(self, kind: type[_Kind]) -> list[_Kind]:
+        """In the order that they were attached. A list may have been appended to since it was set."""
+        found: dict[int, tuple[int, _Kind]] = {}
+        for name, value in vars(self).items():
+            if name not in self._untracked and isinstance(value, list | tuple | dict | kind):
+                assigned_at = vars(self)["_assigned_at"].get(name, 0)
+                for item in _instances(value, kind):
+                    attached_at = max(assigned_at, getattr(item, "_created_at", 0))
+                    if id(item) not in found or attached_at < found[id(item)][0]:
+                        found[id(item)] = attached_at, item
+        return [item for _, item in sorted(found.values(), key=lambda pair: pair[0])]
+
+    def _sublayers(self) -> list[Any]:
+        return self._held(Stateful)
+
+    def _family(self) -> list[Any]:
+        """This object and all below it, each once, parents first."""
+        found: dict[int, Any] = {}
+        stack = [self]
+        while stack:
+            member = stack.pop()
+            if id(member) not in found:
+                found[id(member)] = member
+                stack += reversed(member._sublayers())
+        return list(found.values())
+
+    def _own_weights(self) -> list[Weight]:
+        return sorted(self._held(Weight), key=lambda weight: not weight._is_parameter)
+
+    def _fingerprint(self) -> tuple[Any, ...]:
+        """Differs whenever a traced step of this object may have to change."""
+        return tuple(
+            (id(member), member._revision, *(w.trainable for w in member._own_weights()))
+            for member in self._family()
+        )
+
+    @property
+    def weights(self) -> list[Weight]:
+        return list(dict.fromkeys(w for member in self._family() for w in member._own_weights()))
+
+    @property
+    def trainable_weights(self) -> list[Weight]:
+        return [weight for weight in self.weights if weight.trainable] if self.trainable else []
+
+    @property
+    def non_trainable_weights(self) -> list[Weight]:
+        return [weight for weight in self.weights if not (weight.trainable and self.trainable)]
+
+    @property
+    def variables(self) -> list[Variable]:
+        """The weights, then the state of the random generators."""
+        generators = [each for member in self._family() for each in member._held(SeedGenerator)]
+        seeds = (variable for generator in generators for variable in generator.variables)
+        return list(dict.fromkeys([*self.weights, *seeds]))
+
+    @property
+    def trainable_variables(self) -> list[Weight]:
+        return self.trainable_weights
+
+    @property
+    def non_trainable_variables(self) -> list[Variable]:
+        return [v for v in self.variables if not (v.trainable and self.trainable)]
+
+    @property
+    def trainable(self) -> bool:
+        return self._trainable
+
+    @trainable.setter
+    def trainable(self, value: bool) -> None:
+        for member in self._family():
+            member._trainable = bool(value)
+            for weight in member._own_weights():
+                weight.trainable = bool(value) and weight._is_parameter
+
+
+def _instances(value: Any, kind: type[_Kind]) -> Iterator[_Kind]:
+    if isinstance(value, kind):
+        yield value
+    elif isinstance(value, list | tuple | dict):
+        for item in value.values() if isinstance(value, dict) else value:
+            if not isinstance(item, str | int | float):
+                yield from _instances(item, kind)

@@ -1,0 +1,44 @@
+"""A layer's variable."""
+
+from collections.abc import Callable
+from typing import Any
+
+from crosstrain._graph.dtypes import standard_dtype
+from crosstrain._graph.ops.arguments import as_shape
+from crosstrain._graph.tensor import Tensor
+from crosstrain._graph.trace import untraced
+from crosstrain._graph.variable import Variable
+from crosstrain._keras import initializers
+
+
+class Weight(Variable):
+    """`initializer` is the first value, or with a `shape`, an initializer or its name."""
+
+    def __init__(
+        self,
+        initializer: Any,
+        shape: Any = None,
+        dtype: Any = None,
+        trainable: bool = True,
+        name: str | None = None,
+    ) -> None:
+        name = name or "variable"
+        with untraced():
+            value = initializer
+            if isinstance(initializer, str | dict) or callable(initializer):
+                if shape is None:
+                    raise ValueError(f"Variable '{name}': expected a shape for its initializer.")
+                dtype = standard_dtype(dtype or "float32")
+                value = initializers.get(initializer)(as_shape(shape, name), dtype=dtype)
+            super().__init__(value, dtype, trainable, name)
+        if shape is not None:
+            self._check_shape(as_shape(shape, name))
+        self.path = name
+        self.regularizer: Callable[[Tensor], Any] | None = None
+        self.constraint: Callable[[Tensor], Any] | None = None
+        # Freezing a layer changes `trainable`, but not the order of its weights.
+        self._is_parameter = trainable
+
+    @property
+    def value(self) -> Tensor:
+        return self
