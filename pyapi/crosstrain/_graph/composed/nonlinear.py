@@ -1,0 +1,115 @@
+"""Activation functions.
+
+A branch that `where` drops is kept finite, as an infinity there would turn its zero gradient to NaN.
+"""
+
+import math
+from typing import Any
+
+from crosstrain._graph import ops
+from crosstrain._graph.ops.arguments import as_axis
+from crosstrain._graph.tensor import Tensor
+
+
+def leaky_relu(x: Any, negative_slope: float = 0.2) -> Tensor:
+    x = ops.as_float(x)
+    return ops.where(x >= 0.0, x, x * negative_slope)
+
+
+def relu6(x: Any) -> Tensor:
+    x = ops.as_float(x)
+    return ops.where(x >= 6.0, 6.0, ops.relu(x))
+
+
+def elu(x: Any, alpha: float = 1.0) -> Tensor:
+    x = ops.as_float(x)
+    return ops.where(x > 0.0, x, alpha * ops.expm1(ops.minimum(x, 0.0)))
+
+
+def selu(x: Any) -> Tensor:
+    return 1.0507009873554805 * elu(x, 1.6732632423543772)
+
+
+def celu(x: Any, alpha: float = 1.0) -> Tensor:
+    return alpha * elu(ops.as_float(x) / alpha)
+
+
+def softplus(x: Any) -> Tensor:
+    x = ops.as_float(x)
+    # Both choices take the same side at zero, which gives the gradient its true 1/2 there.
+    return ops.maximum(x, 0.0) + ops.log1p(ops.exp(ops.where(x < 0.0, x, -x)))
+
+
+def log_sigmoid(x: Any) -> Tensor:
+    return -softplus(-ops.as_float(x))
+
+
+def softsign(x: Any) -> Tensor:
+    x = ops.as_float(x)
+    return x / (ops.absolute(x) + 1.0)
+
+
+def silu(x: Any) -> Tensor:
+    x = ops.as_float(x)
+    return x * ops.sigmoid(x)
+
+
+def mish(x: Any) -> Tensor:
+    x = ops.as_float(x)
+    return x * ops.tanh(softplus(x))
+
+
+def gelu(x: Any, approximate: bool = True) -> Tensor:
+    x = ops.as_float(x)
+    if approximate:
+        curve = ops.tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x**3))
+    else:
+        curve = ops.erf(x * math.sqrt(0.5))
+    return (0.5 * x) * (1.0 + curve)
+
+
+def glu(x: Any, axis: int = -1) -> Tensor:
+    x = ops.as_float(x)
+    half, odd = divmod(x.shape[as_axis(axis, x.ndim, "glu")], 2)
+    if odd:
+        raise ValueError(f"glu: expected an even extent along axis {axis}, got shape {x.shape}.")
+    values, gates = ops.split_sizes(x, [half, half], axis)
+    return values * ops.sigmoid(gates)
+
+
+def hard_sigmoid(x: Any) -> Tensor:
+    return relu6(ops.as_float(x) + 3.0) / 6.0
+
+
+def hard_silu(x: Any) -> Tensor:
+    x = ops.as_float(x)
+    return x * hard_sigmoid(x)
+
+
+def hard_tanh(x: Any) -> Tensor:
+    return ops.minimum(ops.maximum(ops.as_float(x), -1.0), 1.0)
+
+
+def hard_shrink(x: Any, threshold: float = 0.5) -> Tensor:
+    x = ops.as_float(x)
+    return ops.where(ops.absolute(x) <= threshold, 0.0, x)
+
+
+def soft_shrink(x: Any, threshold: float = 0.5) -> Tensor:
+    x = ops.as_float(x)
+    return ops.relu(x - threshold) - ops.relu(-threshold - x)
+
+
+def tanh_shrink(x: Any) -> Tensor:
+    x = ops.as_float(x)
+    return x - ops.tanh(x)
+
+
+def squareplus(x: Any, b: float = 4) -> Tensor:
+    x = ops.as_float(x)
+    return (x + ops.sqrt(ops.square(x) + b)) * 0.5
+
+
+def threshold(x: Any, threshold: float, default_value: float) -> Tensor:
+    x = ops.as_float(x)
+    return ops.where(x <= threshold, default_value, x)

@@ -1,0 +1,88 @@
+"""Activation functions, by name."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from crosstrain._graph import ops
+from crosstrain._graph.composed import nonlinear
+from crosstrain._graph.tensor import Tensor
+from crosstrain._keras import config
+from crosstrain._keras.engine.symbolic import recorded
+from crosstrain._keras.identifiers import identified_callable
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+
+
+def _activation(function: _Function, name: str | None = None) -> _Function:
+    return recorded(function, "activations", name)
+
+
+@config.built_in("activations")
+def linear(x: Any) -> Any:
+    return x
+
+
+@_activation
+def relu(
+    x: Any, negative_slope: float = 0.0, max_value: float | None = None, threshold: float = 0.0
+) -> Tensor:
+    x = ops.as_float(x)
+    if negative_slope and not threshold and max_value is None:
+        return nonlinear.leaky_relu(x, negative_slope)
+    y = nonlinear.threshold(x, threshold, 0.0) if threshold else ops.relu(x)
+    if max_value is not None:
+        y = ops.minimum(ops.maximum(y, 0.0), max_value)
+    return y - negative_slope * ops.relu(threshold - x) if negative_slope else y
+
+
+@_activation
+def gelu(x: Any, approximate: bool = False) -> Tensor:
+    return nonlinear.gelu(x, approximate)
+
+
+@_activation
+def softmax(x: Any, axis: Any = -1) -> Tensor:
+    """`axis` may be several axes, or None for all."""
+    if axis is None or isinstance(axis, list | tuple):
+        return ops.exp(ops.log_softmax(x, axis))
+    return ops.softmax(x, axis)
+
+
+celu = _activation(nonlinear.celu)
+elu = _activation(nonlinear.elu)
+exponential = _activation(ops.exp, "exponential")
+glu = _activation(nonlinear.glu)
+hard_shrink = _activation(nonlinear.hard_shrink)
+hard_sigmoid = _activation(nonlinear.hard_sigmoid)
+hard_silu = _activation(nonlinear.hard_silu)
+hard_tanh = _activation(nonlinear.hard_tanh)
+leaky_relu = _activation(nonlinear.leaky_relu)
+log_sigmoid = _activation(nonlinear.log_sigmoid)
+log_softmax = _activation(ops.log_softmax)
+mish = _activation(nonlinear.mish)
+relu6 = _activation(nonlinear.relu6)
+selu = _activation(nonlinear.selu)
+sigmoid = _activation(ops.sigmoid)
+silu = _activation(nonlinear.silu)
+soft_shrink = _activation(nonlinear.soft_shrink)
+softplus = _activation(nonlinear.softplus)
+softsign = _activation(nonlinear.softsign)
+squareplus = _activation(nonlinear.squareplus)
+tanh = _activation(ops.tanh)
+tanh_shrink = _activation(nonlinear.tanh_shrink)
+threshold = _activation(nonlinear.threshold)
+swish = config.built_in("activations", "swish")(silu)
+hard_swish = config.built_in("activations", "hard_swish")(hard_silu)
+
+
+def get(identifier: Any) -> Any:
+    if identifier is None:
+        return linear
+    return identified_callable("activations", "activation", identifier)
+
+
+def serialize(activation: Any) -> Any:
+    """The name of a built-in function, or else a config."""
+    name = getattr(activation, "__name__", "")
+    is_built_in = config.built_ins("activations").get(name) is activation
+    return name if is_built_in else config.serialize(activation)
