@@ -30,3 +30,8 @@ add_subdirectory(pyapi/bindings)
 add_subdirectory(backends/cpu)
 add_subdirectory(backends/gpu)
 add_subdirectory(backends/sim)
+
+include(cmake/code_objects.cmake)
+add_subdirectory(cuda)
+add_subdirectory(hip)
+crosstrain_write_manifest()

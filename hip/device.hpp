@@ -14,10 +14,12 @@
 
 namespace ct::device {
 
-#if defined(__GFX8__) || defined(__GFX9__) || defined(CT_WAVE_64)
+#if defined(__GFX8__) || defined(__GFX9__)
 constexpr int kWaveSize = 64;
-#else
+#elif defined(__GFX10__) || defined(__GFX11__) || defined(__GFX12__)
 constexpr int kWaveSize = 32;
+#else
+#error "The wave size of this target is unknown. Use clang 15 or later."
 #endif
 
 struct alignas(16) Float4 {

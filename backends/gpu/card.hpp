@@ -16,7 +16,7 @@ class Card {
   virtual Facts describe() = 0;
   // Directs this thread's driver calls at the card. The first call makes the context.
   virtual Result make_current() = 0;
-  // The driver's own words for a result.
+  // The driver's own words for a failure, which it then forgets, lest another library find it.
   virtual std::string explain(Result result) = 0;
 
   const Driver& driver;

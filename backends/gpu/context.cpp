@@ -40,11 +40,7 @@ Context::Context(std::unique_ptr<Card> card)
 
 void Context::enter() {
   if (!card_->survives_fork && getpid() != process_) {
-    throw Error(CT_UNAVAILABLE,
-                name_ +
-                    ": this process was forked from one that had used the GPU, and drivers do "
-                    "not survive that. Fork before making a model, or use multiprocessing's "
-                    "'spawn' start method.");
+    throw Error(CT_UNAVAILABLE, name_ + ": " + kForked);
   }
   check(card_->make_current(), "making its context", stream() ? CT_DEVICE_FAULT : CT_UNAVAILABLE);
   if (!stream()) replace_stream();
@@ -61,7 +57,7 @@ void Context::check(Result result, const char* doing, ct_status status) {
     throw Error(CT_OUT_OF_MEMORY, name_ + ": out of memory while " + doing +
                                       ". Close other programs that use this GPU.");
   }
-  if (result >= kIllegalAddress && result <= kLaunchFailure) {
+  if (result >= kIllegalAddress && result <= kLaunchFailure && result != kOutOfResources) {
     throw Error(CT_DEVICE_FAULT, name_ + ": a kernel faulted: " + cause +
                                      ". The device is lost to this process. Restart it, and run "
                                      "`crosstrain selftest` to check the card.");
@@ -109,6 +105,7 @@ Owned<Address> Context::allocate(uint64_t bytes) {
   Owned<Address> memory(driver.release);
   const Result result = driver.allocate(memory.receive(), bytes);
   if (result == kOutOfMemory) {
+    card_->explain(result);
     throw Error(CT_OUT_OF_MEMORY,
                 name_ + ": out of memory: " + readable_size(bytes) + " more is needed, and " +
                     readable_size(free_memory()) +

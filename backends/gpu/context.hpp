@@ -9,6 +9,10 @@
 
 namespace ct::gpu {
 
+constexpr char kForked[] =
+    "this process was forked from one that had used the GPU, and drivers do not survive that. "
+    "Fork before making a model, or use multiprocessing's 'spawn' start method.";
+
 // Gives a driver's handle back when it goes. A failure then has no caller, and a fault is sticky.
 template <class Handle>
 class Owned {
