@@ -1,27 +1,27 @@
 // The one translation unit of a code object.
 #include "device.hpp"
 // The device header comes first, because it defines CT_INLINE.
-#include "kernels/parameters.hpp"
+#include "kernels/batch_norm.hpp"
+#include "kernels/cross_entropy.hpp"
+#include "kernels/depthwise.hpp"
+#include "kernels/elementwise.hpp"
+#include "kernels/moves.hpp"
+#include "kernels/pool.hpp"
+#include "kernels/products/conv.hpp"
+#include "kernels/products/gemm.hpp"
+#include "kernels/products/sum_splits.hpp"
+#include "kernels/reduce.hpp"
+#include "kernels/rows.hpp"
+#include "kernels/updates.hpp"
 
-namespace ct::kernels {
-
-CT_INLINE void ct_tally(const TallyArgs& p) {
-  const int thread = device::thread_index();
-  if (thread < p.total_count) {
-    const Total& total = p.totals[thread];
-    double sum = 0;
-    for (int i = 0; i < total.size; ++i) sum += device::load(total.values + i);
-    device::store(total.total, device::load(total.total) + sum * total.scale);
+#define CT_PRODUCT(name, threads, Parameters, ...)                 \
+  CT_KERNEL(name, threads, ct::Parameters) {                       \
+    ct::kernels::product<ct::kernels::Tile<threads, __VA_ARGS__>>( \
+        p, p.first_block + ct::device::block_x());                 \
   }
-  if (thread < p.counter_count) {
-    const Counter& counter = p.counters[thread];
-    device::store(counter.value, device::load(counter.value) + counter.increment);
+#define CT_ENTRY(name, threads, Parameters)                      \
+  CT_KERNEL(name, threads, ct::Parameters) {                     \
+    ct::kernels::name(p, p.first_block + ct::device::block_x()); \
   }
-}
-
-}  // namespace ct::kernels
-
-#define CT_ENTRY(name, threads, Parameters) \
-  CT_KERNEL(name, threads, ct::Parameters) { ct::kernels::name(p); }
 #include "kernels/entries.def"
 #undef CT_ENTRY

@@ -1,4 +1,319 @@
 // The structs that the entry points take, for host and device alike.
+//
+// Blocks are numbered along one axis. A call with more of them than a grid may hold takes several
+// launches, so every struct opens with the number of its launch's first block. `wide` is set where
+// sizes and addresses let four floats move as one.
 #pragma once
 
 #include "crosstrain/kernels.hpp"
+
+namespace ct {
+
+// The block of every entry point that neither is a tiled product nor names a size below.
+constexpr int kBlockBits = 8;
+constexpr int kBlockThreads = 1 << kBlockBits;
+
+// Divides numbers below 2^31 with one multiplication (Granlund and Montgomery, 1994).
+struct Divisor {
+  u32 value;
+  u32 multiplier;
+  u32 shift;
+};
+
+// Lays threads over a sheet of lines × columns, with a team of 2^team_bits threads on each cell.
+// From the lowest, the bits of a thread's index give its column, its place in the team, its line.
+struct Teams {
+  u32 lines;
+  u32 columns;
+  Divisor column_blocks;
+  i32 column_bits;
+  i32 team_bits;
+};
+
+// An array that a gradient is written to or, with an optimizer, applied to.
+struct Trained {
+  float* values;
+  float* first_moment;
+  float* second_moment;
+};
+
+struct Destination {
+  Trained matrix;
+  Trained column_sums;  // optional
+  Epilogue epilogue;
+  UpdateRule update;
+  i32 wide;
+};
+
+// Blocks count through column tiles, row tiles, splits of the depth and matrices, in that order.
+// Split s writes its share of the sums s · split_stride floats beyond the destination.
+struct TileGrid {
+  i32 rows;
+  i32 columns;
+  i32 depth;
+  i32 split_depth;
+  Divisor column_tiles;
+  Divisor row_tiles;
+  Divisor splits;
+  i64 split_stride;
+};
+
+// A factor of a product. Its lines are the rows of the left factor, or the columns of the right.
+struct Factor {
+  const float* values;
+  i64 outer_stride;
+  i64 inner_stride;
+  i64 line_stride;
+  i64 depth_stride;
+  i32 along_depth;  // neighbouring threads should read along the depth, not across lines
+};
+
+struct GemmParameters {
+  u32 first_block;
+  TileGrid grid;
+  Divisor inner;
+  Factor a;
+  Factor b;
+  MatrixStrides c_strides;
+  Destination destination;
+};
+
+constexpr int kMaxPhases = 8;
+// A padded axis of an image is shorter, so that twice this is outside it from anywhere.
+constexpr u32 kMaxAxisSpan = 1u << 29;
+
+// The targets along one axis that share a set of taps. A convolution has one phase. Its data
+// gradient has one for each remainder of the stride, so that no product is spent on a skipped tap.
+// Position q is target first_target + q · target_step, and its tap t reads the source at
+// origin + q · position_step + t · tap_step, against weights at first_weight + t · weight_step.
+struct Phase {
+  i32 first_target;
+  i32 origin;
+  i32 first_weight;
+  i32 tap_count;  // may be 0
+  Divisor taps;
+};
+
+struct ConvAxis {
+  i32 source_extent;
+  i32 target_extent;
+  i32 target_step;
+  i32 position_step;
+  i32 tap_step;
+  i32 weight_step;
+  Divisor positions;
+  Divisor phase_count;
+  Phase phases[kMaxPhases];
+};
+
+// The images of one launch hold fewer than 2^31 floats.
+struct ConvImages {
+  const float* source;
+  i32 source_channels;
+  i32 target_channels;
+  Divisor group_channels;  // of the source
+  ConvAxis height;
+  ConvAxis width;
+};
+
+struct ConvParameters {
+  u32 first_block;
+  TileGrid grid;
+  ConvImages images;
+  const float* weights;
+  i32 backward;
+  Destination destination;
+};
+
+struct ConvWeightsParameters {
+  u32 first_block;
+  TileGrid grid;
+  ConvImages images;
+  const float* gradient;
+  Destination destination;
+};
+
+// Each split holds `matrix_lines` contiguous rows, then a line of column sums if they are wanted.
+struct SumSplitsParameters {
+  u32 first_block;
+  Teams teams;
+  const float* partial;
+  i64 split_stride;
+  i32 splits;
+  u32 matrix_lines;
+  i32 columns;
+  Divisor rows;
+  Divisor inner;
+  MatrixStrides strides;
+  Destination destination;
+};
+
+// One thread for each run of channels in (batch, height, width, channels).
+struct Cells {
+  u32 count;
+  Divisor runs;
+  Divisor width;
+  Divisor height;
+};
+
+struct PoolParameters {
+  u32 first_block;
+  Cells cells;
+  Divisor height_stride;
+  Divisor width_stride;
+  i32 wide;
+  PoolArgs pool;
+};
+
+struct DepthwiseParameters {
+  u32 first_block;
+  Cells cells;
+  Divisor height_stride;
+  Divisor width_stride;
+  Divisor multiplier;  // output channels for each input channel
+  i32 backward;
+  i32 wide;
+  ConvArgs conv;
+};
+
+// A line is a split and a tap. One more tap than the window has stands for the bias.
+struct DepthwiseWeightsParameters {
+  u32 first_block;
+  Teams teams;
+  Cells positions;
+  Divisor multiplier;
+  Divisor taps;
+  Divisor window_width;
+  u32 split_positions;
+  i64 split_stride;
+  i32 wide;
+  ConvArgs conv;
+};
+
+// Few rows take one launch. Many are measured in splits, then merged, then normalised.
+enum class NormStage : i32 { whole, measure, merge, apply };
+
+struct BatchNormParameters {
+  u32 first_block;
+  Teams teams;
+  NormStage stage;
+  i32 splits;
+  i64 split_rows;
+  float* partial;  // (splits, 2, channels)
+  i32 wide;
+  BatchNormArgs norm;
+};
+
+struct RowParameters {
+  u32 first_block;
+  Teams teams;
+  i32 wide;
+  RowArgs rows;
+};
+
+struct CrossEntropyParameters {
+  u32 first_block;
+  Teams teams;
+  CrossEntropyArgs entropy;
+};
+
+// (outer, splits, inner) from (outer, extent, inner). A later pass reads what an earlier one wrote.
+struct ReduceParameters {
+  u32 first_block;
+  Teams teams;
+  const float* x;
+  const i32* x_indices;  // optional: where each of x came from
+  float* values;         // optional
+  i32* indices;          // optional
+  i64 extent;
+  i64 split_extent;
+  Divisor splits;
+  ReduceOp op;
+  float scale;
+};
+
+// The interpreter's registers live in shared memory, so a program that needs few gets a kernel that
+// leaves room for more threads.
+constexpr int kFewRegisters = 6;
+constexpr int kElementwiseThreads = 128;
+constexpr int kLongElementwiseThreads = 64;
+
+// An Instruction in whole words, which every GPU can read with one load for the wave.
+struct Step {
+  ElementOp op;
+  u32 immediate;
+  i32 target;
+  i32 operand_count;
+  i32 operands[3];
+};
+
+// Axis 0 is the fastest here. When `wide`, its stride is 1 or, for an input, 0.
+struct ElementwiseParameters {
+  u32 first_block;
+  u32 count;
+  u32 first_position;
+  i32 wide;
+  i32 rank;
+  i32 input_count;
+  i32 output_count;
+  i32 step_count;
+  Divisor shape[kMaxRank];
+  Operand inputs[kMaxInputs];
+  Operand outputs[kMaxOutputs];
+  Step steps[kMaxInstructions];
+};
+
+struct IndexParameters {
+  u32 first_block;
+  Teams teams;
+  Divisor outer_lines;  // lines for each outer index
+  const u64* sorted;    // optional: index · 2^32 + place, ascending
+  i32 wide;
+  IndexArgs index;
+};
+
+constexpr int kSortFanBits = 4;
+
+// Merges each 2^kSortFanBits sorted runs of 2^run_bits keys. The first pass reads `indices`.
+struct SortParameters {
+  u32 first_block;
+  const i32* indices;
+  const u64* source;
+  u64* target;
+  u32 count;
+  i32 run_bits;
+};
+
+struct BatchPart {
+  BatchArray array;
+  Teams teams;
+  u32 first_block;
+  i32 wide;
+};
+
+struct BatchParameters {
+  u32 first_block;
+  const i32* order;
+  const u32* cursor;
+  i32 storing;
+  i32 count;
+  BatchPart parts[kMaxBatchArrays];
+};
+
+constexpr int kUpdatesPerBlock = 4 * kBlockThreads;
+
+struct UpdateParameters {
+  u32 first_block;
+  u32 wide;  // a bit for each parameter
+  u32 first_blocks[kMaxParameters];
+  UpdateArgs update;
+};
+
+constexpr int kTallyThreads = 64;
+
+struct TallyParameters {
+  u32 first_block;
+  TallyArgs tally;
+};
+
+}  // namespace ct

@@ -1,0 +1,163 @@
+// Describes each direction of a convolution as a tiled product.
+#include <numeric>
+
+#include "gpu/launch/images.hpp"
+#include "gpu/launch/products.hpp"
+
+namespace ct::gpu {
+namespace {
+
+// An axis in parts, each with as many phases as a launch takes.
+using AxisParts = std::vector<ConvAxis>;
+
+AxisParts forward_axis(const WindowAxis& window) {
+  ConvAxis axis{};
+  axis.source_extent = window.input;
+  axis.target_extent = window.output;
+  axis.target_step = 1;
+  axis.position_step = window.stride;
+  axis.tap_step = window.dilation;
+  axis.positions = divisor(window.output);
+  axis.phase_count = divisor(1);
+  axis.phases[0] = {0, -window.padding, 0, window.size, divisor(window.size)};
+  return {axis};
+}
+
+// Tap t brings input i a gradient where the stride divides i + padding - t · dilation. Which taps
+// do so depends on i modulo the stride alone, and they are evenly spaced.
+AxisParts backward_axis(const WindowAxis& window, i32 tap_weights) {
+  const i32 common = std::gcd(window.stride, window.dilation), spacing = window.stride / common;
+  ConvAxis axis{};
+  axis.source_extent = window.output;
+  axis.target_extent = window.input;
+  axis.target_step = window.stride;
+  axis.position_step = 1;
+  axis.tap_step = -window.dilation / common;
+  axis.weight_step = std::min(spacing, window.size) * tap_weights;
+  axis.positions = divisor(ceil_divide(window.input, window.stride));
+
+  AxisParts parts;
+  for (i32 input = 0; input < std::min(window.stride, window.input); ++input) {
+    const auto distance = [&](i32 tap) { return input + window.padding - tap * window.dilation; };
+    i32 tap = 0;
+    while (tap < window.size && distance(tap) % window.stride != 0) ++tap;
+    const i32 count = i32(ceil_divide(window.size - tap, spacing));
+    if (input % kMaxPhases == 0) parts.push_back(axis);
+    parts.back().phases[input % kMaxPhases] = {input, distance(tap) / window.stride,
+                                               tap * tap_weights, count,
+                                               divisor(std::max(count, 1))};
+    parts.back().phase_count = divisor(input % kMaxPhases + 1);
+  }
+  return parts;
+}
+
+i64 most_taps(const AxisParts& parts) {
+  i32 most = 0;
+  for (const ConvAxis& axis : parts) {
+    for (const Phase& phase : axis.phases) most = std::max(most, phase.tap_count);
+  }
+  return most;
+}
+
+ConvImages images_of(const ConvArgs& call, bool backward) {
+  ConvImages images{};
+  images.source_channels = backward ? call.out_channels : call.in_channels;
+  images.target_channels = backward ? call.in_channels : call.out_channels;
+  images.group_channels = divisor(images.source_channels / call.groups);
+  return images;
+}
+
+bool has_wide_groups(const ConvArgs& call) {
+  return (call.in_channels / call.groups | call.out_channels / call.groups) % 4 == 0 &&
+         aligned(call.x, call.weights, call.y);
+}
+
+}  // namespace
+
+void plan_conv(Planner& planner, const ConvArgs& call, bool backward) {
+  if (is_depthwise(call)) return plan_depthwise(planner, call, backward);
+  const std::vector<Chunk> chunks = chunks_of(planner, call);
+  const i32 tap_weights = call.in_channels / call.groups * call.out_channels;
+  const AxisParts heights = backward ? backward_axis(call.height, call.width.size * tap_weights)
+                                     : forward_axis(call.height);
+  const AxisParts widths =
+      backward ? backward_axis(call.width, tap_weights) : forward_axis(call.width);
+  ConvParameters p{};
+  p.images = images_of(call, backward);
+  p.weights = call.weights;
+  p.backward = backward;
+
+  const i64 columns = p.images.target_channels / call.groups;
+  Result result = contiguous_result(backward ? call.x : call.y,
+                                    call.batch * heights[0].target_extent * widths[0].target_extent,
+                                    p.images.target_channels, call.epilogue);
+  result.destination.wide &= columns % 4 == 0;
+  const i64 positions = i64{heights[0].positions.value} * widths[0].positions.value;
+  const auto matrices = [&](const ConvAxis& height, const ConvAxis& width) {
+    return i64{call.groups} * height.phase_count.value * width.phase_count.value;
+  };
+  const Tiling tiling = choose_tiling(
+      planner, Family::ConvParameters,
+      {chunks[0].images * positions, columns,
+       most_taps(heights) * most_taps(widths) * p.images.group_channels.value,
+       matrices(heights[0], widths[0]), result.destination.wide && has_wide_groups(call)});
+
+  const SplitSum sum(planner, result, tiling.splits());
+  for (const Chunk& chunk : chunks) {
+    const Tiling part = tiling.with_rows(chunk.images * positions);
+    const i64 target_offset = backward ? chunk.x_offset : chunk.y_offset;
+    p.grid = part.grid;
+    p.grid.split_stride = sum.split_stride();
+    p.images.source =
+        backward ? advanced(call.y, chunk.y_offset) : advanced(call.x, chunk.x_offset);
+    p.destination = sum.target().destination;
+    p.destination.wide &= columns % 4 == 0;
+    p.destination.matrix.values = advanced(p.destination.matrix.values, target_offset);
+    p.destination.epilogue = advanced(p.destination.epilogue, target_offset);
+    for (const ConvAxis& height : heights) {
+      for (const ConvAxis& width : widths) {
+        p.images.height = height;
+        p.images.width = width;
+        planner.launch(part.entry, part.blocks_per_matrix() * matrices(height, width), p);
+      }
+    }
+  }
+  sum.finish();
+}
+
+void plan_conv_weights(Planner& planner, const ConvArgs& call) {
+  if (is_depthwise(call)) return plan_depthwise_weights(planner, call);
+  const std::vector<Chunk> chunks = chunks_of(planner, call);
+  ConvWeightsParameters p{};
+  p.images = images_of(call, false);
+  p.images.height = forward_axis(call.height)[0];
+  p.images.width = forward_axis(call.width)[0];
+
+  const i64 rows = i64{call.height.size} * call.width.size * p.images.group_channels.value;
+  const i64 columns = call.out_channels / call.groups;
+  const i64 positions = i64{call.height.output} * call.width.output;
+  const Tiling tiling = choose_tiling(
+      planner, Family::ConvWeightsParameters,
+      {rows, columns, chunks[0].images * positions, call.groups, has_wide_groups(call)});
+
+  // Each chunk of the batch brings its own splits to the one sum.
+  const SplitSum sum(
+      planner, contiguous_result(call.weights, rows, call.out_channels, {}, call.bias_gradient),
+      tiling.splits() * chunks.size());
+  p.grid = tiling.grid;
+  p.grid.split_stride = sum.split_stride();
+  p.destination = sum.target().destination;
+  p.destination.wide &= columns % 4 == 0;
+  for (const Chunk& chunk : chunks) {
+    p.grid.depth = i32(chunk.images * positions);
+    p.images.source = advanced(call.x, chunk.x_offset);
+    p.gradient = advanced(call.y, chunk.y_offset);
+    planner.launch(tiling.entry, tiling.blocks_per_matrix() * call.groups, p);
+    for (Trained* array : {&p.destination.matrix, &p.destination.column_sums}) {
+      array->values = advanced(array->values, tiling.splits() * sum.split_stride());
+    }
+  }
+  sum.finish();
+}
+
+}  // namespace ct::gpu

@@ -1,0 +1,72 @@
+#include "gpu/launch/planner.hpp"
+
+namespace ct::gpu {
+namespace {
+
+constexpr const char* kEntryNames[] = {
+#define CT_ENTRY(name, threads, Parameters) #name,
+#include "kernels/entries.def"
+#undef CT_ENTRY
+};
+
+// Some drivers count a grid's threads in 32 bits.
+constexpr i64 kMaxGridBlocks = 0xffffffff / kBlockThreads;
+constexpr i64 kChunkedGridBlocks = 3;
+constexpr i64 kChunkedFloats = 500;
+constexpr i64 kForcedSplits = 3;
+
+}  // namespace
+
+void Planner::launch(Entry entry, i64 blocks, const void* parameters, size_t size) {
+  narrow(blocks, "blocks of threads");
+  const auto* bytes = static_cast<const unsigned char*>(parameters);
+  const i64 most = variant.chunked ? kChunkedGridBlocks : kMaxGridBlocks;
+  for (u32 first = 0; first < blocks; first += most) {
+    Launch launch{entry, {u32(std::min(most, blocks - first)), 1, 1}, {bytes, bytes + size}};
+    std::memcpy(launch.parameters.data(), &first, sizeof first);
+    plan_.launches.push_back(std::move(launch));
+  }
+}
+
+i32 Planner::narrow(i64 count, const char* what, i64 limit) const {
+  if (count <= limit) return i32(count);
+  throw Error(CT_INVALID, kernel_ + ": expected at most " + std::to_string(limit) + " " + what +
+                              " on a GPU, got " + std::to_string(count) +
+                              ". Use a smaller batch or layer, or the cpu backend.");
+}
+
+i64 Planner::items_per_launch(i64 floats, const char* what) const {
+  narrow(floats, what);
+  return std::max<i64>((variant.chunked ? kChunkedFloats : kMaxIndex) / floats, 1);
+}
+
+i64 Planner::choose_splits(i64 terms, i64 threads, i64 least_terms) const {
+  if (variant.split) return std::min(kForcedSplits, terms);
+  if (variant.unsplit) return 1;
+  return std::max<i64>(std::min(threads_to_fill() / threads, terms / least_terms), 1);
+}
+
+LaunchPlan Planner::finish() {
+  const size_t prefix = std::strlen("ct_");
+  plan_.variant =
+      plan_.launches.empty() ? kernel_ : kEntryNames[int(plan_.launches[0].entry)] + prefix;
+  plan_.variant += remarks_;
+  return std::move(plan_);
+}
+
+Teams make_teams(const Planner& planner, i64 lines, i64 columns, i64 members, i64 neighbours) {
+  Teams teams{};
+  teams.lines = planner.narrow(lines, "rows");
+  teams.columns = planner.narrow(columns, "columns");
+  teams.column_bits = bits_for(std::min(columns, neighbours));
+  teams.team_bits = std::min(bits_for(members), kBlockBits - teams.column_bits);
+  teams.column_blocks = divisor(ceil_divide(columns, 1 << teams.column_bits));
+  return teams;
+}
+
+i64 blocks_of(const Teams& teams) {
+  const i64 lines_per_block = kBlockThreads >> (teams.column_bits + teams.team_bits);
+  return ceil_divide(teams.lines, lines_per_block) * teams.column_blocks.value;
+}
+
+}  // namespace ct::gpu

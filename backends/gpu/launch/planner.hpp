@@ -1,0 +1,136 @@
+// What the planners of all kernels share: the plan being built, and the arithmetic of dividing
+// work.
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <string>
+
+#include "gpu/launch.hpp"
+#include "kernels/parameters.hpp"
+
+namespace ct::gpu {
+
+// The "variant" option: any of these parts, joined by '+'.
+struct Variant {
+  std::string tile;      // such as "64x64" or "64x64_scalar"
+  bool split = false;    // split every sum that is long enough, as for a card much too large
+  bool unsplit = false;  // split no sum that needn't be, as for a card that is already full
+  bool chunked = false;  // act as if 32-bit offsets and grids ran out at once
+};
+
+constexpr i64 kMaxIndex = 0x7fffffff;
+
+class Planner {
+ public:
+  Planner(const DeviceTraits& device, Variant variant, ct_address workspace, std::string kernel)
+      : device(device), variant(std::move(variant)), kernel_(std::move(kernel)), base_(workspace) {}
+
+  const DeviceTraits device;
+  const Variant variant;
+
+  template <class Parameters>
+  void launch(Entry entry, i64 blocks, const Parameters& parameters) {
+    static_assert(offsetof(Parameters, first_block) == 0);
+    launch(entry, blocks, &parameters, sizeof parameters);
+  }
+
+  // Workspace. In the pass that only measures it, the address may be null.
+  template <class T>
+  T* reserve(i64 count) {
+    const ct_address address = base_ + plan_.workspace_bytes;
+    plan_.workspace_bytes += (count * sizeof(T) + 255) / 256 * 256;
+    return reinterpret_cast<T*>(address);
+  }
+
+  // Adds a remark to the plan's description.
+  void note(const std::string& remark) { remarks_ += ", " + remark; }
+
+  // `count`, which a kernel will hold in 32 bits. Too large a one is refused by the name `what`.
+  i32 narrow(i64 count, const char* what, i64 limit = kMaxIndex) const;
+
+  // How many items of `floats` each one launch can reach with 32-bit offsets.
+  i64 items_per_launch(i64 floats, const char* what) const;
+
+  // Enough threads to hide memory's latency on every compute unit.
+  i64 threads_to_fill() const { return device.compute_units * i64{1024}; }
+
+  // Into how many parts to cut a sum of `terms`, when one part keeps `threads` busy and is worth
+  // `least_terms` or more.
+  i64 choose_splits(i64 terms, i64 threads, i64 least_terms) const;
+
+  LaunchPlan finish();
+
+ private:
+  void launch(Entry entry, i64 blocks, const void* parameters, size_t size);
+
+  const std::string kernel_;
+  const ct_address base_;
+  std::string remarks_;
+  LaunchPlan plan_;
+};
+
+inline i64 ceil_divide(i64 a, i64 b) { return (a + b - 1) / b; }
+inline i64 round_up(i64 a, i64 multiple) { return ceil_divide(a, multiple) * multiple; }
+
+// The least b for which 2^b >= count.
+inline int bits_for(i64 count) {
+  int bits = 0;
+  while ((i64{1} << bits) < count) ++bits;
+  return bits;
+}
+
+inline Divisor divisor(i64 value) {
+  const int shift = bits_for(value);
+  return {u32(value), u32((((u64{1} << shift) - value) << 32) / value + 1), u32(shift)};
+}
+
+// Whether runs of four floats may start at each address. An absent array is no obstacle.
+template <class... Pointers>
+bool aligned(Pointers... pointers) {
+  return ((reinterpret_cast<uintptr_t>(pointers) % 16 == 0) && ...);
+}
+inline bool aligned(const Epilogue& epilogue) {
+  return aligned(epilogue.bias, epilogue.addend, epilogue.gate);
+}
+inline int width_of(bool wide) { return wide ? 4 : 1; }
+
+// A device address further on. An absent array stays absent.
+template <class T>
+T* advanced(T* pointer, i64 elements) {
+  const auto address = reinterpret_cast<uintptr_t>(pointer);
+  return reinterpret_cast<T*>(pointer ? address + elements * sizeof(T) : address);
+}
+inline Epilogue advanced(Epilogue epilogue, i64 elements) {
+  epilogue.addend = advanced(epilogue.addend, elements);
+  epilogue.gate = advanced(epilogue.gate, elements);
+  return epilogue;
+}
+
+// Teams of at most `members` threads, with up to `neighbours` columns side by side. Columns come
+// first when a block is too small for both.
+Teams make_teams(const Planner& planner, i64 lines, i64 columns, i64 members = 1,
+                 i64 neighbours = kBlockThreads);
+i64 blocks_of(const Teams& teams);
+
+// The columns that make a 128-byte line of memory.
+inline i64 line_of_runs(bool wide) { return 32 / width_of(wide); }
+
+void plan_gemm(Planner& planner, const GemmArgs& call);
+void plan_conv(Planner& planner, const ConvArgs& call, bool backward);
+void plan_conv_weights(Planner& planner, const ConvArgs& call);
+void plan_depthwise(Planner& planner, const ConvArgs& call, bool backward);
+void plan_depthwise_weights(Planner& planner, const ConvArgs& call);
+void plan_pool(Planner& planner, const PoolArgs& call, bool backward);
+void plan_batch_norm(Planner& planner, const BatchNormArgs& call, Entry entry);
+void plan_rows(Planner& planner, const RowArgs& call, Entry entry);
+void plan_cross_entropy(Planner& planner, const CrossEntropyArgs& call);
+void plan_reduce(Planner& planner, const ReduceArgs& call);
+void plan_elementwise(Planner& planner, const ElementwiseArgs& call);
+void plan_gather(Planner& planner, const IndexArgs& call);
+void plan_scatter_add(Planner& planner, const IndexArgs& call);
+void plan_batch(Planner& planner, const BatchArgs& call, bool storing);
+void plan_update(Planner& planner, const UpdateArgs& call);
+void plan_tally(Planner& planner, const TallyArgs& call);
+
+}  // namespace ct::gpu

@@ -1,0 +1,236 @@
+// Convolution as a product whose left factor, the matrix of windows, is gathered as it is read.
+//
+//                    rows              depth             columns
+//   forward          output positions  tap, in channel   out channel
+//   data gradient    input positions   tap, out channel  in channel
+//   weight gradient  tap, in channel   output positions  out channel
+//
+// Each group, and each phase of a data gradient, is a matrix of its own.
+#pragma once
+
+#include "kernels/products/accumulator.hpp"
+
+namespace ct::kernels {
+
+// A number in three digits: (image, y, x) for a position, (y, x, channel) for a tap.
+struct Digits {
+  u32 high;
+  u32 middle;
+  u32 low;
+};
+
+CT_INLINE Digits digits_of(u32 number, const Divisor& middle_radix, const Divisor& low_radix) {
+  const Division low = divide(number, low_radix);
+  const Division middle = divide(low.quotient, middle_radix);
+  return {middle.quotient, middle.remainder, low.remainder};
+}
+
+// Follows the depth from step to step by adding with carries, so the main loop never divides.
+class Odometer {
+ public:
+  Digits digits;
+
+  CT_INLINE Odometer(u32 start, u32 step, const Divisor& middle_radix, const Divisor& low_radix)
+      : digits(digits_of(start, middle_radix, low_radix)),
+        step_(digits_of(step, middle_radix, low_radix)),
+        middle_radix_(middle_radix.value),
+        low_radix_(low_radix.value) {}
+
+  CT_INLINE void advance() {
+    digits.low += step_.low;
+    const bool low_carry = digits.low >= low_radix_;
+    digits.low -= low_carry ? low_radix_ : 0;
+    digits.middle += step_.middle + low_carry;
+    const bool middle_carry = digits.middle >= middle_radix_;
+    digits.middle -= middle_carry ? middle_radix_ : 0;
+    digits.high += step_.high + middle_carry;
+  }
+
+ private:
+  const Digits step_;
+  const u32 middle_radix_;
+  const u32 low_radix_;
+};
+
+// A position's or a tap's part in the place of a source element. The two parts add, modulo 2^32.
+struct Reach {
+  u32 y;
+  u32 x;
+  u32 offset;
+};
+
+CT_INLINE Reach reach_of(const ConvImages& images, u32 image, u32 y, u32 x, u32 channel) {
+  const u32 cell = (image * images.height.source_extent + y) * images.width.source_extent + x;
+  return {y, x, cell * images.source_channels + channel};
+}
+
+CT_INLINE Reach position_reach(const ConvImages& images, const Digits& position) {
+  return reach_of(images, position.high, position.middle * images.height.position_step,
+                  position.low * images.width.position_step, 0);
+}
+
+CT_INLINE Reach tap_reach(const ConvImages& images, const Digits& tap) {
+  return reach_of(images, 0, tap.high * images.height.tap_step, tap.middle * images.width.tap_step,
+                  tap.low);
+}
+
+// Gathers the windows. A thread's lines keep their Reach, and its depth brings a new one each step.
+template <class Tile>
+class WindowReader {
+ public:
+  // `line_reach(row)` gives a row's part, and `origin` is added to it.
+  template <class LineReach>
+  CT_INLINE WindowReader(const ConvImages& images, const Share& share, const Berth& berth,
+                         const Reach& origin, LineReach line_reach)
+      : images_(images), depth_left_(share.depth - berth.depth) {
+    CT_EACH(load, kLoads) {
+      const int line = berth.line + load * Tile::kLineStep;
+      const Reach reach = line_reach(u32(share.first_row) + line);
+      lines_[load] = {line < share.rows ? reach.y + origin.y : kOutside, reach.x + origin.x,
+                      reach.offset + origin.offset};
+    }
+  }
+
+  CT_INLINE void fetch(Panel<Tile, Tile::kRows>& panel, Reach reach) {
+    if (depth_left_ <= 0) reach.y = kOutside;
+    CT_EACH(load, kLoads) {
+      const Reach& line = lines_[load];
+      panel.runs[load] = {};
+      if ((line.y + reach.y < u32(images_.height.source_extent)) &
+          (line.x + reach.x < u32(images_.width.source_extent))) {
+        panel.runs[load] = load_run<Tile::kWidth>(images_.source + (line.offset + reach.offset));
+      }
+    }
+    depth_left_ -= Tile::kDepth;
+  }
+
+ private:
+  static constexpr int kLoads = Panel<Tile, Tile::kRows>::kLoads;
+  static constexpr u32 kOutside = 2 * kMaxAxisSpan;
+
+  const ConvImages& images_;
+  int depth_left_;
+  Reach lines_[kLoads];
+};
+
+// Reads the weights: across out channels going forward, and along them for the data gradient,
+// where a thread's depth is the same as in its windows.
+template <class Tile>
+class WeightReader {
+ public:
+  const Berth berth;
+
+  CT_INLINE WeightReader(const ConvParameters& p, const Share& share, u32 first_weight)
+      : berth(take_berth<Tile>(p.backward)),
+        p_(p),
+        line_stride_(p.backward ? p.images.source_channels : 1),
+        first_(first_weight + (share.first_column + berth.line) * line_stride_),
+        forward_offset_(u32(share.first_depth + berth.depth) * p.images.target_channels),
+        lines_left_(share.columns - berth.line),
+        depth_left_(share.depth - berth.depth) {}
+
+  CT_INLINE void fetch(Panel<Tile, Tile::kColumns>& panel, const Digits& tap) {
+    const u32 backward_offset = tap.high * p_.images.height.weight_step +
+                                tap.middle * p_.images.width.weight_step + tap.low;
+    const u32 offset = first_ + (p_.backward ? backward_offset : forward_offset_);
+    CT_EACH(load, (Panel<Tile, Tile::kColumns>::kLoads)) {
+      const int line = load * Tile::kLineStep;
+      panel.runs[load] = {};
+      if ((depth_left_ > 0) & (line < lines_left_)) {
+        panel.runs[load] = load_run<Tile::kWidth>(p_.weights + (offset + line * line_stride_));
+      }
+    }
+    forward_offset_ += u32{Tile::kDepth} * p_.images.target_channels;
+    depth_left_ -= Tile::kDepth;
+  }
+
+ private:
+  const ConvParameters& p_;
+  const u32 line_stride_;
+  const u32 first_;
+  u32 forward_offset_;
+  const int lines_left_;
+  int depth_left_;
+};
+
+template <class Tile>
+CT_INLINE void product(const ConvParameters& p, u32 block) {
+  const ConvImages& images = p.images;
+  const ConvAxis &height = images.height, &width = images.width;
+  Share share = take_share<Tile>(p.grid, block);
+  const Digits matrix = digits_of(share.matrix, height.phase_count, width.phase_count);
+  const Phase down = height.phases[matrix.middle], across = width.phases[matrix.low];
+  const u32 source_channel = matrix.high * images.group_channels.value;
+  const u32 target_channel = matrix.high * p.grid.columns;
+  const int depth = down.tap_count * across.tap_count * images.group_channels.value;
+  share.depth = lesser(share.depth, depth - share.first_depth);
+
+  const Berth berth = take_berth<Tile>(true);
+  const Reach origin = reach_of(images, 0, down.origin, across.origin, source_channel);
+  WindowReader<Tile> windows(images, share, berth, origin, [&](u32 row) {
+    return position_reach(images, digits_of(row, height.positions, width.positions));
+  });
+  WeightReader<Tile> weights(
+      p, share,
+      down.first_weight + across.first_weight + (p.backward ? source_channel : target_channel));
+  Odometer tap(share.first_depth + berth.depth, Tile::kDepth, across.taps, images.group_channels);
+
+  Accumulator<Tile> sums(false);
+  sums.multiply(share.depth, berth, weights.berth, [&](auto& left, auto& right) {
+    windows.fetch(left, tap_reach(images, tap.digits));
+    weights.fetch(right, tap.digits);
+    tap.advance();
+  });
+
+  sums.drain(share, p.destination.wide, [&](int row, int column, const auto& run) {
+    u32 cell = share.first_row + row;
+    if (height.target_step != 1 || width.target_step != 1) {
+      const Digits position = digits_of(cell, height.positions, width.positions);
+      const i32 y = down.first_target + position.middle * height.target_step;
+      const i32 x = across.first_target + position.low * width.target_step;
+      if (y >= height.target_extent || x >= width.target_extent) return;
+      cell = (position.high * height.target_extent + y) * width.target_extent + x;
+    }
+    const u32 channel = target_channel + share.first_column + column;
+    finish(p.destination.epilogue, p.destination.matrix.values,
+           share.split_offset + (cell * images.target_channels + channel), channel, run);
+  });
+}
+
+template <class Tile>
+CT_INLINE void product(const ConvWeightsParameters& p, u32 block) {
+  const ConvImages& images = p.images;
+  const ConvAxis &height = images.height, &width = images.width;
+  const Share share = take_share<Tile>(p.grid, block);
+  const i64 first_channel = share.matrix * p.grid.columns + share.first_column;
+  const i64 channels = images.target_channels;
+
+  MatrixReader<Tile> gradient(p.gradient + share.first_depth * channels + first_channel, 1,
+                              channels, false, share.columns, share.depth);
+  const Berth& berth = gradient.berth;
+  const Reach origin = reach_of(images, 0, height.phases[0].origin, width.phases[0].origin,
+                                share.matrix * images.group_channels.value);
+  WindowReader<Tile> windows(images, share, berth, origin, [&](u32 row) {
+    return tap_reach(images, digits_of(row, width.phases[0].taps, images.group_channels));
+  });
+  Odometer position(share.first_depth + berth.depth, Tile::kDepth, height.positions,
+                    width.positions);
+
+  const Destination& to = p.destination;
+  Accumulator<Tile> sums(to.column_sums.values && share.first_row == 0);
+  sums.multiply(share.depth, berth, berth, [&](auto& left, auto& right) {
+    windows.fetch(left, position_reach(images, position.digits));
+    gradient.fetch(right);
+    position.advance();
+  });
+
+  const i64 first = share.split_offset + first_channel;
+  sums.drain(share, to.wide, [&](int row, int column, const auto& run) {
+    store_run(to.matrix.values + first + (share.first_row + row) * channels + column, run);
+  });
+  sums.drain_column_sums(share, [&](int column, const Run<1>& sum) {
+    store_run(to.column_sums.values + first + column, sum);
+  });
+}
+
+}  // namespace ct::kernels

@@ -1,0 +1,44 @@
+// c (m, n) = a (m, k) · b (k, n). A block computes one tile of one matrix over one split of k.
+// A factor's layout only changes where each thread loads and stores, so it is a run-time choice.
+#pragma once
+
+#include "kernels/products/accumulator.hpp"
+
+namespace ct::kernels {
+
+template <class Tile>
+CT_INLINE MatrixReader<Tile> read_factor(const Factor& factor, Division matrix, const Share& share,
+                                         int first_line, int lines) {
+  const float* first = factor.values + matrix.quotient * factor.outer_stride +
+                       matrix.remainder * factor.inner_stride + first_line * factor.line_stride +
+                       share.first_depth * factor.depth_stride;
+  return {first, factor.line_stride, factor.depth_stride, factor.along_depth != 0,
+          lines, share.depth};
+}
+
+template <class Tile>
+CT_INLINE void product(const GemmParameters& p, u32 block) {
+  const Share share = take_share<Tile>(p.grid, block);
+  const Division matrix = divide(share.matrix, p.inner);
+  auto a = read_factor<Tile>(p.a, matrix, share, share.first_row, share.rows);
+  auto b = read_factor<Tile>(p.b, matrix, share, share.first_column, share.columns);
+
+  Accumulator<Tile> sums(p.destination.column_sums.values && share.first_row == 0);
+  sums.multiply(share.depth, a.berth, b.berth, [&](auto& left, auto& right) {
+    a.fetch(left);
+    b.fetch(right);
+  });
+
+  const Writer writer(p.destination);
+  const i64 corner = share.split_offset + matrix.quotient * p.c_strides.outer +
+                     matrix.remainder * p.c_strides.inner + share.first_row * p.c_strides.row +
+                     share.first_column;
+  sums.drain(share, p.destination.wide, [&](int row, int column, const auto& run) {
+    writer.matrix(corner + row * p.c_strides.row + column, share.first_column + column, run);
+  });
+  sums.drain_column_sums(share, [&](int column, const Run<1>& sum) {
+    writer.column_sum(share.split_offset + share.first_column + column, sum);
+  });
+}
+
+}  // namespace ct::kernels

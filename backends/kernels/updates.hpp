@@ -1,0 +1,49 @@
+// The kernels that end a step: the optimizer's update and the tally.
+#pragma once
+
+#include "kernels/teams.hpp"
+
+namespace ct::kernels {
+
+// The parameters have a range of blocks each, and a thread updates four elements.
+CT_INLINE void ct_update(const UpdateParameters& p, u32 block) {
+  int number = p.update.count - 1;
+  CT_ROLLED while (p.first_blocks[number] > block)-- number;
+  const Parameter& parameter = p.update.parameters[number];
+  const bool wide = p.wide >> number & 1;
+  const i64 begin = i64{block - p.first_blocks[number]} * kUpdatesPerBlock;
+  const i64 end = lesser(begin + kUpdatesPerBlock, parameter.size);
+  const i64 first = begin + device::thread_index() * (wide ? 4 : 1);
+  if (first >= end) return;
+
+  const UpdateRule& rule = p.update.rule;
+  const StepSizes sizes = load_step_sizes(rule);
+  const Trained array{parameter.value, parameter.first_moment, parameter.second_moment};
+  if (wide) return train(rule, sizes, array, first, load_run<4>(parameter.gradient + first));
+  CT_ROLLED for (i64 i = first; i < end; i += kBlockThreads) {
+    train(rule, sizes, array, i, load_run<1>(parameter.gradient + i));
+  }
+}
+
+// A block sums each total, in its first wave. Block 0 also moves the counters.
+CT_INLINE void ct_tally(const TallyParameters& p, u32 block) {
+  static_assert(kTallyThreads >= device::kWaveSize && device::kWaveSize >= kMaxTallies);
+  const int thread = device::thread_index();
+  if (thread >= device::kWaveSize) return;
+  if (block == 0 && thread < p.tally.counter_count) {
+    const Counter& counter = p.tally.counters[thread];
+    device::store(counter.value, device::load(counter.value) + counter.increment);
+  }
+  if (i32(block) >= p.tally.total_count) return;
+
+  const Total& total = p.tally.totals[block];
+  double sum = 0;
+  for (int i = thread; i < total.size; i += device::kWaveSize)
+    sum += device::load(total.values + i);
+  CT_ROLLED for (int mask = 1; mask < lesser(total.size, device::kWaveSize); mask *= 2) {
+    sum += bit_cast<double>(shuffled(bit_cast<Run<2>>(sum), mask));
+  }
+  if (thread == 0) device::store(total.total, device::load(total.total) + sum * total.scale);
+}
+
+}  // namespace ct::kernels
