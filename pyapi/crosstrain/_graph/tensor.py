@@ -140,6 +140,9 @@ class Tensor(Operators):
     def __int__(self) -> int:
         return int(self.numpy().item())
 
+    def __format__(self, specification: str) -> str:
+        return format(self.numpy(), specification) if specification else str(self)
+
     def __len__(self) -> int:
         if not self.shape:
             raise TypeError("A scalar tensor has no length.")

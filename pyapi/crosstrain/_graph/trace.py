@@ -49,6 +49,8 @@ class Effects:
     totals: list[tuple[Variable, Tensor]] = field(default_factory=list)
     updates: list[Update] = field(default_factory=list)
     stores: list[BatchStore] = field(default_factory=list)
+    # A loss refuses any of these labels that is out of range, so metrics may rely on them.
+    checked_labels: set[Tensor] = field(default_factory=set)
 
 
 _effects: ContextVar[Effects | None] = ContextVar("effects", default=None)

@@ -1,6 +1,6 @@
 """Activation functions.
 
-A branch that `where` drops is kept finite, as an infinity there would turn its zero gradient to NaN.
+A branch that `where` drops is kept finite: an infinity there would turn its gradient to NaN.
 """
 
 import math

@@ -1,0 +1,203 @@
+"""Functions of each element, and statistics along axes."""
+
+import math
+from typing import Any
+
+from crosstrain._graph import ops
+from crosstrain._graph.ops.arguments import as_axes, as_integer
+from crosstrain._graph.tensor import Tensor
+
+EPSILON = 1e-7
+
+
+def clip(x: Any, x_min: Any, x_max: Any) -> Tensor:
+    x = ops.as_tensor(x) if x_min is None else ops.maximum(x, x_min)
+    return x if x_max is None else ops.minimum(x, x_max)
+
+
+def divide_no_nan(x1: Any, x2: Any) -> Tensor:
+    is_zero = ops.equal(x2, 0)
+    return ops.where(is_zero, 0.0, ops.divide(x1, ops.where(is_zero, 1.0, x2)))
+
+
+def reciprocal(x: Any) -> Tensor:
+    return ops.divide(1.0, x)
+
+
+def rsqrt(x: Any) -> Tensor:
+    return 1.0 / ops.sqrt(x)
+
+
+def ceil(x: Any) -> Tensor:
+    return -ops.floor(-ops.as_float(x))
+
+
+def trunc(x: Any) -> Tensor:
+    x = ops.as_tensor(x)
+    return ops.where(x < 0, ceil(x), ops.floor(x)) if x.dtype == "float32" else x
+
+
+def round(x: Any, decimals: int = 0) -> Tensor:
+    x = ops.as_tensor(x)
+    if decimals == 0 or (decimals > 0 and x.dtype != "float32"):
+        return ops.round_even(x)
+    factor = 10.0 ** abs(as_integer(decimals, "round", "decimals"))
+    if decimals > 0:
+        return ops.round_even(x * factor) / factor
+    return ops.cast(ops.round_even(x / factor) * factor, x.dtype)
+
+
+def exp2(x: Any) -> Tensor:
+    return ops.power(2.0, x)
+
+
+def log2(x: Any) -> Tensor:
+    return ops.log(x) / math.log(2)
+
+
+def log10(x: Any) -> Tensor:
+    return ops.log(x) / math.log(10)
+
+
+def logaddexp(x1: Any, x2: Any) -> Tensor:
+    a, b = ops.as_float(x1), ops.as_float(x2)
+    shift = _finite_shift(ops.maximum(a, b))
+    return shift + ops.log(ops.exp(a - shift) + ops.exp(b - shift))
+
+
+def logsumexp(x: Any, axis: Any = None, keepdims: bool = False) -> Tensor:
+    x = ops.as_float(x)
+    shift = _finite_shift(ops.max(x, axis, keepdims=True))
+    total = ops.sum(ops.exp(x - shift), axis, keepdims)
+    return ops.log(total) + ops.reshape(shift, total.shape)
+
+
+def _finite_shift(largest: Tensor) -> Tensor:
+    return ops.stop_gradient(ops.where(isfinite(largest), largest, 0.0))
+
+
+def tan(x: Any) -> Tensor:
+    return ops.sin(x) / ops.cos(x)
+
+
+def sinh(x: Any) -> Tensor:
+    return 0.5 * (ops.expm1(x) - ops.expm1(-ops.as_float(x)))
+
+
+def cosh(x: Any) -> Tensor:
+    return 0.5 * (ops.exp(x) + ops.exp(-ops.as_float(x)))
+
+
+def arctanh(x: Any) -> Tensor:
+    return 0.5 * (ops.log1p(x) - ops.log1p(-ops.as_float(x)))
+
+
+def isnan(x: Any) -> Tensor:
+    return ops.not_equal(x, x)
+
+
+def isinf(x: Any) -> Tensor:
+    return ops.absolute(ops.as_float(x)) == math.inf
+
+
+def isfinite(x: Any) -> Tensor:
+    return ops.absolute(ops.as_float(x)) < math.inf
+
+
+def isclose(
+    x1: Any, x2: Any, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False
+) -> Tensor:
+    a, b = ops.as_float(x1), ops.as_float(x2)
+    close = (a == b) | (isfinite(b) & (ops.absolute(a - b) <= atol + rtol * ops.absolute(b)))
+    return close | (isnan(a) & isnan(b)) if equal_nan else close
+
+
+def nan_to_num(
+    x: Any, nan: float = 0.0, posinf: float | None = None, neginf: float | None = None
+) -> Tensor:
+    x, largest = ops.as_tensor(x), 3.4028234663852886e38
+    if x.dtype != "float32":
+        return x
+    y = ops.where(x == math.inf, largest if posinf is None else posinf, x)
+    y = ops.where(x == -math.inf, -largest if neginf is None else neginf, y)
+    return ops.where(isnan(x), nan, y)
+
+
+def any(x: Any, axis: Any = None, keepdims: bool = False) -> Tensor:
+    return ops.sum(ops.as_float(ops.cast(x, "bool")), axis, keepdims) > 0.0
+
+
+def all(x: Any, axis: Any = None, keepdims: bool = False) -> Tensor:
+    return ops.sum(ops.as_float(ops.logical_not(x)), axis, keepdims) == 0.0
+
+
+def count_nonzero(x: Any, axis: Any = None) -> Tensor:
+    return ops.sum(ops.cast(x, "bool"), axis)
+
+
+def max(x: Any, axis: Any = None, keepdims: bool = False, initial: Any = None) -> Tensor:
+    largest = ops.max(x, axis, keepdims)
+    return largest if initial is None else ops.maximum(largest, initial)
+
+
+def min(x: Any, axis: Any = None, keepdims: bool = False, initial: Any = None) -> Tensor:
+    least = ops.min(x, axis, keepdims)
+    return least if initial is None else ops.minimum(least, initial)
+
+
+def prod(x: Any, axis: Any = None, keepdims: bool = False, dtype: Any = None) -> Tensor:
+    return ops.prod(x if dtype is None else ops.cast(x, dtype), axis, keepdims)
+
+
+def var(x: Any, axis: Any = None, keepdims: bool = False) -> Tensor:
+    x = ops.as_float(x)
+    # The deviations add up to zero, so no gradient passes through the mean.
+    deviations = x - ops.stop_gradient(ops.mean(x, axis, keepdims=True))
+    return ops.mean(ops.square(deviations), axis, keepdims)
+
+
+def std(x: Any, axis: Any = None, keepdims: bool = False) -> Tensor:
+    return ops.sqrt(var(x, axis, keepdims))
+
+
+def moments(x: Any, axes: Any, keepdims: bool = False) -> tuple[Tensor, Tensor]:
+    return ops.mean(x, axes, keepdims), var(x, axes, keepdims)
+
+
+def average(x: Any, axis: Any = None, weights: Any = None) -> Tensor:
+    if weights is None:
+        return ops.mean(x, axis)
+    x, weights = ops.as_float(x), ops.as_float(weights)
+    if weights.shape != x.shape:
+        axes = as_axes(axis, x.ndim, "average")
+        if len(axes) != 1 or weights.shape != (x.shape[axes[0]],):
+            raise ValueError(
+                f"average: expected weights of shape {x.shape}, or one for each place along the "
+                f"axis, got shape {weights.shape}."
+            )
+        weights = ops.reshape(weights, [-1 if a in axes else 1 for a in range(x.ndim)])
+    return ops.sum(x * weights, axis) / ops.sum(weights, axis)
+
+
+def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Tensor:
+    """Any norm of vectors, and the Frobenius norm of matrices."""
+    x = ops.as_float(x)
+    is_vector = len(as_axes(axis, x.ndim, "norm")) == 1
+    if ord is None or ord == (2 if is_vector else "fro"):
+        return ops.sqrt(ops.sum(ops.square(x), axis, keepdims))
+    if not is_vector or isinstance(ord, str):
+        raise ValueError(
+            f"norm: expected a number for the ord of vectors, or 'fro' for matrices, got {ord!r}."
+        )
+    if math.isinf(ord):
+        return (ops.max if ord > 0 else ops.min)(ops.absolute(x), axis, keepdims)
+    if ord == 0:
+        return ops.sum(ops.as_float(x != 0.0), axis, keepdims)
+    return ops.sum(ops.absolute(x) ** ord, axis, keepdims) ** (1 / ord)
+
+
+def normalize(x: Any, axis: Any = -1, order: int = 2, epsilon: float | None = None) -> Tensor:
+    x, least = ops.as_float(x), EPSILON if epsilon is None else epsilon
+    if order == 2:  # bounded before the root, whose gradient at zero is infinite
+        return x / ops.sqrt(ops.maximum(ops.sum(ops.square(x), axis, keepdims=True), least**2))
+    return x / ops.maximum(norm(x, order, axis, keepdims=True), least)

@@ -1,0 +1,125 @@
+"""Picking, placing and ordering elements by index."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from crosstrain._graph import ops
+from crosstrain._graph.composed.arithmetic import clip, isnan
+from crosstrain._graph.ops.arguments import as_axis, as_integer, as_shape, broadcast_shapes
+from crosstrain._graph.tensor import Constant, Shape, Tensor
+
+_LONGEST_SORT = 2048  # sorting compares every pair
+_MOST_PASSES = 16  # for a larger k, top_k sorts
+_LARGEST = float(np.finfo(np.float32).max)
+
+
+def counting(shape: Shape, axis: int) -> Tensor:
+    """0, 1, 2, ... along the axis, in a tensor that broadcasts to the shape."""
+    axis %= len(shape)
+    return ops.position([extent if a == axis else 1 for a, extent in enumerate(shape)])
+
+
+def _from_either_end(indices: Any, extent: int) -> Tensor:
+    whole = ops.cast(ops.as_tensor(indices), "int32")
+    if isinstance(whole, Constant):
+        return Constant(np.where(whole.array < 0, whole.array + extent, whole.array))
+    return ops.where(whole < 0, whole + extent, whole)
+
+
+def take(x: Any, indices: Any, axis: int | None = None) -> Tensor:
+    x = ops.reshape(x, -1) if axis is None else ops.as_tensor(x)
+    axis = as_axis(axis or 0, x.ndim, "take")
+    return ops.gather(x, _from_either_end(indices, x.shape[axis]), axis)
+
+
+def take_along_axis(x: Any, indices: Any, axis: int | None = None) -> Tensor:
+    x = ops.reshape(x, -1) if axis is None else ops.as_tensor(x)
+    indices, axis = ops.cast(indices, "int32"), as_axis(axis or 0, x.ndim, "take_along_axis")
+    if indices.ndim != x.ndim:
+        raise ValueError(
+            f"take_along_axis: expected indices with the {x.ndim} axes of {x.shape}, "
+            f"got shape {indices.shape}."
+        )
+    others = [(*shape[:axis], 1, *shape[axis + 1 :]) for shape in (x.shape, indices.shape)]
+    broadcast_shapes("take_along_axis", *others)
+    return x[tuple(indices if a == axis else counting(x.shape, a) for a in range(x.ndim))]
+
+
+def one_hot(x: Any, num_classes: int, axis: int = -1, dtype: Any = None) -> Tensor:
+    """A class that is out of range gives zeros."""
+    classes = ops.expand_dims(ops.cast(x, "int32"), axis)
+    shape = list(classes.shape)
+    shape[axis] = as_integer(num_classes, "one_hot", "num_classes")
+    return ops.cast(classes == counting(tuple(shape), axis), dtype or "float32")
+
+
+def multi_hot(inputs: Any, num_classes: int, axis: int = -1, dtype: Any = None) -> Tensor:
+    hot = one_hot(inputs, num_classes, axis, dtype)
+    return ops.max(hot, 1 if hot.ndim > 2 else 0)
+
+
+def in_top_k(targets: Any, predictions: Any, k: int) -> Tensor:
+    """Whether fewer than k classes score higher than the target."""
+    scores = ops.as_float(predictions)
+    is_target = one_hot(targets, scores.shape[-1], dtype="bool")
+    own = ops.max(ops.where(is_target, scores, -math.inf), -1, keepdims=True)
+    return (ops.sum(ops.as_float(scores > own), -1) < k) & (own[..., 0] > -math.inf)
+
+
+def argsort(x: Any, axis: int | None = -1) -> Tensor:
+    """Stable, with NaN last."""
+    x = ops.reshape(x, -1) if axis is None else ops.as_tensor(x)
+    axis = as_axis(axis or 0, x.ndim, "argsort")
+    x = ops.moveaxis(x, axis, -1)
+    extent = x.shape[-1]
+    if extent > _LONGEST_SORT:
+        raise ValueError(f"sort: expected at most {_LONGEST_SORT} along the axis, got {extent}.")
+    own, other = x[..., :, None], x[..., None, :]
+    is_earlier = ops.position((1, extent)) < ops.position((extent, 1))
+    is_tied = (other == own) | (isnan(own) & isnan(other))
+    goes_first = ops.where(is_tied, is_earlier, (other < own) | isnan(own))
+    places = ops.sum(goes_first, -1) + extent * ops.position((*x.shape[:-1], 1))
+    sources = ops.broadcast_to(ops.position(extent), x.shape)
+    order = ops.scatter_add(ops.reshape(sources, -1), ops.reshape(places, -1), x.size)
+    return ops.moveaxis(ops.cast(ops.reshape(order, x.shape), "int32"), -1, axis)
+
+
+def sort(x: Any, axis: int | None = -1) -> Tensor:
+    return take_along_axis(x, argsort(x, axis), axis)
+
+
+def top_k(x: Any, k: int, sorted: bool = True) -> tuple[Tensor, Tensor]:
+    """The k largest along the last axis, and their indices. They are always sorted."""
+    x = ops.as_tensor(x)
+    if not x.ndim or not 1 <= as_integer(k, "top_k", "k") <= x.shape[-1]:
+        raise ValueError(f"top_k: expected k from 1 to the last extent of {x.shape}, got {k}.")
+    if k > _MOST_PASSES:
+        indices = argsort(-x)[..., :k]
+    else:
+        left, found = clip(ops.as_float(x), -_LARGEST, None), []
+        for _ in range(k):
+            found.append(ops.argmax(left, -1, keepdims=True))
+            left = ops.where(counting(x.shape, -1) == found[-1], -math.inf, left)
+        indices = ops.concatenate(found, -1)
+    return take_along_axis(x, indices, -1), indices
+
+
+def segment_sum(
+    data: Any, segment_ids: Any, num_segments: int | None = None, sorted: bool = False
+) -> Tensor:
+    """Rows whose id is out of range are left out."""
+    data, ids = ops.as_tensor(data), ops.cast(segment_ids, "int32")
+    count = int(ops.max(ids)) + 1 if num_segments is None else num_segments
+    rows = ops.where((ids >= 0) & (ids < count), ids, count)
+    return ops.cast(ops.scatter_add(data, rows, count + 1)[:count], data.dtype)
+
+
+def scatter(indices: Any, values: Any, shape: Any) -> Tensor:
+    """Zeros, with the values added at the places that the last axis of `indices` gives."""
+    indices, values = ops.cast(indices, "int32"), ops.as_tensor(values)
+    shape, depth = as_shape(shape, "scatter"), indices.shape[-1]
+    rows = ops.position(shape[:depth])[tuple(indices[..., axis] for axis in range(depth))]
+    table = ops.scatter_add(values, rows, math.prod(shape[:depth]))
+    return ops.cast(ops.reshape(table, shape), values.dtype)

@@ -1,0 +1,88 @@
+"""Lines up targets, weights and masks with a model's outputs, or says why it cannot."""
+
+from typing import Any
+
+from crosstrain._graph import ops
+from crosstrain._graph.composed.entropies import as_labels
+from crosstrain._graph.ops.arguments import as_axis
+from crosstrain._graph.tensor import Tensor
+
+
+def same_rank(a: Tensor, b: Tensor) -> tuple[Tensor, Tensor]:
+    """Bridges a last axis of extent 1: (n,) becomes (n, 1), and (n, t, 1) becomes (n, t)."""
+    if b.ndim > a.ndim:
+        b, a = same_rank(b, a)
+    elif a.ndim == b.ndim + 1 and a.shape[-1] == 1:
+        a, b = (a, ops.expand_dims(b, -1)) if b.ndim == 1 else (ops.squeeze(a, -1), b)
+    return a, b
+
+
+def paired(where: str, y_true: Any, y_pred: Any) -> tuple[Tensor, Tensor]:
+    """Both as floats of one shape. Broadcasting them would hide a mistake."""
+    given, outputs = ops.as_float(y_true), ops.as_float(y_pred)
+    y_true, y_pred = same_rank(given, outputs)
+    if y_true.shape == y_pred.shape:
+        return y_true, y_pred
+    if given.shape in (outputs.shape[:-1], (*outputs.shape[:-1], 1)):
+        fix = (
+            "For class numbers, use sparse_categorical_crossentropy and the sparse metrics, or "
+            "convert them with utils.to_categorical. For one value each, end the model in one unit."
+        )
+    elif outputs.shape == (*given.shape[:-1], 1):
+        fix = (
+            f"End the model in {given.shape[-1]} units, with categorical_crossentropy if the "
+            "targets are one-hot."
+        )
+    else:
+        fix = "Change the model's last layer, or the targets."
+    raise ValueError(
+        f"{where}: expected targets of the outputs' shape, {outputs.shape}, got {given.shape}. "
+        + fix
+    )
+
+
+def labelled(where: str, y_true: Any, y_pred: Any, axis: int = -1) -> tuple[Tensor, Tensor]:
+    """An int32 label for each row of scores along the axis, and the scores."""
+    labels, scores = as_labels(y_true), ops.as_float(y_pred)
+    axis = as_axis(axis, scores.ndim, where)
+    before, after = scores.shape[:axis], scores.shape[axis + 1 :]
+    if labels.shape in ((*before, *after), (*before, 1, *after)):
+        return ops.reshape(labels, before + after), scores
+    fix = "Give one class number for each row of scores."
+    if labels.shape == scores.shape:
+        fix = f"For one-hot targets, use {where.replace('sparse_', '')}."
+    raise ValueError(
+        f"{where}: expected labels of shape {before + after} for outputs of shape {scores.shape}, "
+        f"got {labels.shape}. {fix}"
+    )
+
+
+def along_leading_axes(where: str, values: Tensor, weights: Any) -> tuple[Tensor, Tensor]:
+    """Values and their weights at one rank, with their first axes together."""
+    given = ops.as_float(weights)
+    weights = given
+    while weights.ndim > values.ndim and weights.shape[-1] == 1:
+        weights = ops.squeeze(weights, -1)
+    if any(w not in (1, v) for v, w in zip(values.shape, weights.shape, strict=False)):
+        raise ValueError(
+            f"{where}: expected sample weights or a mask for values of shape {values.shape}, "
+            f"got shape {given.shape}."
+        )
+    rank = max(values.ndim, weights.ndim)
+    values, weights = (ops.reshape(x, x.shape + (1,) * (rank - x.ndim)) for x in (values, weights))
+    return values, weights
+
+
+def mask_of(*tensors: Any) -> Tensor | None:
+    """True where the masks of all the tensors are."""
+    combined = None
+    for tensor in tensors:
+        if (mask := getattr(tensor, "_keras_mask", None)) is not None:
+            combined = mask if combined is None else ops.logical_and(combined, mask)
+    return combined
+
+
+def masked_weights(where: str, weights: Any, mask: Tensor | None) -> Any:
+    if mask is None or weights is None:
+        return weights if mask is None else ops.as_float(mask)
+    return ops.multiply(*along_leading_axes(where, ops.as_float(mask), weights))

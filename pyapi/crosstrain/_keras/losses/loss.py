@@ -1,0 +1,85 @@
+"""The base class of losses: it weights, masks and reduces the value of each sample."""
+
+from collections.abc import Callable
+from typing import Any
+
+from crosstrain._graph import ops
+from crosstrain._graph.composed.arithmetic import divide_no_nan
+from crosstrain._graph.tensor import Tensor
+from crosstrain._keras import checks
+from crosstrain._keras.config import Configurable
+from crosstrain._keras.losses.alignment import (
+    along_leading_axes,
+    mask_of,
+    masked_weights,
+    same_rank,
+)
+from crosstrain._keras.names import automatic_name
+
+MEAN = "sum_over_batch_size"
+_REDUCTIONS = (MEAN, "mean", "mean_with_sample_weight", "sum", "none", None)
+
+
+class Loss(Configurable):
+    """A subclass defines `call(y_true, y_pred)`, which gives a value for each sample."""
+
+    _kind = "losses"
+
+    def __init__(
+        self, name: str | None = None, reduction: str | None = MEAN, dtype: Any = None
+    ) -> None:
+        checks.only_default(self, "dtype", dtype, None, "float32")
+        self.name = name or automatic_name(type(self).__name__)
+        self.reduction = checks.choice(self, "reduction", reduction, _REDUCTIONS)
+        self.dtype = "float32"
+
+    def call(self, y_true: Any, y_pred: Any) -> Any:
+        raise NotImplementedError(f"{type(self).__name__}: define call(y_true, y_pred).")
+
+    def __call__(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> Tensor:
+        values = self.call(_floats(y_true), _floats(y_pred))
+        if values is None:
+            raise TypeError(f"Loss '{self.name}': expected it to return a tensor, got None.")
+        where, mask = f"Loss '{self.name}'", mask_of(y_pred, values)
+        values, weights = ops.as_float(values), masked_weights(where, sample_weight, mask)
+        if weights is not None:
+            values, weights = along_leading_axes(where, values, weights)
+            values *= weights
+        if self.reduction in (None, "none"):
+            return values
+        if self.reduction == "sum" or not values.size:
+            return ops.sum(values)
+        if self.reduction == "mean_with_sample_weight" and weights is not None:
+            return divide_no_nan(ops.sum(values), ops.sum(weights))
+        return ops.mean(values) if mask is None else divide_no_nan(ops.mean(values), ops.mean(mask))
+
+
+def _floats(y: Any) -> Any:
+    """A dict, or a sequence of tensors, stands for the several outputs of a model."""
+    if isinstance(y, dict):
+        return {key: _floats(item) for key, item in y.items()}
+    if isinstance(y, list | tuple) and any(isinstance(item, Tensor) and item.ndim for item in y):
+        return [_floats(item) for item in y]
+    return ops.as_float(y)
+
+
+class LossFunctionWrapper(Loss):
+    """The loss `fn(y_true, y_pred, **kwargs)`."""
+
+    def __init__(
+        self,
+        fn: Callable[..., Any],
+        reduction: str | None = MEAN,
+        name: str | None = None,
+        dtype: Any = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(name or getattr(fn, "__name__", None), reduction, dtype)
+        self.fn = fn
+        self._settings = list(kwargs)
+        vars(self).update(kwargs)
+
+    def call(self, y_true: Any, y_pred: Any) -> Any:
+        if isinstance(y_true, Tensor) and isinstance(y_pred, Tensor):
+            y_true, y_pred = same_rank(y_true, y_pred)
+        return self.fn(y_true, y_pred, **{name: getattr(self, name) for name in self._settings})

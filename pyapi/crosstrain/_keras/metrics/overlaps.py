@@ -1,0 +1,186 @@
+"""Metrics of the overlap between each true class and its prediction: F-scores and IoU."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from crosstrain._graph import ops
+from crosstrain._graph.composed.arithmetic import EPSILON
+from crosstrain._keras import checks
+from crosstrain._keras.losses.alignment import along_leading_axes, mask_of, masked_weights, paired
+from crosstrain._keras.metrics.metric import Metric, ratio, read
+
+
+class FBetaScore(Metric):
+    """Without a threshold, the highest score of each row is the prediction."""
+
+    _direction = "up"
+
+    def __init__(
+        self,
+        average: str | None = None,
+        beta: float = 1.0,
+        threshold: float | None = None,
+        name: str | None = "fbeta_score",
+        dtype: Any = None,
+    ) -> None:
+        super().__init__(dtype, name)
+        self.average = checks.choice(self, "average", average, (None, "micro", "macro", "weighted"))
+        self.beta = checks.positive(self, "beta", beta)
+        self.threshold = threshold and checks.number(self, "threshold", threshold, 0, 1)
+
+    def update_state(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> None:
+        y_true, y_pred = paired(self._where, y_true, y_pred)
+        if y_pred.ndim != 2:
+            raise ValueError(f"{self._where}: expected (batch, classes), got {y_pred.shape}.")
+        if not self._variables:
+            for name in ("true_positives", "predicted", "actual"):
+                self.add_variable(y_pred.shape[1:], "zeros", name=name)
+        if self.threshold is None:
+            chosen = (y_pred >= ops.max(y_pred, -1, keepdims=True)) & (abs(y_pred) > 1e-9)
+        else:
+            chosen = y_pred > self.threshold
+        given = 1.0 if sample_weight is None else sample_weight
+        _, weights = along_leading_axes(self._where, y_pred, given)
+        for total, hits in zip(self._variables, (chosen * y_true, chosen, y_true), strict=True):
+            total.assign_add(ops.sum(hits * weights, 0))
+
+    def result(self) -> Any:
+        if not self._variables:
+            return 0.0
+        counts = np.array([read(variable) for variable in self._variables])
+        found, predicted, actual = counts.sum(1) if self.average == "micro" else counts
+        precision, recall = found / (predicted + EPSILON), found / (actual + EPSILON)
+        weight = self.beta**2
+        scores = (1 + weight) * precision * recall / (weight * precision + recall + EPSILON)
+        if self.average == "weighted":
+            return ratio(scores @ actual, actual.sum())
+        return scores.mean() if self.average else scores
+
+
+class F1Score(FBetaScore):
+    def __init__(
+        self,
+        average: str | None = None,
+        threshold: float | None = None,
+        name: str | None = "f1_score",
+        dtype: Any = None,
+    ) -> None:
+        super().__init__(average, 1.0, threshold, name, dtype)
+
+
+class IoU(Metric):
+    """The mean of intersection over union, over those of the target classes that occur."""
+
+    _direction = "up"
+
+    def __init__(
+        self,
+        num_classes: int,
+        target_class_ids: Sequence[int],
+        name: str | None = None,
+        dtype: Any = None,
+        ignore_class: int | None = None,
+        sparse_y_true: bool = True,
+        sparse_y_pred: bool = True,
+        axis: int = -1,
+    ) -> None:
+        super().__init__(dtype, name)
+        self.num_classes = checks.count(self, "num_classes", num_classes)
+        self.target_class_ids = [
+            int(checks.number(self, "target_class_ids", x, 0, num_classes - 1))
+            for x in target_class_ids
+        ]
+        self.ignore_class, self.axis = ignore_class, axis
+        self.sparse_y_true, self.sparse_y_pred = sparse_y_true, sparse_y_pred
+        self.total_cm = self.add_variable((num_classes,) * 2, "zeros", name="confusion_matrix")
+
+    def update_state(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> None:
+        weights = masked_weights(self._where, sample_weight, mask_of(y_pred))
+        actual = ops.cast(y_true, "int32") if self.sparse_y_true else ops.argmax(y_true, self.axis)
+        predicted = self._predicted(y_pred)
+        if actual.size != predicted.size:
+            raise ValueError(
+                f"{self._where}: expected a predicted class for each of the labels {actual.shape}, "
+                f"got shape {predicted.shape}. For scores, pass sparse_y_pred=False; for one-hot "
+                "targets, sparse_y_true=False."
+            )
+        predicted, classes = ops.reshape(predicted, actual.shape), self.num_classes
+        counts = (ops.minimum(actual, predicted) >= 0) & (ops.maximum(actual, predicted) < classes)
+        if self.ignore_class is not None:
+            counts &= actual != self.ignore_class
+        _, weights = along_leading_axes(self._where, actual, 1.0 if weights is None else weights)
+        cells = ops.where(counts, actual * classes + predicted, 0)
+        matrix = ops.scatter_add(ops.where(counts, weights, 0.0), cells, classes**2)
+        self.total_cm.assign_add(ops.reshape(matrix, self.total_cm.shape))
+
+    def _predicted(self, y_pred: Any) -> Any:
+        return ops.cast(y_pred, "int32") if self.sparse_y_pred else ops.argmax(y_pred, self.axis)
+
+    def result(self) -> Any:
+        matrix, targets = read(self.total_cm), self.target_class_ids
+        intersection = matrix.diagonal()[targets]
+        union = (matrix.sum(0) + matrix.sum(1))[targets] - intersection
+        return ratio(ratio(intersection, union).sum(), np.count_nonzero(union))
+
+
+class BinaryIoU(IoU):
+    def __init__(
+        self,
+        target_class_ids: Sequence[int] = (0, 1),
+        threshold: float = 0.5,
+        name: str | None = None,
+        dtype: Any = None,
+    ) -> None:
+        super().__init__(2, target_class_ids, name, dtype)
+        self.threshold = checks.number(self, "threshold", threshold)
+
+    def _predicted(self, y_pred: Any) -> Any:
+        return ops.cast(ops.greater_equal(y_pred, self.threshold), "int32")
+
+
+class MeanIoU(IoU):
+    def __init__(
+        self,
+        num_classes: int,
+        name: str | None = None,
+        dtype: Any = None,
+        ignore_class: int | None = None,
+        sparse_y_true: bool = True,
+        sparse_y_pred: bool = True,
+        axis: int = -1,
+    ) -> None:
+        every = range(checks.count(self, "num_classes", num_classes))
+        super().__init__(
+            num_classes, every, name, dtype, ignore_class, sparse_y_true, sparse_y_pred, axis
+        )
+
+
+class OneHotIoU(IoU):
+    def __init__(
+        self,
+        num_classes: int,
+        target_class_ids: Sequence[int],
+        name: str | None = None,
+        dtype: Any = None,
+        ignore_class: int | None = None,
+        sparse_y_pred: bool = False,
+        axis: int = -1,
+    ) -> None:
+        super().__init__(
+            num_classes, target_class_ids, name, dtype, ignore_class, False, sparse_y_pred, axis
+        )
+
+
+class OneHotMeanIoU(MeanIoU):
+    def __init__(
+        self,
+        num_classes: int,
+        name: str | None = None,
+        dtype: Any = None,
+        ignore_class: int | None = None,
+        sparse_y_pred: bool = False,
+        axis: int = -1,
+    ) -> None:
+        super().__init__(num_classes, name, dtype, ignore_class, False, sparse_y_pred, axis)

@@ -1,0 +1,235 @@
+"""Metrics of how scores above thresholds agree with true and false labels."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from crosstrain._graph import ops
+from crosstrain._graph.composed.arithmetic import EPSILON, ceil, clip
+from crosstrain._graph.composed.selection import one_hot, top_k
+from crosstrain._graph.tensor import Tensor
+from crosstrain._keras import checks
+from crosstrain._keras.losses.alignment import along_leading_axes, mask_of, masked_weights, paired
+from crosstrain._keras.metrics.metric import Metric, ratio, read
+
+_COUNTS = ("true_positives", "false_positives", "true_negatives", "false_negatives")
+
+
+class _Counting(Metric):
+    """Keeps the four counts at each threshold: pooled, or for each label of the last axis."""
+
+    thresholds: list[float]
+    _is_grid = False  # whether the thresholds are spread evenly from 0 to 1
+
+    def _add_counts(self, *labels: int) -> None:
+        for name in _COUNTS:
+            shape = (len(self.thresholds), *labels)
+            setattr(self, name, self.add_variable(shape, "zeros", name=name))
+
+    def _counts(self) -> list[NDArray[np.float64]]:
+        return [read(getattr(self, name)) for name in _COUNTS]
+
+    def _weighted(self, y_true: Any, y_pred: Any, sample_weight: Any) -> list[Tensor]:
+        """The labels, the scores and the weights, in one shape."""
+        weights = masked_weights(self._where, sample_weight, mask_of(y_pred))
+        y_true, y_pred = paired(self._where, y_true, y_pred)
+        _, weights = along_leading_axes(self._where, y_pred, 1.0 if weights is None else weights)
+        return [y_true, y_pred, ops.broadcast_to(weights, y_pred.shape)]
+
+    def _count(self, *operands: Tensor) -> None:
+        shape = getattr(self, _COUNTS[0]).shape
+        labels, scores, weights = (ops.reshape(x, (-1, math.prod(shape[1:]))) for x in operands)
+        sides = ops.stack([ops.where(labels, weights, 0.0), ops.where(labels, 0.0, weights)], -1)
+        if self._is_grid:
+            above = self._above_grid(scores, sides)
+        else:
+            is_above = scores.T[:, None, :] > np.float32(self.thresholds)[:, None]
+            above = ops.swapaxes(ops.as_float(is_above) @ ops.swapaxes(sides, 0, 1), 0, 1)
+        below = ops.sum(sides, 0) - above
+        counts = above[..., 0], above[..., 1], below[..., 1], below[..., 0]
+        for name, count in zip(_COUNTS, counts, strict=True):
+            getattr(self, name).assign_add(ops.reshape(count, shape))
+
+    def _above_grid(self, scores: Tensor, sides: Tensor) -> Tensor:
+        """By a histogram, whose cost does not grow with the number of thresholds."""
+        steps, labels = len(self.thresholds), scores.shape[1]
+        bins = clip(ops.cast(ceil(clip(scores, 0.0, 1.0) * (steps - 1)), "int32") - 1, 0, steps - 2)
+        histogram = ops.scatter_add(sides, bins * labels + ops.position(labels), steps * labels)
+        from_here_up = ops.as_float(ops.position((steps, 1)) <= ops.position(steps))
+        return ops.reshape(from_here_up @ ops.reshape(histogram, (steps, -1)), (steps, labels, 2))
+
+
+class _AtThresholds(_Counting):
+    """Gives a number for one threshold, and an array for several."""
+
+    top_k: int | None = None
+    class_id: int | None = None
+
+    def __init__(self, thresholds: Any = None, name: str | None = None, dtype: Any = None) -> None:
+        super().__init__(dtype, name)
+        if thresholds is None:
+            self.thresholds = [0.5 if self.top_k is None else -math.inf]
+        else:
+            listed = np.ravel(thresholds)
+            self.thresholds = [checks.number(self, "thresholds", x, 0, 1) for x in listed]
+        self._add_counts()
+
+    def update_state(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> None:
+        labels, scores, weights = self._weighted(y_true, y_pred, sample_weight)
+        if self.top_k is not None:
+            chosen = one_hot(top_k(scores, self.top_k)[1], scores.shape[-1])
+            scores = ops.where(ops.max(chosen, -2), scores, -math.inf)
+        if self.class_id is not None:
+            if scores.ndim < 2 or self.class_id >= scores.shape[-1]:
+                raise ValueError(
+                    f"{self._where}: expected outputs with a class {self.class_id}, "
+                    f"got shape {scores.shape}."
+                )
+            labels, scores, weights = (x[..., self.class_id] for x in (labels, scores, weights))
+        self._count(labels, scores, weights)
+
+    def result(self) -> Any:
+        values = self._values(*self._counts())
+        return values[0] if len(values) == 1 else values
+
+    def _values(self, *counts: NDArray[np.float64]) -> NDArray[np.float64]:
+        raise NotImplementedError
+
+
+class _Count(_AtThresholds):
+    _index: int
+
+    def _values(self, *counts: NDArray[np.float64]) -> NDArray[np.float64]:
+        return counts[self._index]
+
+
+class TruePositives(_Count):
+    _index = 0
+
+
+class FalsePositives(_Count):
+    _index = 1
+
+
+class TrueNegatives(_Count):
+    _index = 2
+
+
+class FalseNegatives(_Count):
+    _index = 3
+
+
+class _Share(_AtThresholds):
+    """The true positives, as a share of themselves and one kind of error."""
+
+    _direction = "up"
+    _errors: int
+
+    def __init__(
+        self,
+        thresholds: Any = None,
+        top_k: int | None = None,
+        class_id: int | None = None,
+        name: str | None = None,
+        dtype: Any = None,
+    ) -> None:
+        self.top_k = None if top_k is None else checks.count(self, "top_k", top_k)
+        self.class_id = None if class_id is None else checks.count(self, "class_id", class_id, 0)
+        super().__init__(thresholds, name, dtype)
+
+    def _values(self, *counts: NDArray[np.float64]) -> NDArray[np.float64]:
+        return ratio(counts[0], counts[0] + counts[self._errors])
+
+
+class Precision(_Share):
+    _errors = 1
+
+
+class Recall(_Share):
+    _errors = 3
+
+
+class AUC(_Counting):
+    """The area under the ROC curve or the precision-recall curve, from points at thresholds."""
+
+    _direction = "up"
+
+    def __init__(
+        self,
+        num_thresholds: int = 200,
+        curve: str = "ROC",
+        summation_method: str = "interpolation",
+        name: str | None = None,
+        dtype: Any = None,
+        thresholds: Sequence[float] | None = None,
+        multi_label: bool = False,
+        num_labels: int | None = None,
+        label_weights: Sequence[float] | None = None,
+        from_logits: bool = False,
+    ) -> None:
+        super().__init__(dtype, name)
+        self.curve = checks.choice(self, "curve", str(curve).upper(), ("ROC", "PR"))
+        methods = ("interpolation", "minoring", "majoring")
+        self.summation_method = checks.choice(
+            self, "summation_method", str(summation_method).lower(), methods
+        )
+        self._is_grid = thresholds is None
+        if thresholds is None:
+            count = checks.count(self, "num_thresholds", num_thresholds, least=2)
+            thresholds = np.linspace(0, 1, count)[1:-1].tolist()
+        inner = sorted(checks.number(self, "thresholds", x, 0, 1) for x in thresholds)
+        self.thresholds = [-EPSILON, *inner, 1 + EPSILON]
+        self.num_thresholds = len(self.thresholds)
+        self.multi_label, self.from_logits = multi_label, from_logits
+        self.label_weights = None if label_weights is None else np.asarray(label_weights, float)
+        if num_labels and not multi_label:
+            raise ValueError("AUC: num_labels needs multi_label=True.")
+        if num_labels or not multi_label:
+            self._add_counts(*([num_labels] if num_labels else []))
+
+    def update_state(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> None:
+        labels, scores, weights = self._weighted(y_true, y_pred, sample_weight)
+        if self.multi_label:
+            expected = self._variables[0].shape[1:] if self._variables else scores.shape[-1:]
+            if scores.shape[1:] != expected:
+                raise ValueError(
+                    f"{self._where}: expected outputs (batch, {expected[0]}), got {scores.shape}."
+                )
+            if not self._variables:
+                self._add_counts(*expected)
+        elif self.label_weights is not None:
+            weights *= self.label_weights
+        self._count(labels, ops.sigmoid(scores) if self.from_logits else scores, weights)
+
+    def result(self) -> Any:
+        if not self._variables:
+            return 0.0
+        found, mistaken, rejected, missed = self._counts()
+        recall = ratio(found, found + missed)
+        if self.curve == "ROC":
+            areas = self._strips(ratio(mistaken, mistaken + rejected), recall)
+        elif self.summation_method == "interpolation":
+            areas = ratio(_interpolated_precision(found, found + mistaken), (found + missed)[1:])
+        else:
+            areas = self._strips(recall, ratio(found, found + mistaken))
+        weights = self.label_weights if self.multi_label else None
+        return np.average(areas.sum(0), weights=weights)
+
+    def _strips(self, x: NDArray[np.float64], y: NDArray[np.float64]) -> NDArray[np.float64]:
+        height = {"interpolation": np.mean, "minoring": np.min, "majoring": np.max}
+        return (x[:-1] - x[1:]) * height[self.summation_method]([y[:-1], y[1:]], axis=0)
+
+
+def _interpolated_precision(found: NDArray[Any], chosen: NDArray[Any]) -> NDArray[np.float64]:
+    """The integral of precision over the true positives, between each two thresholds.
+
+    The true positives are taken as linear in the number chosen (Davis and Goadrich, 2006).
+    """
+    gained = found[:-1] - found[1:]
+    slope = ratio(gained, np.maximum(chosen[:-1] - chosen[1:], 0))
+    growth = ratio(chosen[:-1], chosen[1:])
+    logarithm = np.log(np.where(growth > 0, growth, 1.0))
+    return slope * (gained + (found[1:] - slope * chosen[1:]) * logarithm)
