@@ -70,8 +70,8 @@ class Optimizer(Configurable):
         self._iterations = Variable(0, "int32", False, "iteration")  # calls of `apply`
         self._learning_rate: Any = learning_rate
         if not callable(learning_rate):
-            self._learning_rate = Variable(0.0, "float32", False, "learning_rate")
-            self.learning_rate = learning_rate
+            rate = self._checked_rate(learning_rate)
+            self._learning_rate = Variable(rate, "float32", False, "learning_rate")
         self._state: list[Variable] = []
         self._indices: dict[Variable, int] = {}
         self._slots: dict[Variable, tuple[Variable, ...]] = {}
@@ -84,6 +84,11 @@ class Optimizer(Configurable):
     def variables(self) -> list[Variable]:
         rate = [self._learning_rate] if isinstance(self._learning_rate, Variable) else []
         return [self._iterations, *rate, *self._state]
+
+    @property
+    def _trained(self) -> list[Variable]:
+        """The variables that it was built for."""
+        return list(self._indices)
 
     @property
     def iterations(self) -> Tensor:
@@ -108,9 +113,12 @@ class Optimizer(Configurable):
                 "replaced. For ReduceLROnPlateau or LearningRateScheduler, give the optimizer a "
                 "number; for another schedule, compile with a new optimizer."
             )
+        self._learning_rate.assign(self._checked_rate(value))
+
+    def _checked_rate(self, value: Any) -> float:
         if isinstance(value, Tensor | np.ndarray) and not value.shape:
             value = float(value)
-        self._learning_rate.assign(checks.number(self, "learning_rate", value, least=0))
+        return checks.number(self, "learning_rate", value, least=0)
 
     def build(self, variables: Sequence[Variable]) -> None:
         """Make the state for these variables. `apply` does so when it is first called."""
