@@ -1,1 +1,45 @@
-"""Train neural networks on NVIDIA and AMD GPUs, and on any CPU."""
+"""Train neural networks on NVIDIA and AMD GPUs, and on any CPU, with Keras 3's API."""
+
+from crosstrain import (
+    activations,
+    callbacks,
+    constraints,
+    datasets,
+    initializers,
+    losses,
+    metrics,
+    models,
+    optimizers,
+    regularizers,
+    saving,
+    utils,
+)
+from crosstrain._keras.engine.input_layer import Input
+from crosstrain._keras.engine.layer import Layer
+from crosstrain._keras.engine.model import Model
+from crosstrain._keras.engine.sequential import Sequential
+from crosstrain._keras.engine.symbolic import KerasTensor
+from crosstrain._keras.engine.weight import Weight as Variable
+from crosstrain._version import __version__
+
+__all__ = [
+    "Input",
+    "KerasTensor",
+    "Layer",
+    "Model",
+    "Sequential",
+    "Variable",
+    "__version__",
+    "activations",
+    "callbacks",
+    "constraints",
+    "datasets",
+    "initializers",
+    "losses",
+    "metrics",
+    "models",
+    "optimizers",
+    "regularizers",
+    "saving",
+    "utils",
+]

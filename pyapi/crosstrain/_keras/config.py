@@ -21,6 +21,18 @@ _built_in: dict[tuple[str, str], Any] = {}  # by module, such as "keras.layers",
 _built_in_names: dict[Any, tuple[str, str]] = {}
 _registered: dict[str, Any] = {}
 _custom: ContextVar[Mapping[str, Any] | None] = ContextVar("custom_objects", default=None)
+# While a model is saved, each object's number by its id; while it is loaded, each by its number.
+_shared: ContextVar[dict[int, Any] | None] = ContextVar("shared_objects", default=None)
+
+
+@contextlib.contextmanager
+def sharing_objects() -> Iterator[None]:
+    """Inside, an object that occurs twice in a config is one object again when it is read."""
+    token = _shared.set({})
+    try:
+        yield
+    finally:
+        _shared.reset(token)
 
 
 def is_ours(thing: Any) -> bool:
@@ -158,7 +170,11 @@ def serialize(value: Any) -> Any:
     if hasattr(value, "get_config") and not isinstance(value, type):
         module, name, registered = _identity(type(value))
         config = serialize(value.get_config())
-        return dict(module=module, class_name=name, config=config, registered_name=registered)
+        entry = dict(module=module, class_name=name, config=config, registered_name=registered)
+        if (shared := _shared.get()) is not None:
+            # Holding the object keeps its id from being given to another.
+            entry["shared_object_id"] = shared.setdefault(id(value), (len(shared), value))[0]
+        return entry
     raise TypeError(
         f"Expected plain data, arrays, named functions or objects with get_config() in a config, "
         f"got {value!r}. Give the object that holds it a get_config() and a from_config()."
@@ -213,7 +229,13 @@ def _decode(config: Any, kind: str, with_objects: bool) -> Any:
     found = _find(config, name, kind)
     if not (isinstance(found, type) and hasattr(found, "from_config") and isinstance(inner, dict)):
         raise ValueError(f"Expected '{name}' to be a class with from_config(), and a dict for it.")
-    return found.from_config({key: _decode(x, "", with_objects=False) for key, x in inner.items()})
+    shared, number = _shared.get(), config.get("shared_object_id")
+    if shared is None or number is None:
+        shared, number = {}, 0
+    if number not in shared:
+        arguments = {key: _decode(x, "", with_objects=False) for key, x in inner.items()}
+        shared[number] = found.from_config(arguments)
+    return shared[number]
 
 
 def _find(config: Mapping[str, Any], name: str, kind: str) -> Any:
@@ -233,5 +255,5 @@ def _find(config: Mapping[str, Any], name: str, kind: str) -> Any:
         )
     raise ValueError(
         f"Unknown class or function '{registered or name}'. If it is yours, pass custom_objects="
-        f"{{'{name}': {name}}}, or decorate it with @crosstrain.saving.register_keras_serializable()."
+        f"{{'{name}': {name}}}, or decorate it with @saving.register_keras_serializable()."
     )

@@ -161,9 +161,7 @@ class Layer(Stateful):
         for index, new in enumerate(masks[: len(flat)]):
             old = getattr(flat[index], "_keras_mask", None)
             if isinstance(flat[index], Tensor) and new is not old and (decides or old is None):
-                # The same tensor may be in use elsewhere, with another mask.
-                flat[index] = Reshape(flat[index].shape)(flat[index])
-                flat[index]._keras_mask = None if new is None else ops.cast(new, "bool")
+                flat[index] = with_mask(flat[index], None if new is None else ops.cast(new, "bool"))
         return tree.pack(outputs, flat)
 
     @property
@@ -281,6 +279,15 @@ class Layer(Stateful):
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} name={vars(self).get('name')}, built={self.built}>"
+
+
+def with_mask(tensor: Tensor, mask: Tensor | None) -> Tensor:
+    if mask is tensor._keras_mask:
+        return tensor
+    # A new tensor, because this one may be in use elsewhere, with its own mask.
+    masked = Reshape(tensor.shape)(tensor)
+    masked._keras_mask = mask
+    return masked
 
 
 def map_shapes(function: Callable[[Any], Any], shapes: Any) -> Any:

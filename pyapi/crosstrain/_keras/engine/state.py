@@ -36,7 +36,7 @@ class Stateful(Configurable):
         super().__setattr__(name, value)
 
     def _held(self, kind: type[_Kind]) -> list[_Kind]:
-        """In the order that they were attached. A list may have been appended to since it was set."""
+        """In the order that they were attached. A list may have grown since it was set."""
         found: dict[int, tuple[int, _Kind]] = {}
         for name, value in vars(self).items():
             if name not in self._untracked and isinstance(value, list | tuple | dict | kind):

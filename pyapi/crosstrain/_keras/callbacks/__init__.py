@@ -1,0 +1,1 @@
+"""Objects that are told of each stage of training."""

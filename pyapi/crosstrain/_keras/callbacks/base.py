@@ -1,0 +1,93 @@
+"""The base class of callbacks, and the list that calls them."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+Logs = dict[str, Any]
+
+
+class Callback:
+    """Override the hooks that you need. Hooks for batches cost a return to Python on each step."""
+
+    model: Any = None
+    params: dict[str, Any] | None = None
+    _progress: tuple[str, ...] = ()  # the attributes that a resumed run needs back
+    _runs_last = False
+    _siblings: Sequence["Callback"] = ()
+
+    def set_model(self, model: Any) -> None:
+        self.model = model
+
+    def set_params(self, params: dict[str, Any]) -> None:
+        self.params = params
+
+    def on_train_begin(self, logs: Logs | None = None) -> None: ...
+    def on_train_end(self, logs: Logs | None = None) -> None: ...
+    def on_epoch_begin(self, epoch: int, logs: Logs | None = None) -> None: ...
+    def on_epoch_end(self, epoch: int, logs: Logs | None = None) -> None: ...
+    def on_batch_begin(self, batch: int, logs: Logs | None = None) -> None: ...
+    def on_batch_end(self, batch: int, logs: Logs | None = None) -> None: ...
+
+    def on_train_batch_begin(self, batch: int, logs: Logs | None = None) -> None:
+        self.on_batch_begin(batch, logs)
+
+    def on_train_batch_end(self, batch: int, logs: Logs | None = None) -> None:
+        self.on_batch_end(batch, logs)
+
+    def on_test_begin(self, logs: Logs | None = None) -> None: ...
+    def on_test_end(self, logs: Logs | None = None) -> None: ...
+    def on_test_batch_begin(self, batch: int, logs: Logs | None = None) -> None: ...
+    def on_test_batch_end(self, batch: int, logs: Logs | None = None) -> None: ...
+    def on_predict_begin(self, logs: Logs | None = None) -> None: ...
+    def on_predict_end(self, logs: Logs | None = None) -> None: ...
+    def on_predict_batch_begin(self, batch: int, logs: Logs | None = None) -> None: ...
+    def on_predict_batch_end(self, batch: int, logs: Logs | None = None) -> None: ...
+
+    def _batches_until_needed(self, mode: str) -> int | None:
+        """How many steps may run before this must hear of a batch's end; None for any number."""
+        return 1 if self._overrides_batch_hooks(mode, Callback) else None
+
+    def _overrides_batch_hooks(self, mode: str, base: type) -> bool:
+        hooks = [f"on_{mode}_batch_begin", f"on_{mode}_batch_end"]
+        hooks += ["on_batch_begin", "on_batch_end"] if mode == "train" else []
+        return any(
+            hook in vars(self) or getattr(type(self), hook) is not getattr(base, hook)
+            for hook in hooks
+        )
+
+
+class History(Callback):
+    """`history` maps each name in the logs to its value after each epoch."""
+
+    def __init__(self) -> None:
+        self.history: dict[str, list[Any]] = {}
+        self.epoch: list[int] = []
+
+    def on_epoch_end(self, epoch: int, logs: Logs | None = None) -> None:
+        self.epoch.append(epoch)
+        for name, value in (logs or {}).items():
+            self.history.setdefault(name, []).append(value)
+
+
+class CallbackList:
+    def __init__(self, callbacks: Any, model: Any, **params: Any) -> None:
+        self.params = params
+        given = callbacks if isinstance(callbacks, Iterable) else [callbacks]
+        self.callbacks: list[Callback] = [] if callbacks is None else list(given)
+        for callback in self.callbacks:
+            if not isinstance(callback, Callback):
+                raise TypeError(
+                    f"callbacks: expected instances of callbacks.Callback, got {callback!r}."
+                )
+            callback.set_model(model)
+            callback.set_params(params)
+            callback._siblings = self.callbacks
+        self.callbacks.sort(key=lambda callback: callback._runs_last)
+
+    def call(self, hook: str, *arguments: Any) -> None:
+        for callback in self.callbacks:
+            getattr(callback, hook)(*arguments)
+
+    def batches_until_needed(self, mode: str) -> int | None:
+        counts = (callback._batches_until_needed(mode) for callback in self.callbacks)
+        return min((count for count in counts if count is not None), default=None)

@@ -1,0 +1,167 @@
+"""Callbacks that save the model while it trains."""
+
+import dataclasses
+import os
+from pathlib import Path
+from typing import Any
+
+from crosstrain._keras.callbacks.base import Callback, Logs
+from crosstrain._keras.callbacks.monitors import Monitor
+from crosstrain._keras.saving.files import FilePath
+
+
+class _Periodic(Callback):
+    """Calls `_save` after each epoch, or after every `save_freq` batches."""
+
+    def _set_frequency(self, save_freq: Any) -> None:
+        if save_freq != "epoch" and not (isinstance(save_freq, int) and save_freq > 0):
+            raise ValueError(
+                f"{type(self).__name__}: expected save_freq to be 'epoch' or a number of batches, "
+                f"got {save_freq!r}."
+            )
+        self.save_freq = save_freq
+        self._epoch = self._step = self._unsaved = 0
+
+    def _save(self, logs: Logs) -> None:
+        raise NotImplementedError
+
+    def _batches_until_needed(self, mode: str) -> int | None:
+        if self._overrides_batch_hooks(mode, _Periodic):
+            return 1
+        return (
+            None if mode != "train" or self.save_freq == "epoch" else self.save_freq - self._unsaved
+        )
+
+    def on_epoch_begin(self, epoch: int, logs: Logs | None = None) -> None:
+        self._epoch, self._step = epoch, self.model._position.step
+
+    def on_train_batch_end(self, batch: int, logs: Logs | None = None) -> None:
+        self._unsaved += batch + 1 - self._step
+        self._step = batch + 1
+        if self.save_freq != "epoch" and self._unsaved >= self.save_freq:
+            self._unsaved = 0
+            self._save(logs or {})
+
+    def on_epoch_end(self, epoch: int, logs: Logs | None = None) -> None:
+        if self.save_freq == "epoch":
+            self._save(logs or {})
+
+
+class ModelCheckpoint(_Periodic, Monitor):
+    """`filepath` may use the logs and the epoch, as in "{epoch:02d}-{val_loss:.2f}.safetensors"."""
+
+    _progress = ("best",)
+
+    def __init__(
+        self,
+        filepath: FilePath,
+        monitor: str = "val_loss",
+        verbose: int = 0,
+        save_best_only: bool = False,
+        save_weights_only: bool = False,
+        mode: str = "auto",
+        save_freq: Any = "epoch",
+        initial_value_threshold: float | None = None,
+    ) -> None:
+        super().__init__(monitor, mode)
+        self._set_frequency(save_freq)
+        self.filepath, self.verbose, self.best = (
+            os.fspath(filepath),
+            verbose,
+            initial_value_threshold,
+        )
+        self.save_best_only, self.save_weights_only = save_best_only, save_weights_only
+
+    def on_train_begin(self, logs: Logs | None = None) -> None:
+        _check_writable(Path(self.filepath.partition("{")[0] + "_").parent, "ModelCheckpoint")
+
+    def _save(self, logs: Logs) -> None:
+        # Without the figure it saves all the same, as Keras does: a spare file beats a lost model.
+        current = self._current(logs) if self.save_best_only else None
+        if current is not None:
+            if not self._improves(current, self.best):
+                if self.verbose:
+                    print(
+                        f"Epoch {self._epoch + 1}: {self.monitor} did not improve from {self.best}"
+                    )
+                return
+            self.best = current
+        try:
+            path = self.filepath.format(epoch=self._epoch + 1, batch=self._step, **logs)
+        except KeyError as error:
+            raise ValueError(
+                f"ModelCheckpoint: expected epoch, batch or one of {sorted(logs)} in "
+                f"{self.filepath!r}, got {error}."
+            ) from None
+        if self.verbose:
+            print(f"Epoch {self._epoch + 1}: saving to {path}")
+        (self.model.save_weights if self.save_weights_only else self.model.save)(path)
+
+
+class BackupAndRestore(_Periodic):
+    """Lets an interrupted `fit` go on, when it is run again, exactly as it would have."""
+
+    _runs_last = True  # to save what the others did in the epoch, and restore what they reset
+
+    def __init__(
+        self, backup_dir: FilePath, save_freq: Any = "epoch", delete_checkpoint: bool = True
+    ) -> None:
+        if not os.fspath(backup_dir):
+            raise ValueError("BackupAndRestore: expected a folder, got an empty name.")
+        self._set_frequency(save_freq)
+        self.backup_dir, self.delete_checkpoint = Path(backup_dir), delete_checkpoint
+        self._path = self.backup_dir / "backup.safetensors"
+
+    def on_train_begin(self, logs: Logs | None = None) -> None:
+        from crosstrain._keras.saving import container, state
+
+        _check_writable(self.backup_dir, "BackupAndRestore")
+        for draft in self.backup_dir.glob(".backup.safetensors.*.part"):
+            draft.unlink()  # left by a kill during a save
+        if not self._path.exists():
+            return
+        manifest, arrays = container.read(self._path)
+        totals, saved = self._metric_variables(), state.group_of(arrays, "metrics")
+        position = dataclasses.replace(self.model._position, **manifest["position"])
+        if position.step and not state.fits(totals, saved):
+            raise ValueError(f"{self._path}: it has other metrics. Delete it to start afresh.")
+        also = list(zip(totals, saved, strict=True)) if position.step else []
+        state.restore(self.model, self._path, manifest, arrays, also=also)
+        self.model._position = position
+        for key, callback in self._resumable().items():
+            vars(callback).update(manifest["callbacks"].get(key, {}))
+            if weights := state.group_of(arrays, key):
+                vars(callback)["best_weights"] = weights
+
+    def _save(self, logs: Logs) -> None:
+        from crosstrain._keras.saving import container, state
+
+        manifest, arrays = state.state_of(self.model)
+        manifest.update(position=dataclasses.asdict(self.model._position), callbacks={})
+        arrays |= state.named("metrics", self._metric_variables())
+        for key, callback in self._resumable().items():
+            progress = {name: getattr(callback, name) for name in callback._progress}
+            for index, array in enumerate(progress.pop("best_weights", None) or ()):
+                arrays[f"{key}/{index}"] = array
+            manifest["callbacks"][key] = progress
+        container.write(self._path, manifest, arrays)
+
+    def on_train_end(self, logs: Logs | None = None) -> None:
+        if self.delete_checkpoint:
+            self._path.unlink(missing_ok=True)
+            if self.backup_dir.is_dir() and not any(self.backup_dir.iterdir()):
+                self.backup_dir.resolve().rmdir()
+
+    def _metric_variables(self) -> list[Any]:
+        return [variable for metric in self.model.metrics for variable in metric.variables]
+
+    def _resumable(self) -> dict[str, Callback]:
+        kept = (callback for callback in self._siblings if callback._progress)
+        return {f"{type(each).__name__}.{index}": each for index, each in enumerate(kept)}
+
+
+def _check_writable(folder: Path, where: str) -> None:
+    """Before training, rather than after its first epoch."""
+    folder.mkdir(parents=True, exist_ok=True)
+    if not os.access(folder, os.W_OK | os.X_OK):
+        raise PermissionError(f"{where}: cannot write to the folder {folder}.")

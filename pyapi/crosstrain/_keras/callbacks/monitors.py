@@ -1,0 +1,136 @@
+"""Callbacks that watch one of the logs for improvement."""
+
+import math
+import warnings
+from typing import Any
+
+from crosstrain._keras.callbacks.base import Callback, Logs
+
+
+class Monitor(Callback):
+    def __init__(self, monitor: str, mode: str, min_delta: float = 0.0) -> None:
+        if mode not in ("auto", "min", "max"):
+            raise ValueError(
+                f"{type(self).__name__}: expected the mode 'auto', 'min' or 'max', got {mode!r}."
+            )
+        self.monitor, self.mode, self.min_delta = monitor, mode, abs(min_delta)
+        self.best: float | None = None
+
+    def _current(self, logs: Logs | None) -> float | None:
+        if self.monitor not in (logs or {}):
+            warnings.warn(
+                f"{type(self).__name__}: expected '{self.monitor}' in the logs, got "
+                f"{sorted(logs or {})}, so it waits. Set monitor=, or give validation data.",
+                stacklevel=2,
+            )
+            return None
+        return float((logs or {})[self.monitor])
+
+    def _improves(self, current: float, reference: float | None) -> bool:
+        if reference is None:
+            return not math.isnan(current)
+        gain = current - reference if self._maximises() else reference - current
+        return gain > self.min_delta
+
+    def _maximises(self) -> bool:
+        if self.mode != "auto":
+            return self.mode == "max"
+        name = self.monitor.removeprefix("val_")
+        direction = getattr(self.model._named_metrics().get(name), "_direction", None)
+        if direction or name.endswith(("loss", "acc", "accuracy", "auc")):
+            return direction == "up" if direction else not name.endswith("loss")
+        raise ValueError(
+            f"{type(self).__name__}: cannot tell whether '{self.monitor}' should rise or fall. "
+            "Pass mode='max' or mode='min'."
+        )
+
+
+class EarlyStopping(Monitor):
+    _progress = ("best", "wait", "best_epoch", "best_weights")
+
+    def __init__(
+        self,
+        monitor: str = "val_loss",
+        min_delta: float = 0,
+        patience: int = 0,
+        verbose: int = 0,
+        mode: str = "auto",
+        baseline: float | None = None,
+        restore_best_weights: bool = False,
+        start_from_epoch: int = 0,
+    ) -> None:
+        super().__init__(monitor, mode, min_delta)
+        self.patience, self.verbose, self.baseline = patience, verbose, baseline
+        self.restore_best_weights, self.start_from_epoch = restore_best_weights, start_from_epoch
+        self.on_train_begin()
+
+    def on_train_begin(self, logs: Logs | None = None) -> None:
+        self.best, self.wait, self.stopped_epoch, self.best_epoch = None, 0, 0, 0
+        self.best_weights: list[Any] | None = None
+
+    def on_epoch_end(self, epoch: int, logs: Logs | None = None) -> None:
+        current = self._current(logs)
+        if current is None or epoch < self.start_from_epoch:
+            return
+        self.wait += 1
+        if self._improves(current, self.best):
+            self.best, self.best_epoch = current, epoch
+            if self.restore_best_weights:
+                self.best_weights = self.model.get_weights()
+            if self._improves(current, self.baseline):
+                self.wait = 0
+        elif self.wait >= self.patience and epoch > 0:
+            self.stopped_epoch, self.model.stop_training = epoch, True
+
+    def on_train_end(self, logs: Logs | None = None) -> None:
+        if self.stopped_epoch and self.verbose:
+            print(f"Epoch {self.stopped_epoch + 1}: early stopping")
+        if self.best_weights is not None:
+            if self.verbose:
+                print(f"Restoring the weights of the best epoch, {self.best_epoch + 1}")
+            self.model.set_weights(self.best_weights)
+
+
+class ReduceLROnPlateau(Monitor):
+    _progress = ("best", "wait", "cooldown_counter")
+
+    def __init__(
+        self,
+        monitor: str = "val_loss",
+        factor: float = 0.1,
+        patience: int = 10,
+        verbose: int = 0,
+        mode: str = "auto",
+        min_delta: float = 1e-4,
+        cooldown: int = 0,
+        min_lr: float = 0.0,
+    ) -> None:
+        super().__init__(monitor, mode, min_delta)
+        if not 0 < factor < 1:
+            raise ValueError(f"ReduceLROnPlateau: expected a factor between 0 and 1, got {factor}.")
+        self.factor, self.patience, self.verbose = factor, patience, verbose
+        self.cooldown, self.min_lr = cooldown, min_lr
+        self.on_train_begin()
+
+    def on_train_begin(self, logs: Logs | None = None) -> None:
+        self.best, self.wait, self.cooldown_counter = None, 0, 0
+
+    def on_epoch_end(self, epoch: int, logs: Logs | None = None) -> None:
+        rate = float(self.model.optimizer.learning_rate)
+        if logs is not None:
+            logs["learning_rate"] = rate
+        current = self._current(logs)
+        if current is None:
+            return
+        if self.cooldown_counter:
+            self.cooldown_counter, self.wait = self.cooldown_counter - 1, 0
+        if self._improves(current, self.best):
+            self.best, self.wait = current, 0
+        elif not self.cooldown_counter:
+            self.wait += 1
+            # The rate is a float32, so it may lie just above a floor that it was set to.
+            if self.wait >= self.patience and rate > self.min_lr * (1 + 1e-6):
+                self.model.optimizer.learning_rate = lowered = max(rate * self.factor, self.min_lr)
+                self.cooldown_counter, self.wait = self.cooldown, 0
+                if self.verbose:
+                    print(f"Epoch {epoch + 1}: lowering the learning rate to {lowered:.4g}")

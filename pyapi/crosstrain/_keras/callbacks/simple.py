@@ -1,0 +1,50 @@
+"""Callbacks that keep no state between epochs."""
+
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+from crosstrain._keras.callbacks.base import Callback, Logs
+from crosstrain._keras.names import unknown_name
+
+
+class LearningRateScheduler(Callback):
+    """Before each epoch, sets the rate to `schedule(epoch, rate)` or `schedule(epoch)`."""
+
+    def __init__(self, schedule: Callable[..., Any], verbose: int = 0) -> None:
+        self.schedule, self.verbose = schedule, verbose
+
+    def on_epoch_begin(self, epoch: int, logs: Logs | None = None) -> None:
+        if self.model._position.step:
+            return  # a resumed epoch has its rate already
+        arguments = [epoch, float(self.model.optimizer.learning_rate)]
+        rate = self.schedule(*arguments[: len(inspect.signature(self.schedule).parameters)])
+        if not hasattr(rate, "__float__"):
+            raise TypeError(
+                f"LearningRateScheduler: expected a number from the schedule, got {rate!r}."
+            )
+        self.model.optimizer.learning_rate = float(rate)
+        if self.verbose:
+            print(f"Epoch {epoch + 1}: setting the learning rate to {float(rate):.4g}")
+
+    def on_epoch_end(self, epoch: int, logs: Logs | None = None) -> None:
+        if logs is not None:
+            logs["learning_rate"] = float(self.model.optimizer.learning_rate)
+
+
+class TerminateOnNaN(Callback):
+    """Makes `fit` return at a non-finite loss, where it would otherwise raise an error."""
+
+    _ends_fit_quietly = True
+
+
+class LambdaCallback(Callback):
+    """Takes functions by the names of the hooks, such as `on_epoch_end=`."""
+
+    def __init__(self, **hooks: Callable[..., Any] | None) -> None:
+        known = [name for name in vars(Callback) if name.startswith("on_")]
+        for name, hook in hooks.items():
+            if name not in known:
+                raise unknown_name("hook", name, known)
+            if hook is not None:
+                setattr(self, name, hook)

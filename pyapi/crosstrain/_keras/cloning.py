@@ -1,0 +1,28 @@
+"""Models made again from their configs."""
+
+import json
+from collections.abc import Mapping
+from typing import Any
+
+from crosstrain._keras.config import custom_object_scope, deserialize, serialize, sharing_objects
+
+
+def clone_model(model: Any) -> Any:
+    """A model of the same architecture, with new weights. It is not compiled."""
+    with sharing_objects():
+        config = serialize(model)
+    with (
+        sharing_objects(),
+        custom_object_scope({type(x).__name__: type(x) for x in model._family()}),
+    ):
+        return deserialize(config)
+
+
+def to_json(model: Any) -> str:
+    with sharing_objects():
+        return json.dumps(serialize(model))
+
+
+def model_from_json(json_string: str, custom_objects: Mapping[str, Any] | None = None) -> Any:
+    with sharing_objects():
+        return deserialize(json.loads(json_string), custom_objects)

@@ -1,0 +1,133 @@
+"""Checks a user's (x, y, sample_weight), and flattens it into arrays of equal length."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from crosstrain._keras import tree
+
+
+class Consumer(Protocol):
+    def _count_inputs_and_outputs(self) -> tuple[int | None, int | None]: ...
+
+    def _input_dtypes(self, x: Any) -> Any: ...
+
+
+@dataclass
+class Examples:
+    nest: tuple[Any, Any, Any]  # x, y and the weights, with arrays or None as leaves
+    dtypes: list[str | None]  # in the graph, for each array
+
+    @property
+    def arrays(self) -> list[NDArray[Any]]:
+        return [leaf for leaf in tree.flatten(self.nest) if leaf is not None]
+
+    def __len__(self) -> int:
+        return len(self.arrays[0])
+
+    def __getitem__(self, rows: slice) -> "Examples":
+        nest = tree.map_leaves(lambda leaf: None if leaf is None else leaf[rows], self.nest)
+        return Examples(nest, self.dtypes)
+
+
+def examples_of(
+    model: Consumer, where: str, x: Any, y: Any, weights: Any, class_weight: Any = None
+) -> Examples:
+    inputs, outputs = model._count_inputs_and_outputs()
+    if x is None:
+        raise ValueError(f"{where}: expected the data x, got None.")
+    x, y = _as_arrays(x, inputs, f"{where}: x"), _as_arrays(y, outputs, f"{where}: y")
+    weights = _as_arrays(weights, outputs, f"{where}: sample_weight")
+    lengths = {
+        name: [len(leaf) for leaf in tree.flatten(nest) if leaf is not None]
+        for name, nest in dict(x=x, y=y, sample_weight=weights).items()
+    }
+    distinct = {length for each in lengths.values() for length in each}
+    if len(distinct) > 1:
+        found = "; ".join(f"{', '.join(map(str, n))} in {name}" for name, n in lengths.items() if n)
+        raise ValueError(
+            f"{where}: expected the same number of samples in each array, got {found}."
+        )
+    if distinct <= {0}:
+        raise ValueError(f"{where}: expected at least one sample, got none.")
+    if class_weight is not None:
+        if weights is not None:
+            raise ValueError(f"{where}: expected sample_weight or class_weight, got both.")
+        weights = _by_class(y, class_weight, where)
+    dtypes = [
+        *tree.flatten(model._input_dtypes(x)),
+        *(
+            "float32" if leaf.dtype == bool else None
+            for leaf in tree.flatten(y)
+            if leaf is not None
+        ),
+        *("float32" for leaf in tree.flatten(weights) if leaf is not None),
+    ]
+    return Examples((x, y, weights), dtypes)
+
+
+def unpack(batch: Any, where: str) -> tuple[Any, Any, Any]:
+    """A PyTorch DataLoader gives lists where Keras gives tuples."""
+    parts = tuple(batch) if isinstance(batch, tuple | list) else (batch,)
+    if not 1 <= len(parts) <= 3:
+        raise ValueError(
+            f"{where}: expected x, (x, y) or (x, y, sample_weight), got {len(parts)} items."
+        )
+    x, y, weights = (*parts, None, None)[:3]
+    return x, y, weights
+
+
+def _as_arrays(value: Any, expected: int | None, where: str) -> Any:
+    """A list is several arrays if the model has several, or if it holds arrays and may have."""
+    if value is None:
+        return None
+    if isinstance(value, Mapping):
+        return {key: _as_arrays(item, 1, f"{where}[{key!r}]") for key, item in value.items()}
+    if isinstance(value, list | tuple) and value:
+        holds_arrays = all(
+            x is None or isinstance(x, Mapping) or getattr(x, "ndim", 0) for x in value
+        )
+        is_several = holds_arrays and (expected != 1 or len(value) == 1)
+        if is_several or ((expected or 0) > 1 and len(value) == expected and np.ndim(value[0])):
+            return [_as_arrays(item, 1, f"{where}[{index}]") for index, item in enumerate(value)]
+    try:
+        array = value if isinstance(value, np.memmap) else np.asarray(value)
+    except ValueError:
+        raise ValueError(
+            f"{where}: expected samples of one shape, got several. Pad them, as with "
+            "utils.pad_sequences(); or if they are several inputs, give the model as many."
+        ) from None
+    if array.dtype == object and hasattr(value, "dtypes"):  # a table with numbers and truths
+        array = np.asarray(value, np.float32)
+    if array.dtype.kind not in "biuf" or not array.ndim:
+        found = f"elements of dtype {array.dtype}" if array.ndim else f"a {type(value).__name__}"
+        raise TypeError(
+            f"{where}: expected an array of real numbers, one row a sample, got {found}."
+        )
+    if len(array) and not array.size:
+        raise ValueError(f"{where}: expected samples that hold values, got shape {array.shape}.")
+    return array
+
+
+def _by_class(y: Any, class_weight: Any, where: str) -> NDArray[np.float32]:
+    targets = tree.flatten(y)
+    if len(targets) > 1 or targets[0] is None:
+        raise ValueError(f"{where}: class_weight needs one array of targets. Use sample_weight.")
+    is_valid = isinstance(class_weight, Mapping) and all(
+        isinstance(key, int | float | np.number | np.bool_) for key in class_weight
+    )
+    if not is_valid:
+        raise TypeError(
+            f"{where}: expected class_weight to map class numbers to weights, got {class_weight!r}."
+        )
+    labels = np.asarray(targets[0])
+    if labels.ndim > 1:
+        labels = labels[..., 0] if labels.shape[-1] == 1 else labels.argmax(-1)
+    weights = np.ones(labels.shape, np.float32)
+    labels = np.round(labels) if labels.dtype.kind == "f" else labels
+    for label, weight in class_weight.items():
+        weights[labels == label] = weight
+    return weights

@@ -1,0 +1,129 @@
+"""Turns arrays, data sets and generators into passes for a runner."""
+
+import itertools
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sized
+from typing import Any
+
+import numpy as np
+
+from crosstrain._keras import tree
+from crosstrain._keras.data.examples import Examples, unpack
+from crosstrain._keras.data.py_dataset import PyDataset
+from crosstrain._training.arrays import ArrayFeed
+from crosstrain._training.blocks import Block
+from crosstrain._training.prefetch import prefetched
+from crosstrain._training.runner import Pass, Runner
+
+RunnerFor = Callable[[Examples], Runner]
+
+
+def is_stream(x: Any) -> bool:
+    """Whether x gives batches, rather than being the samples themselves."""
+    is_samples = isinstance(x, list | tuple | Mapping | str | bytes) or hasattr(x, "__array__")
+    return isinstance(x, Iterable) and not is_samples
+
+
+class Source:
+    """Making one plans the step, and so finds any mistake in the data's shapes."""
+
+    runner: Runner
+    steps: int | None  # in one pass, if that is known
+
+    def start(
+        self, shuffler: np.random.Generator | None = None, number: int = 0, skip: int = 0
+    ) -> Pass:
+        """Pass `number` over the data, without its first `skip` batches."""
+        raise NotImplementedError
+
+
+class ArraySource(Source):
+    def __init__(
+        self, examples: Examples, batch_size: int, runner_for: RunnerFor, reused: bool
+    ) -> None:
+        self.runner = runner_for(examples)
+        self._feed = ArrayFeed(self.runner, examples.arrays, examples.dtypes, batch_size, reused)
+        self.steps = self._feed.steps
+
+    def start(
+        self, shuffler: np.random.Generator | None = None, number: int = 0, skip: int = 0
+    ) -> Pass:
+        order = None
+        if shuffler or skip:
+            order = np.arange(self._feed.rows, dtype=np.int32)
+            if shuffler:
+                shuffler.shuffle(order)
+            order = order[skip * self._feed.batch_size :]
+        return Pass(self.runner, self._feed.blocks(order))
+
+
+class StreamSource(Source):
+    def __init__(
+        self,
+        batches: Iterable[Any],
+        examples_of: Callable[[Any, Any, Any], Examples],
+        runner_for: RunnerFor,
+        where: str,
+    ) -> None:
+        self._batches, self._where = batches, where
+        self._examples_of = lambda batch: examples_of(*unpack(batch, where))
+        self._begun: Iterator[Any] | None = None  # the pass that the first batch was taken from
+        if isinstance(batches, PyDataset):
+            self.steps = batches.num_batches
+            first = list(batches._batches(range(self.steps != 0)))
+        else:
+            self.steps = _length(batches)
+            rest = iter(batches)
+            first = list(itertools.islice(rest, 1))
+            self._begun = itertools.chain(first, rest)
+        if not first:
+            raise ValueError(
+                f"{where}: expected at least one batch, got none. A generator works only once."
+            )
+        examples = self._examples_of(first[0])
+        self._outline = tree.outline(examples.nest)
+        self.runner = runner_for(examples)
+        block = Block.of(examples.arrays, examples.dtypes)
+        self.runner.compiled(block.fields, block.rows).check_indices(block.arrays)
+
+    def start(
+        self, shuffler: np.random.Generator | None = None, number: int = 0, skip: int = 0
+    ) -> Pass:
+        if isinstance(self._batches, PyDataset):
+            return Pass(self.runner, self._dataset_blocks(self._batches, shuffler, number, skip))
+        batches, self._begun = self._begun or iter(self._batches), None
+        return Pass(
+            self.runner, prefetched(map(self._block, itertools.islice(batches, skip, None)))
+        )
+
+    def _dataset_blocks(
+        self, dataset: PyDataset, shuffler: np.random.Generator | None, number: int, skip: int
+    ) -> Iterator[Block]:
+        dataset.on_epoch_begin()
+        order = dataset._order_of_pass(shuffler, number)
+        indices = itertools.count(skip) if order is None else order[skip:]
+        try:
+            yield from prefetched(map(self._block, dataset._batches(indices)))
+        finally:
+            dataset.on_epoch_end()
+
+    def _block(self, batch: Any) -> Block:
+        examples = self._examples_of(batch)
+        if tree.outline(examples.nest) != self._outline:
+            raise ValueError(
+                f"{self._where}: expected each batch's (x, y, sample_weight) to be nested like "
+                f"the first, {self._outline}, got {tree.outline(examples.nest)}."
+            )
+        block = Block.of(examples.arrays, examples.dtypes)
+        # A generator may fill the same arrays again while this batch waits its turn.
+        block.arrays = tuple(
+            stored.copy() if np.may_share_memory(stored, given) else stored
+            for stored, given in zip(block.arrays, examples.arrays, strict=True)
+        )
+        return block
+
+
+def _length(batches: Any) -> int | None:
+    try:
+        return len(batches) if isinstance(batches, Sized) else None
+    except TypeError:  # a DataLoader over a data set without a length
+        return None

@@ -1,0 +1,227 @@
+"""Drives passes over the data, between the callbacks and the progress bar."""
+
+import contextlib
+import math
+import warnings
+from collections.abc import Callable, Container, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from crosstrain._keras import tree
+from crosstrain._keras.callbacks.base import CallbackList, Logs
+from crosstrain._keras.data.sources import Source
+from crosstrain._keras.progress import Progress
+from crosstrain._training.randomness import host_generator
+from crosstrain._training.runner import Outputs, Pass
+
+
+@dataclass
+class Position:
+    """How far a `fit` has come. Checkpoints hold it, so that an interrupted one can go on."""
+
+    epoch: int = 0
+    step: int = 0  # within the epoch
+    batch: int = 0  # within the pass over the data, which `steps_per_epoch` can part from it
+
+
+@dataclass
+class Validation:
+    source: Source
+    steps: int | None
+    frequency: int | Container[int]
+
+    def is_due(self, epoch: int) -> bool:
+        if isinstance(self.frequency, int):
+            return (epoch + 1) % self.frequency == 0
+        return epoch + 1 in self.frequency
+
+
+def _stretches(
+    model: Any,
+    mode: str,
+    run: Pass,
+    steps: int | None,
+    callbacks: CallbackList,
+    logs_of: Callable[[list[Outputs]], Logs],
+    done: int = 0,
+) -> Iterator[tuple[int, list[Outputs]]]:
+    """Yields the steps done so far after each stretch, before the callbacks hear of it."""
+    stop = {"train": "stop_training", "test": "stop_evaluating", "predict": "stop_predicting"}[mode]
+    while (steps is None or done < steps) and run.has_more():
+        needed = callbacks.batches_until_needed(mode)
+        if needed:
+            callbacks.call(f"on_{mode}_batch_begin", done, {})
+        limits = [n for n in (needed, None if steps is None else steps - done) if n]
+        before = run.steps_done
+        outputs = run.advance(min(limits, default=None))
+        done += run.steps_done - before
+        yield done, outputs
+        if needed:
+            callbacks.call(f"on_{mode}_batch_end", done - 1, logs_of(outputs))
+        if getattr(model, stop):
+            return
+
+
+class Fit:
+    def __init__(
+        self, model: Any, source: Source, steps: int | None, shuffle: bool, callbacks: CallbackList
+    ) -> None:
+        self._model, self._source, self._steps = model, source, steps
+        self._shuffles, self._callbacks = shuffle, callbacks
+        self._pass: Pass | None = None
+
+    def run(self, first: int, epochs: int, validation: Validation | None, verbose: int) -> None:
+        model, callbacks = self._model, self._callbacks
+        model.stop_training, model._position = False, Position(first)
+        logs: Logs = {}
+        try:
+            callbacks.call("on_train_begin", {})
+            for epoch in range(model._position.epoch, epochs):
+                if not self._has_data():
+                    break
+                if verbose:
+                    print(f"Epoch {epoch + 1}/{epochs}", flush=True)
+                with Progress(verbose, self._steps or self._source.steps) as progress:
+                    logs = self._train_epoch(progress)
+                    if validation and validation.is_due(epoch):
+                        results = evaluate(model, validation.source, validation.steps, callbacks, 0)
+                        logs |= {f"val_{name}": results[name] for name in sorted(results)}
+                    progress.finish(logs)
+                model._position = Position(epoch + 1, 0, model._position.batch)
+                callbacks.call("on_epoch_end", epoch, logs)
+                if model.stop_training:
+                    break
+            if model.optimizer.built:
+                model.optimizer.finalize_variable_values(model.trainable_weights)
+            callbacks.call("on_train_end", logs)
+        finally:
+            if self._pass:
+                self._pass.close()
+
+    def _has_data(self) -> bool:
+        if self._pass is None:
+            state, position = self._model._shuffling, self._model._position
+            number = int(state.draws)
+            shuffler = host_generator(int(state.seed), number) if self._shuffles else None
+            self._pass = self._source.start(shuffler, number, position.batch)
+            if not self._pass.has_more() and not position.batch:
+                warnings.warn(
+                    f"fit: the data gave no batches for epoch {position.epoch + 1}, so training "
+                    "stops. A generator works only once: make it loop, and set steps_per_epoch.",
+                    stacklevel=5,
+                )
+                return False
+        return True
+
+    def _train_epoch(self, progress: Progress) -> Logs:
+        model, run, position = self._model, self._pass, self._model._position
+        assert run
+        if not position.step:
+            model.reset_metrics()
+        self._callbacks.call("on_epoch_begin", position.epoch, {})
+
+        def logs(_: object = None) -> Logs:
+            return dict(sorted(model.get_metrics_result().items()))
+
+        for done, _ in _stretches(
+            model, "train", run, self._steps, self._callbacks, logs, position.step
+        ):
+            position.batch += done - position.step
+            position.step = done
+            self._check_loss()
+            if progress.advance_to(done):
+                progress.draw(logs())
+        ran_out = position.step != self._steps and not model.stop_training
+        if ran_out and self._steps:
+            warnings.warn(
+                f"fit: the data ran out after {position.step} of the {self._steps} steps_per_epoch "
+                f"in epoch {position.epoch + 1}. Lower it, or leave it out.",
+                stacklevel=5,
+            )
+        if ran_out or not self._steps or position.batch == self._source.steps:
+            run.close()
+            self._pass, position.batch = None, 0
+            model._shuffling.draws.assign_add(1)
+        return logs()
+
+    def _check_loss(self) -> None:
+        model, position = self._model, self._model._position
+        loss = float(model._objectives.total.result())
+        if math.isfinite(loss):
+            return
+        message = (
+            f"fit: the loss became {loss} in epoch {position.epoch + 1}, by step {position.step}. "
+            "Look for NaN or infinity in the data, scale it, or lower the learning rate."
+        )
+        if not any(getattr(each, "_ends_fit_quietly", False) for each in self._callbacks.callbacks):
+            raise FloatingPointError(message)
+        print(message)
+        model.stop_training = True
+
+
+def evaluate(
+    model: Any, source: Source, steps: int | None, callbacks: CallbackList, verbose: int
+) -> Logs:
+    model.stop_evaluating = False
+    model.reset_metrics()
+    callbacks.call("on_test_begin", {})
+    with (
+        contextlib.closing(source.start()) as run,
+        Progress(verbose, steps or source.steps) as progress,
+    ):
+        for done, _ in _stretches(
+            model, "test", run, steps, callbacks, lambda _: model.get_metrics_result()
+        ):
+            if progress.advance_to(done):
+                progress.draw(model.get_metrics_result())
+        if not run.steps_done:
+            raise ValueError(
+                "evaluate: expected at least one batch, got none. A generator works only once."
+            )
+        logs = model.get_metrics_result()
+        progress.finish(dict(sorted(logs.items())))
+    callbacks.call("on_test_end", logs)
+    return logs
+
+
+def predict(
+    model: Any, source: Source, steps: int | None, callbacks: CallbackList, verbose: int
+) -> Any:
+    def joined(stretches: list[Outputs]) -> Any:
+        columns = [
+            [_rows(stacked) for stacked in column] for column in zip(*stretches, strict=True)
+        ]
+        for column in columns:
+            shapes = {part.shape[1:] for part in column}
+            if len(shapes) > 1:
+                raise ValueError(
+                    f"predict: expected outputs of one shape in every batch, got {sorted(shapes)}. "
+                    "Call predict_on_batch() on each."
+                )
+        return tree.pack(model._output_nest, map(np.concatenate, columns))
+
+    model.stop_predicting = False
+    collected: list[Outputs] = []
+    callbacks.call("on_predict_begin", {})
+    with (
+        contextlib.closing(source.start()) as run,
+        Progress(verbose, steps or source.steps) as progress,
+    ):
+        stretches = _stretches(
+            model, "predict", run, steps, callbacks, lambda last: {"outputs": joined(last)}
+        )
+        for done, outputs in stretches:
+            collected += outputs
+            if progress.advance_to(done):
+                progress.draw({})
+        progress.finish({})
+    callbacks.call("on_predict_end", {})
+    return joined(collected)
+
+
+def _rows(stacked: NDArray[Any]) -> NDArray[Any]:
+    """(steps, batch, ...) as (steps · batch, ...)."""
+    return stacked.reshape(math.prod(stacked.shape[:2]), *stacked.shape[2:])

@@ -1,0 +1,134 @@
+"""A model that is one chain of layers."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from crosstrain._graph import ops
+from crosstrain._keras import tree
+from crosstrain._keras.config import custom_object_scope, deserialize, serialize
+from crosstrain._keras.engine.input_layer import Input, InputLayer
+from crosstrain._keras.engine.layer import Layer, with_mask
+from crosstrain._keras.engine.model import Model
+from crosstrain._keras.engine.network import Network
+from crosstrain._keras.engine.symbolic import KerasTensor
+from crosstrain._keras.engine.trainer import Trainer
+
+
+class Sequential(Model):
+    """It is built as layers are added if it starts with an Input, and otherwise on first use."""
+
+    _untracked = Model._untracked | {"_chain"}
+
+    def __init__(
+        self, layers: Iterable[Any] | None = None, trainable: bool = True, name: str | None = None
+    ) -> None:
+        super().__init__(name=name)
+        self._chain: list[Layer] = []
+        self._input: KerasTensor | None = None
+        self._is_input_inferred = False
+        if isinstance(layers, Layer | KerasTensor):
+            raise TypeError(
+                f"{self._where}: expected a list of layers, got {layers!r}. Put it in [ ]."
+            )
+        for layer in layers or ():
+            self.add(layer)
+        if not trainable:
+            self.trainable = False
+
+    def add(self, layer: Any) -> None:
+        if isinstance(layer, KerasTensor) and layer._call and not layer._call.inputs:
+            layer = layer._call.operation
+        if not isinstance(layer, Layer):
+            fix = " Call it, as in Flatten()." if isinstance(layer, type) else ""
+            raise TypeError(f"{self._where}: expected a layer, got {layer!r}.{fix}")
+        if isinstance(layer, InputLayer):
+            if self._chain or self._input is not None:
+                raise ValueError(f"{self._where}: expected an Input only at the start.")
+            self._connect(layer.output)
+            return
+        if any(other.name == layer.name and other is not layer for other in self._chain):
+            raise ValueError(f"{self._where}: several layers are named '{layer.name}'. Rename one.")
+        if self._input is None and not self._chain:
+            if layer._input_shape_argument is not None:
+                self._connect(Input(layer._input_shape_argument))
+            elif isinstance(layer, Model) and layer._network and len(layer.inputs) == 1:
+                self._connect(Input(batch_shape=layer.inputs[0].shape, dtype=layer.inputs[0].dtype))
+        network = self._network and Network(self._input, layer(self.output), self._where)
+        self._chain.append(layer)
+        self._network = network
+
+    def pop(self) -> Layer:
+        if not self._chain:
+            raise ValueError(f"{self._where}: expected a layer to remove, but it has none.")
+        layer = self._chain.pop()
+        self._network = None
+        if self._input is not None:
+            self._connect(self._input)
+        return layer
+
+    def _connect(self, start: KerasTensor) -> None:
+        tensor = start
+        for layer in self._chain:
+            tensor = layer(tensor)
+        self._input, self._network = start, Network(start, tensor, self._where)
+        self.built = True
+
+    def build(self, input_shape: Any = None) -> None:
+        if self._network is None:
+            if input_shape is None:
+                raise ValueError(f"{self._where}: expected an input shape, such as (None, 784).")
+            self._connect(Input(batch_shape=input_shape))
+
+    def _build_for(self, arguments: dict[str, Any]) -> None:
+        inputs = next(iter(arguments.values()), None)
+        if self._network is None and self._chain and getattr(inputs, "ndim", 0):
+            self._is_input_inferred = True
+            self._connect(Input(inputs.shape[1:], dtype=inputs.dtype))
+        self._remember_inputs(inputs)
+
+    def call(self, inputs: Any, training: bool | None = None, mask: Any = None) -> Any:
+        if not self._chain:
+            raise ValueError("expected at least one layer. Use add().")
+        if self._network and not self._is_input_inferred:
+            return self._network(inputs, mask)
+        if isinstance(inputs, list) and len(inputs) == 1:
+            (inputs,) = inputs
+        if mask is not None and len(tree.flatten(mask)) == 1:
+            inputs = with_mask(inputs, ops.cast(tree.flatten(mask)[0], "bool"))
+        for layer in self._chain:
+            inputs = layer(inputs)
+        return inputs
+
+    def _sublayers(self) -> list[Any]:
+        return list(dict.fromkeys([*self._chain, *self._held(Layer)]))
+
+    def _count_inputs_and_outputs(self) -> tuple[int | None, int | None]:
+        return super()._count_inputs_and_outputs() if self._network else (1, 1)
+
+    def _input_dtypes(self, x: Any) -> Any:
+        return (
+            Trainer._input_dtypes(self, x) if self._is_input_inferred else super()._input_dtypes(x)
+        )
+
+    def get_config(self) -> dict[str, Any]:
+        if type(self) is not Sequential:
+            return super().get_config()
+        start = (
+            [] if self._input is None or not self._input._call else [self._input._call.operation]
+        )
+        config = dict(
+            name=self.name, trainable=self.trainable, layers=serialize(start + self._chain)
+        )
+        return config | ({"input_is_inferred": True} if self._is_input_inferred else {})
+
+    @classmethod
+    def from_config(cls, config: Mapping[str, Any], custom_objects: Any = None) -> Any:
+        if cls is not Sequential:
+            return super().from_config(config, custom_objects)
+        with custom_object_scope(custom_objects):
+            layers = deserialize(config["layers"], kind="layers")
+        shared: dict[str, Layer] = {}
+        model = cls([shared.setdefault(layer.name, layer) for layer in layers], name=config["name"])
+        model._trainable = config.get("trainable", True)  # each layer has its own in its config
+        model._is_input_inferred = config.get("input_is_inferred", False)
+        return model

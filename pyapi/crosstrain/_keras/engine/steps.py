@@ -1,0 +1,66 @@
+"""The steps that a model traces for training, evaluation and prediction."""
+
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+from crosstrain._graph import ops
+from crosstrain._graph.autodiff import gradients
+from crosstrain._graph.tensor import Tensor, scope
+from crosstrain._graph.trace import untraced
+from crosstrain._keras import tree
+from crosstrain._keras.engine.signatures import parameters_of
+from crosstrain._training.runner import Step
+
+
+def traced_step(model: Any, mode: str, nest: Any) -> Step:
+    """`mode` is train, test or predict. `nest` is laid out like the data's (x, y, weights)."""
+    if hasattr(type(model), f"{mode}_step"):
+        raise NotImplementedError(
+            f"{model._where}: overriding {mode}_step() is not supported, because the whole step is "
+            "planned ahead. Use add_loss() in call(), override compute_loss(), or write the step "
+            "with crosstrain.graph."
+        )
+    present = tree.map_leaves(lambda leaf: leaf is not None, nest)
+
+    def step(batch: list[Tensor]) -> Sequence[Tensor]:
+        tensors = iter(batch)
+        x, y, weights = tree.map_leaves(
+            lambda is_there: next(tensors) if is_there else None, present
+        )
+        y_pred = model(x, training=mode == "train")
+        if mode == "predict":
+            model._output_nest = tree.map_leaves(lambda _: 0, y_pred)
+            return tree.flatten(y_pred)
+        takes_training = "training" in parameters_of(type(model).compute_loss)
+        extra = {"training": mode == "train"} if takes_training else {}
+        loss = model.compute_loss(x=x, y=y, y_pred=y_pred, sample_weight=weights, **extra)
+        loss = ops.as_float(loss)
+        model._objectives.total.update_state(loss, sample_weight=len(batch[0]))
+        model._objectives.update_metrics(y, y_pred, weights, model.output_names)
+        if mode == "train":
+            _descend(model, loss)
+        return []
+
+    return step
+
+
+def _descend(model: Any, loss: Tensor) -> None:
+    variables = model.trainable_weights
+    if not variables:
+        warnings.warn(f"{model._where}: it has no trainable weights.", stacklevel=2)
+        return
+    pairs = list(zip(gradients(loss, variables), variables, strict=True))
+    unused = [variable.path for gradient, variable in pairs if gradient is None]
+    if len(unused) == len(variables):
+        raise ValueError(
+            f"{model._where}: the loss has no gradient at any weight. Look for an argmax, a "
+            "comparison, a rounding or a cast to integers between the weights and the loss."
+        )
+    if unused:
+        warnings.warn(f"{model._where}: the loss has no gradient at {unused}.", stacklevel=2)
+    if not model.optimizer.built:
+        with untraced():
+            model.optimizer.build(variables)
+    with scope("optimizer"):
+        model.optimizer.apply(*map(list, zip(*(p for p in pairs if p[0] is not None), strict=True)))

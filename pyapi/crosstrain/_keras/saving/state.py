@@ -1,0 +1,115 @@
+"""A model's variables as named arrays, and back."""
+
+import warnings
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from numpy.typing import NDArray
+
+from crosstrain._graph.variable import Variable
+from crosstrain._keras.saving.container import Arrays
+
+Assignments = list[tuple[Variable, NDArray[Any]]]
+
+
+def named(group: str, variables: Sequence[Any]) -> Arrays:
+    return {f"{group}/{index}": variable.numpy() for index, variable in enumerate(variables)}
+
+
+def group_of(arrays: Arrays, group: str) -> list[NDArray[Any]]:
+    count = sum(name.rpartition("/")[0] == group for name in arrays)
+    return [arrays[f"{group}/{index}"] for index in range(count)]
+
+
+def state_of(model: Any) -> tuple[dict[str, Any], Arrays]:
+    if not model.built:
+        raise ValueError(
+            f"{model._where}: it has no weights to save yet. Call it, or build(), first."
+        )
+    weights = model.weights
+    manifest: dict[str, Any] = {
+        "weights": [dict(path=weight.path, trainable=weight.trainable) for weight in weights]
+    }
+    arrays = named("weights", weights) | named("random", _random_state(model))
+    if model.optimizer is not None and model.optimizer.built:
+        places = {weight: index for index, weight in enumerate(weights)}
+        trained = [places.get(variable) for variable in model.optimizer._trained]
+        manifest["optimizer"] = dict(class_name=type(model.optimizer).__name__, weights=trained)
+        arrays |= named("optimizer", model.optimizer.variables)
+    return manifest, arrays
+
+
+def restore(
+    model: Any,
+    path: Path,
+    manifest: Mapping[str, Any],
+    arrays: Arrays,
+    skip_mismatch: bool = False,
+    also: Assignments | None = None,
+) -> None:
+    """Nothing changes unless everything fits. With `also`, nothing may be left out either."""
+    if not model.built:
+        raise ValueError(
+            f"{model._where}: it has no weights to load yet. Call it, or build(), first."
+        )
+    weights, saved = model.weights, group_of(arrays, "weights")
+    if len(weights) != len(saved):
+        raise ValueError(
+            f"{path}: the file does not match {model._where}: expected {len(weights)} weights, "
+            f"got {len(saved)}. Build the model that was saved, or use load_model()."
+        )
+    assignments, skipped = list(also or ()), []
+    for weight, array, entry in zip(weights, saved, manifest["weights"], strict=True):
+        if fits([weight], [array]):
+            assignments.append((weight, array))
+        elif skip_mismatch:
+            skipped.append(weight.path)
+        else:
+            raise ValueError(
+                f"{path}: the file does not match {model._where}: expected {weight.dtype} "
+                f"{weight.shape} for '{weight.path}', got {array.dtype} {array.shape} from "
+                f"'{entry['path']}'. Pass skip_mismatch=True to load the rest."
+            )
+
+    generators, seeds = _random_state(model), group_of(arrays, "random")
+    optimizer = None if skipped else _optimizer_state(model, manifest, arrays)
+    if also is not None and (optimizer is None or not fits(generators, seeds)):
+        raise ValueError(
+            f"{path}: the file does not match {model._where}: it has another optimizer, or other "
+            "random layers. Delete it to start afresh."
+        )
+    if skipped:
+        warnings.warn(f"{path}: left out the weights of another shape: {skipped}.", stacklevel=4)
+    elif optimizer is None:
+        warnings.warn(f"{path}: left out the optimizer's state, which is another's.", stacklevel=4)
+    # A model with more or fewer random layers can still take the weights.
+    if fits(generators, seeds):
+        assignments += zip(generators, seeds, strict=True)
+    for variable, array in assignments + (optimizer or []):
+        variable.assign(array)
+
+
+def _optimizer_state(model: Any, manifest: Mapping[str, Any], arrays: Arrays) -> Assignments | None:
+    """None if both have an optimizer, and they differ."""
+    optimizer, entry = model.optimizer, manifest.get("optimizer")
+    if optimizer is None or entry is None:
+        return []
+    if entry["class_name"] != type(optimizer).__name__ or None in entry["weights"]:
+        return None
+    trained = [model.weights[index] for index in entry["weights"]]
+    if not optimizer.built and set(trained) >= set(model.trainable_weights):
+        optimizer.build(trained)
+    saved = group_of(arrays, "optimizer")
+    is_same = list(map(id, optimizer._trained)) == list(map(id, trained))
+    if not (is_same and fits(optimizer.variables, saved)):
+        return None
+    return list(zip(optimizer.variables, saved, strict=True))
+
+
+def _random_state(model: Any) -> list[Variable]:
+    return model.variables[len(model.weights) :]
+
+
+def fits(variables: Sequence[Variable], arrays: Sequence[NDArray[Any]]) -> bool:
+    return [(v.shape, v.dtype) for v in variables] == [(a.shape, a.dtype.name) for a in arrays]

@@ -1,0 +1,85 @@
+"""A model as a table of its layers."""
+
+import io
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from rich.console import Console
+from rich.table import Column, Table
+from rich.text import Text
+
+from crosstrain._graph.view import ELEMENT_BYTES
+from crosstrain._keras import tree
+from crosstrain._keras.engine.symbolic import Call
+
+
+def print_summary(
+    model: Any,
+    width: int | None,
+    print_fn: Callable[[str], Any] | None,
+    expand_nested: bool,
+    show_trainable: bool,
+) -> None:
+    calls = model._network.calls if model._network else []
+    has_branches = any(len(call.inputs) > 1 for call in calls) or len(model.output_names) > 1
+    columns = [Column(title, overflow="fold") for title in ("Layer (type)", "Output shape")]
+    columns.append(Column("Parameters", justify="right"))
+    columns += [Column("Connected to", overflow="fold")] * has_branches
+    columns += [Column("Trainable")] * show_trainable
+    table = Table(*columns)
+    for layer, indent, own_calls in _rows(model, expand_nested):
+        outputs = [x for call in own_calls[:1] for x in tree.flatten(call.outputs) if x is not None]
+        cells = [
+            f"{indent}{layer.name} ({type(layer).__name__})",
+            "\n".join(str(x.shape) for x in outputs) or "?",
+            f"{_count(layer.weights):,}" if layer.built else "not built",
+        ]
+        if has_branches:
+            cells.append("\n".join(_name(x._call) for call in own_calls for x in call.inputs))
+        if show_trainable:
+            cells.append(("yes" if layer.trainable else "no") if layer.weights else "")
+        table.add_row(*map(Text, cells))
+
+    text = io.StringIO()
+    console = (
+        Console(file=text, width=width or 120, force_jupyter=False)
+        if print_fn
+        else Console(width=width)
+    )
+    if not (width or console.is_terminal or console.is_jupyter):
+        console.width = 120
+    console.print(Text(f'Model: "{model.name}"', "bold"), table)
+    for title, weights in (
+        ("Total", model.weights),
+        ("Trainable", model.trainable_weights),
+        ("Non-trainable", model.non_trainable_weights),
+    ):
+        count = _count(weights)
+        console.print(Text(f"{title} params: {count:,} ({_size(count * ELEMENT_BYTES)})"))
+    for line in text.getvalue().splitlines() if print_fn else ():
+        print_fn(line)  # type: ignore[misc]
+
+
+def _rows(model: Any, expand: bool, indent: str = "") -> Iterator[tuple[Any, str, list[Call]]]:
+    inside = set(model._network.calls) if model._network else set()
+    for layer in model.layers:
+        yield layer, indent, [call for call in layer._calls if call in inside or not call.inputs]
+        if expand and hasattr(layer, "_network"):
+            yield from _rows(layer, expand, indent + "  ")
+
+
+def _name(call: Call | None) -> str:
+    operation = call.operation if call else None
+    return str(getattr(operation, "name", None) or getattr(operation, "__name__", "?"))
+
+
+def _count(weights: list[Any]) -> int:
+    return sum(weight.size for weight in weights)
+
+
+def _size(count: float) -> str:
+    for unit in ("B", "KB", "MB"):
+        if count < 1024:
+            return f"{count:.2f} {unit}"
+        count /= 1024
+    return f"{count:.2f} GB"

@@ -1,0 +1,20 @@
+"""Objects that `fit`, `evaluate` and `predict` tell of their progress."""
+
+from crosstrain._keras.callbacks.base import Callback, History
+from crosstrain._keras.callbacks.checkpoints import BackupAndRestore, ModelCheckpoint
+from crosstrain._keras.callbacks.csv_logger import CSVLogger
+from crosstrain._keras.callbacks.monitors import EarlyStopping, ReduceLROnPlateau
+from crosstrain._keras.callbacks.simple import LambdaCallback, LearningRateScheduler, TerminateOnNaN
+
+__all__ = [
+    "BackupAndRestore",
+    "CSVLogger",
+    "Callback",
+    "EarlyStopping",
+    "History",
+    "LambdaCallback",
+    "LearningRateScheduler",
+    "ModelCheckpoint",
+    "ReduceLROnPlateau",
+    "TerminateOnNaN",
+]
