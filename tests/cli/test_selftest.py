@@ -1,6 +1,8 @@
 """The self-test passes a sound device, and catches one that computes wrongly."""
 
 import functools
+import re
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -38,6 +40,15 @@ def changing(kernel, **changes):
     return spoil
 
 
+def launched_entries(*devices):
+    return {
+        found[1]
+        for device in devices
+        for key, count in device.native.describe().items()
+        if (found := re.fullmatch(r"count\.(\w+)\.launches", key)) and int(count)
+    }
+
+
 drops_last_product = changing("gemm", k=lambda fields: max(fields["k"] - 1, 1))
 
 
@@ -47,6 +58,26 @@ def test_a_sound_device_passes(backend, capsys):
     assert f"Checking {backend}: " in output and " 0 failed" in output
     if backend.startswith("sim"):
         assert "graph replay ok" in " ".join(output.split())
+
+
+def test_the_whole_self_test_launches_every_entry_point_of_a_large_card():
+    devices = []
+
+    def open_large_card(**options):
+        devices.append(open_device("sim32", compute_units="48", **options))
+        return devices[-1]
+
+    for name, check in SelfTest(open_large_card, placements=["aligned"]).checks().items():
+        cases, failures, _ = check()
+        assert cases and not failures, name
+    source = (Path(__file__).parents[2] / "backends/kernels/entries.def").read_text()
+    assert launched_entries(*devices) == set(re.findall(r"\((ct_\w+),", source))
+
+
+def test_the_quick_check_reaches_the_largest_tiles_of_a_large_card():
+    device = open_device("sim32", compute_units="20")
+    assert quick_check(device) is None
+    assert {"ct_gemm_128x128", "ct_conv_128x128"} <= launched_entries(device)
 
 
 def test_the_quick_check_passes_a_sound_device(device):

@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -10,11 +9,10 @@ from crosstrain._runtime.arguments import KERNELS, Call
 from crosstrain._runtime.device import Device
 from crosstrain._selftest.case import Case, map_arrays, name_arrays
 from crosstrain._selftest.cases import CASES, QUICK_CASES
+from crosstrain._selftest.cases.card_sized import card_sized_cases
 from crosstrain._selftest.reference import Reference
 from crosstrain._selftest.runner import MismatchError, PlacedCase, Placement, Results, compare
 
-# How many cases a forced variant runs for each sequence of entry points that it launches.
-_CASES_PER_ROUTE = 8
 # Some ROCm releases replay a graph wrongly only once it has about 200 nodes.
 _REPLAY_CALLS = 260
 _REPLAYS = 3
@@ -58,22 +56,23 @@ class SelfTest:
         return {**checks, "graph replay": self.check_replay}
 
     def check_kernel(self, kernel: str) -> Outcome:
-        return self._compare(self.device, [case for case in self._cases if case.kernel == kernel])
+        cases = self._cases + card_sized_cases(self.device)
+        return self._compare(self.device, [case for case in cases if case.kernel == kernel])
 
     def check_instruction_set(self, name: str) -> Outcome:
         return self._compare(self._open_device(instruction_set=name), self._cases)
 
     def check_variant(self, name: str) -> Outcome:
-        """Runs a spread of the cases whose launches change when the variant is forced."""
+        """Runs the cases that forcing the variant changes, or that take it anyway."""
         device = self._open_device(variant=name)
-        routes: dict[tuple[str, str], list[Case]] = defaultdict(list)
-        for case, call, usual in self._usual_plans:
-            plan = _plan(device, call)
-            if plan != usual:
-                routes[case.kernel, plan["entries.0"]].append(case)
-        if not routes:
-            return Outcome(0, skipped_because="forcing it changes no case on this device")
-        return self._compare(device, [case for cases in routes.values() for case in _spread(cases)])
+        cases = [
+            case
+            for case, call, usual in self._usual_plans
+            if f"_{name}," in usual["entries.0"] + "," or _plan(device, call) != usual
+        ]
+        if not cases:
+            return Outcome(0, skipped_because="no case takes it on this device")
+        return self._compare(device, cases)
 
     def check_replay(self) -> Outcome:
         if self.device.facts["replay"] != "graph":
@@ -110,11 +109,6 @@ def _call_without_memory(case: Case) -> Call:
 
 def _plan(device: Device, call: Call) -> dict[str, str]:
     return device.compile([call], address_of=int).describe()
-
-
-def _spread(cases: list[Case]) -> list[Case]:
-    count = min(len(cases), _CASES_PER_ROUTE)
-    return [cases[number * len(cases) // count] for number in range(count)]
 
 
 def _run_long_program(device: Device) -> tuple[list[Results], dict[str, str]]:

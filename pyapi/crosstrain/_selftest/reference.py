@@ -7,6 +7,7 @@ from crosstrain._runtime.cpu import open_cpu
 from crosstrain._runtime.device import Device
 from crosstrain._selftest.case import Case
 from crosstrain._selftest.cases import QUICK_CASES
+from crosstrain._selftest.cases.card_sized import card_sized_cases
 from crosstrain._selftest.runner import MismatchError, Placement, Results, compare, run_case
 
 
@@ -36,4 +37,5 @@ class Reference:
 
 def quick_check(device: Device) -> str | None:
     """Return how the first wrong kernel is wrong, or None. A driver's error is raised."""
-    return next(Reference().failures(device, QUICK_CASES, ["aligned"]), None)
+    cases = QUICK_CASES + card_sized_cases(device)
+    return next(Reference().failures(device, cases, ["aligned"]), None)

@@ -20,6 +20,8 @@ QUICK_CASES = [
         "conv-3x3_same_ragged_with_bias+relu",
         "conv_backward_data-3x3_stride_2",
         "conv_backward_weights-two_channels",
+        "conv-depthwise",
+        "conv_backward_weights-depthwise",
         "pool-max_3x3_overlapping",
         "pool_backward-max_3x3_overlapping",
         "batch_norm-50x67",

@@ -1,0 +1,33 @@
+"""Cases that grow with a GPU.
+
+The table's cases leave most of a real card idle, so they get its smallest tiles and seldom make
+blocks compete. These give each compute unit work, as training does.
+"""
+
+from functools import partial
+
+from crosstrain._runtime.device import Device
+from crosstrain._selftest.case import Case, Fields, table
+from crosstrain._selftest.cases.gemm import gemm
+from crosstrain._selftest.cases.windows import axis, conv
+
+
+def card_sized_cases(device: Device) -> list[Case]:
+    if device.backend == "cpu":
+        return []
+    compute_units = int(device.facts["compute_units"])
+    products: dict[str, Fields] = {
+        "card_sized_large": dict(mnk=(128 * compute_units - 4, 128, 64), epilogue="bias+relu"),
+        "card_sized_medium": dict(mnk=(192 * compute_units - 4, 64, 64), b="transposed"),
+    }
+    cases = table("gemm", gemm, products)
+    for kernel, name, side, channels in [
+        ("conv", "large", 11, (8, 128)),
+        ("conv", "colour", 16, (3, 32)),
+        ("conv_backward_data", "medium", 13, (64, 8)),
+        ("conv_backward_weights", "medium", 15, (28, 64)),
+    ]:
+        window = axis(side, 3, pad=(1, 1))
+        settings = dict(height=window, width=window, channels=channels, batch=compute_units)
+        cases += table(kernel, partial(conv, kernel), {f"card_sized_{name}": settings})
+    return cases
