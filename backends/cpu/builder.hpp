@@ -3,8 +3,10 @@
 #pragma once
 
 #include <algorithm>
+#include <cstdint>
 #include <functional>
 #include <string>
+#include <vector>
 
 #include "crosstrain/backend.h"
 #include "crosstrain/kernels.hpp"
@@ -21,7 +23,15 @@ struct Range {
   i64 begin;
   i64 end;
   i64 size() const { return end - begin; }
+  Range operator*(i64 factor) const { return {begin * factor, end * factor}; }
 };
+
+// The offsets that `span` covers when it is moved by each multiple of `stride` in `steps`.
+inline Range sweep(Range span, Range steps, i64 stride) {
+  if (span.size() <= 0 || steps.size() <= 0) return {0, 0};
+  const i64 first = steps.begin * stride, last = (steps.end - 1) * stride;
+  return {span.begin + std::min(first, last), span.end + std::max(first, last)};
+}
 
 // One of `parts` nearly equal pieces of [0, count), cut at multiples of `unit`. It can be empty
 // only where there are more parts than units.
@@ -43,17 +53,70 @@ class SharedScratch {
   SharedScratch() = default;
   SharedScratch(float* const* base, i64 offset) : base_(base), offset_(offset) {}
   float* data() const { return *base_ + offset_; }
+  i64 offset() const { return offset_; }
 
  private:
   float* const* base_ = nullptr;
   i64 offset_ = 0;
 };
 
+// A range of addresses that is read or written.
+struct Access {
+  u64 begin;
+  u64 end;
+  bool is_write;
+};
+
+// Shared scratch has no address yet while calls are prepared, so it stands above all real memory.
+constexpr u64 kSharedScratchAddress = u64{1} << 62;
+
+// The memory that some work touches. A null pointer is ignored.
+class Footprint {
+ public:
+  template <class Element>
+  void reads(const Element* data, i64 count) {
+    reads(data, Range{0, count});
+  }
+  template <class Element>
+  void writes(const Element* data, i64 count) {
+    writes(data, Range{0, count});
+  }
+  template <class Element>
+  void reads(const Element* data, Range elements) {
+    add(reinterpret_cast<uintptr_t>(data), sizeof(Element), elements, false);
+  }
+  template <class Element>
+  void writes(const Element* data, Range elements) {
+    add(reinterpret_cast<uintptr_t>(data), sizeof(Element), elements, true);
+  }
+  void reads(SharedScratch scratch, Range floats) { add(address_of(scratch), 4, floats, false); }
+  void writes(SharedScratch scratch, Range floats) { add(address_of(scratch), 4, floats, true); }
+
+  const std::vector<Access>& accesses() const { return accesses_; }
+
+ private:
+  static u64 address_of(SharedScratch scratch) {
+    return kSharedScratchAddress + scratch.offset() * sizeof(float);
+  }
+  void add(u64 address, u64 element_bytes, Range elements, bool is_write) {
+    if (address == 0 || elements.size() <= 0) return;
+    accesses_.push_back({address + elements.begin * element_bytes,
+                         address + elements.end * element_bytes, is_write});
+  }
+
+  std::vector<Access> accesses_;
+};
+
+// Declares all that one task touches, shared scratch included.
+using DeclareTask = std::function<void(i64 task, Footprint& footprint)>;
+
 // A task must not throw, allocate or wait. `scratch` is its own until it returns.
 using Task = std::function<void(i64 task, float* scratch)>;
 
-// All scratch memory is aligned to a cache line and starts with arbitrary bits.
-class Builder {
+// A call that declares all the memory that it touches can run beside its neighbours. One that
+// declares none runs alone. All scratch memory is aligned to a cache line and starts with arbitrary
+// bits.
+class Builder : public Footprint {
  public:
   virtual int threads() const = 0;
   virtual Caches caches() const = 0;
@@ -61,21 +124,13 @@ class Builder {
   // Adds `count` tasks, which start once the call's previous stage has ended. Thread t prefers the
   // t-th run of consecutive tasks, but any thread may take any task, so a result may depend on a
   // task's number and never on its thread. More tasks than threads even out the load.
-  virtual void stage(i64 count, Task task, i64 scratch_floats = 0) = 0;
+  //
+  // `declare` takes the place of the call's footprint. Where each task then depends only on what
+  // its own thread did before, the stage starts without waiting for the other threads.
+  virtual void stage(i64 count, Task task, i64 scratch_floats = 0, DeclareTask declare = {}) = 0;
 
   // Lasts from the call's first stage to its last.
   virtual SharedScratch shared_scratch(i64 floats) = 0;
-
-  // A call that declares all the memory that it touches can run beside its neighbours. One that
-  // declares none runs alone. A null pointer is ignored.
-  template <class Element>
-  void reads(const Element* data, i64 count) {
-    touches(data, count * sizeof(Element), false);
-  }
-  template <class Element>
-  void writes(const Element* data, i64 count) {
-    touches(data, count * sizeof(Element), true);
-  }
 
   // Names the way the call runs, for the profiler.
   virtual void variant(const std::string& name) = 0;
@@ -97,9 +152,29 @@ class Builder {
         scratch_floats);
   }
 
+  // As threads_for, for a stage that declares its tasks. If the stage before it was shared, the
+  // data is in several caches already and no wait is likely, so far less work is worth sharing.
+  i64 threads_to_follow(i64 cycles, i64 pieces) const {
+    constexpr i64 kLeastCycles = 300;
+    const i64 before = threads_before();
+    const bool follows = before <= pieces && cycles >= before * kLeastCycles;
+    return std::max(threads_for(cycles, pieces), follows ? before : 1);
+  }
+
+  // A stage that calls body(Range, scratch) on pieces of [0, rows), each of them declared by
+  // declare(Range, Footprint&).
+  template <class Body, class Declare>
+  void split_rows(i64 rows, i64 cycles, Body body, Declare declare, i64 scratch_floats = 0) {
+    const i64 parts = threads_to_follow(cycles, rows);
+    stage(
+        parts, [=](i64 part, float* scratch) { body(part_of(rows, parts, part), scratch); },
+        scratch_floats,
+        [&](i64 part, Footprint& footprint) { declare(part_of(rows, parts, part), footprint); });
+  }
+
  protected:
   ~Builder() = default;
-  virtual void touches(const void* data, i64 bytes, bool is_write) = 0;
+  virtual i64 threads_before() const = 0;
 };
 
 // Each is defined in its kernel's file. A task keeps its own copy of any argument that it needs.

@@ -33,10 +33,16 @@ CT_INLINE Vec finish(const Epilogue& epilogue, Vec x, i64 index, i64 channel, i6
 void finish_block(const Epilogue& epilogue, const float* values, i64 values_stride, float* output,
                   i64 index, i64 output_stride, i64 channel, i64 rows, i64 columns);
 
-inline void declare_reads(Builder& builder, const Epilogue& epilogue, i64 elements, i64 channels) {
-  builder.reads(epilogue.bias, channels);
-  builder.reads(epilogue.addend, elements);
-  builder.reads(epilogue.gate, elements);
+inline void declare_reads(Footprint& footprint, const Epilogue& epilogue, Range elements,
+                          i64 channels) {
+  footprint.reads(epilogue.bias, channels);
+  footprint.reads(epilogue.addend, elements);
+  footprint.reads(epilogue.gate, elements);
+}
+
+inline void declare_reads(Footprint& footprint, const Epilogue& epilogue, i64 elements,
+                          i64 channels) {
+  declare_reads(footprint, epilogue, Range{0, elements}, channels);
 }
 
 }  // namespace ct::cpu

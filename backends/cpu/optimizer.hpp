@@ -34,14 +34,14 @@ void update_block(const UpdateRule& rule, StepSizes sizes, const float* gradient
                   i64 gradients_stride, const Trained& trained, i64 index, i64 stride, i64 rows,
                   i64 columns);
 
-inline void declare_reads(Builder& builder, const UpdateRule& rule) {
-  builder.reads(rule.learning_rate, 1);
-  builder.reads(rule.steps_done, 1);
+inline void declare_reads(Footprint& footprint, const UpdateRule& rule) {
+  footprint.reads(rule.learning_rate, 1);
+  footprint.reads(rule.steps_done, 1);
 }
 
-inline void declare_writes(Builder& builder, const Trained& trained, i64 elements) {
+inline void declare_writes(Footprint& footprint, const Trained& trained, Range elements) {
   for (float* array : {trained.value, trained.first, trained.second}) {
-    builder.writes(array, elements);
+    footprint.writes(array, elements);
   }
 }
 

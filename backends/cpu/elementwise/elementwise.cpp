@@ -78,16 +78,16 @@ class Interpreter {
     }
   }
 
-  i64 block_count() const { return layout_.block_count(); }
-  double element_cycles() const { return element_cycles_; }
+  const Layout& layout() const { return layout_; }
+  i64 cycles() const { return static_cast<i64>(element_cycles_ * layout_.elements()); }
 
-  void run(Range blocks, float* scratch) const {
+  void run(const Share& share, float* scratch) const {
     Place places[kMaxValues];
     compute_scalars(places, scratch + kScalarsStart);
     for (const Step& step : steps_) places[step.value] = buffer_place(step.value, scratch);
     Buffered buffered[kMaxInputs] = {};
-    BlockWalk walk(layout_, blocks.begin);
-    for (i64 number = blocks.begin; number < blocks.end; ++number, walk.advance()) {
+    BlockWalk walk(layout_, share);
+    do {
       const Block& block = walk.block();
       place_inputs(block, places, buffered, scratch);
       place_outputs(block, places, scratch);
@@ -100,7 +100,7 @@ class Interpreter {
         }
       }
       write_outputs(block, places, scratch);
-    }
+    } while (walk.advance());
   }
 
  private:
@@ -201,33 +201,27 @@ class Interpreter {
   double element_cycles_ = 0;
 };
 
-Range span_of(const ElementwiseArgs& e, const Operand& operand) {
-  Range span{0, 1};
-  for (int axis = 0; axis < e.rank; ++axis) {
-    const i64 reach = (e.shape[axis] - 1) * operand.strides[axis];
-    (reach < 0 ? span.begin : span.end) += reach;
-  }
-  return span;
-}
-
 }  // namespace
 }  // namespace ct::cpu::elementwise
 
 void ct::cpu::prepare_elementwise(const ElementwiseArgs& e, Builder& builder) {
   using namespace elementwise;
-  for (int input = 0; input < e.input_count; ++input) {
-    const Range span = span_of(e, e.inputs[input]);
-    builder.reads(data_of(e.inputs[input]) + span.begin, span.size());
-  }
-  for (int output = 0; output < e.output_count; ++output) {
-    const Range span = span_of(e, e.outputs[output]);
-    builder.writes(data_of(e.outputs[output]) + span.begin, span.size());
-  }
   const auto interpreter = std::make_shared<const Interpreter>(e);
-  double cycles = interpreter->element_cycles();
-  for (int axis = 0; axis < e.rank; ++axis) cycles *= e.shape[axis];
-  builder.split(
-      interpreter->block_count(), 1, static_cast<i64>(cycles),
-      [interpreter](Range blocks, float* scratch) { interpreter->run(blocks, scratch); },
-      kScratchFloats);
+  const Layout& layout = interpreter->layout();
+  const i64 parts = builder.threads_to_follow(interpreter->cycles(), layout.most_parts());
+  std::vector<Share> shares;
+  for (i64 part = 0; part < parts; ++part) shares.push_back(layout.share(parts, part));
+  builder.stage(
+      parts,
+      [interpreter, shares](i64 part, float* scratch) { interpreter->run(shares[part], scratch); },
+      kScratchFloats,
+      [&](i64 part, Footprint& footprint) {
+        for (int input = 0; input < e.input_count; ++input) {
+          footprint.reads(data_of(e.inputs[input]), layout.span(input, shares[part]));
+        }
+        for (int output = 0; output < e.output_count; ++output) {
+          footprint.writes(data_of(e.outputs[output]),
+                           layout.span(kFirstOutput + output, shares[part]));
+        }
+      });
 }

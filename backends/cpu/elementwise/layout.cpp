@@ -31,7 +31,6 @@ bool is_worth_transposing(const Block& block) {
 
 Layout::Layout(const ElementwiseArgs& e, bool needs_position) {
   // Gathered from the innermost axis outward.
-  i64 elements = 1;
   for (int number = e.rank - 1; number >= 0; --number) {
     if (e.shape[number] == 1) continue;
     Axis axis{e.shape[number], {}};
@@ -39,8 +38,8 @@ Layout::Layout(const ElementwiseArgs& e, bool needs_position) {
     for (int i = 0; i < e.output_count; ++i) {
       axis.strides[kFirstOutput + i] = e.outputs[i].strides[number];
     }
-    axis.strides[kPosition] = needs_position ? elements : 0;
-    elements *= axis.size;
+    axis.strides[kPosition] = needs_position ? elements_ : 0;
+    elements_ *= axis.size;
     if (rank_ > 0 && continues(axis, axes_[rank_ - 1])) {
       axes_[rank_ - 1].size *= axis.size;
     } else {
@@ -60,10 +59,36 @@ Layout::Layout(const ElementwiseArgs& e, bool needs_position) {
   // A block of whole vectors can be used where it lies, and so can any single row.
   if (block_rows_ > kLanes && block_rows_ < rows) block_rows_ -= block_rows_ % kLanes;
   if (least_rows == 1 && block_columns_ >= kBlockFloats / 2) block_rows_ = 1;
-  block_count_ = 1;
+}
+
+i64 Layout::most_parts() const {
+  i64 most = 1;
   for (int axis = 0; axis < rank_; ++axis) {
-    block_count_ *= divide_up(axes_[axis].size, block_size(axis));
+    most = std::max(most, divide_up(axes_[axis].size, share_unit(axis)));
   }
+  return most;
+}
+
+// The outermost axis that cuts evenly enough is cut: that is how neighbouring calls share rows.
+Share Layout::share(i64 parts, i64 part) const {
+  Share share{};
+  for (int axis = 0; axis < rank_; ++axis) share[axis] = {0, axes_[axis].size};
+  for (int axis = 0; axis < rank_; ++axis) {
+    const i64 units = divide_up(axes_[axis].size, share_unit(axis));
+    if (units % parts == 0 || units >= 4 * parts || units == most_parts()) {
+      share[axis] = part_of(axes_[axis].size, parts, part, share_unit(axis));
+      break;
+    }
+  }
+  return share;
+}
+
+Range Layout::span(int operand, const Share& share) const {
+  Range span{0, 1};
+  for (int axis = 0; axis < rank_; ++axis) {
+    span = sweep(span, share[axis], axes_[axis].strides[operand]);
+  }
+  return span;
 }
 
 // An operand that is scattered along the columns is read in squares, if some other axis is its own.
@@ -139,24 +164,21 @@ void Layout::write_positions(const Block& block, float* buffer) const {
   }
 }
 
-BlockWalk::BlockWalk(const Layout& layout, i64 first) : layout_(layout) {
-  for (int axis = layout.rank_ - 1; first > 0; --axis) {
-    const i64 blocks = divide_up(layout.axes_[axis].size, layout.block_size(axis));
-    move(axis, first % blocks * layout.block_size(axis));
-    first /= blocks;
-  }
+BlockWalk::BlockWalk(const Layout& layout, const Share& share) : layout_(layout), share_(share) {
+  for (int axis = 0; axis < layout.rank_; ++axis) move(axis, share[axis].begin);
   measure();
 }
 
-void BlockWalk::advance() {
+bool BlockWalk::advance() {
   for (int axis = layout_.rank_ - 1; axis >= 0; --axis) {
-    if (index_[axis] + layout_.block_size(axis) < layout_.axes_[axis].size) {
+    if (index_[axis] + layout_.block_size(axis) < share_[axis].end) {
       move(axis, layout_.block_size(axis));
-      break;
+      measure();
+      return true;
     }
-    if (index_[axis] > 0) move(axis, -index_[axis]);
+    if (index_[axis] > share_[axis].begin) move(axis, share_[axis].begin - index_[axis]);
   }
-  measure();
+  return false;
 }
 
 void BlockWalk::move(int axis, i64 distance) {
@@ -167,7 +189,7 @@ void BlockWalk::move(int axis, i64 distance) {
 
 void BlockWalk::measure() {
   const auto extent = [&](int axis) {
-    return std::min(layout_.block_size(axis), layout_.axes_[axis].size - index_[axis]);
+    return std::min(layout_.block_size(axis), share_[axis].end - index_[axis]);
   };
   block_.rows = extent(layout_.rank_ - 2);
   block_.columns = extent(layout_.rank_ - 1);

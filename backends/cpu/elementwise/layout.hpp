@@ -30,11 +30,20 @@ struct Block {
   i64 size() const { return rows * columns; }
 };
 
+// One thread's part: a range of each axis.
+using Share = std::array<Range, kMaxRank>;
+
 class Layout {
  public:
   Layout(const ElementwiseArgs& arguments, bool needs_position);
 
-  i64 block_count() const { return block_count_; }
+  i64 elements() const { return elements_; }
+  // The most threads that can share the work.
+  i64 most_parts() const;
+  Share share(i64 parts, i64 part) const;
+  // The offsets that an operand covers in a share.
+  Range span(int operand, const Share& share) const;
+
   bool is_scalar(int operand) const;
   // Whether the operand's part of the block is a run of consecutive elements.
   bool is_flat(int operand, const Block& block) const {
@@ -55,27 +64,29 @@ class Layout {
   i64 block_size(int axis) const {
     return axis == rank_ - 1 ? block_columns_ : axis == rank_ - 2 ? block_rows_ : 1;
   }
+  i64 share_unit(int axis) const { return axis == rank_ - 1 ? kCacheLineFloats : 1; }
   bool bring_transposed_axis_inward();
 
   std::array<Axis, kMaxRank> axes_{};
   int rank_ = 0;  // at least 2
   i64 block_rows_;
   i64 block_columns_;
-  i64 block_count_;
+  i64 elements_ = 1;
 };
 
-// Visits the blocks in order, from a given one on.
+// Visits the blocks of a share in order.
 class BlockWalk {
  public:
-  BlockWalk(const Layout& layout, i64 first);
+  BlockWalk(const Layout& layout, const Share& share);
   const Block& block() const { return block_; }
-  void advance();
+  bool advance();  // false after the last
 
  private:
   void move(int axis, i64 distance);
   void measure();
 
   const Layout& layout_;
+  Share share_;
   std::array<i64, kMaxRank> index_{};
   Block block_{};
 };

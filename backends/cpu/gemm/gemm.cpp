@@ -191,27 +191,42 @@ void add_slices(const Product& product, Range rows, float* sums) {
   }
 }
 
-// The offsets that a stack of matrices covers.
-Range span_of(const GemmArgs& g, const MatrixStrides& strides, i64 rows, i64 columns) {
-  Range span{0, 1};
-  for (i64 reach : {(g.outer - 1) * strides.outer, (g.inner - 1) * strides.inner,
-                    (rows - 1) * strides.row, (columns - 1) * strides.column}) {
-    (reach < 0 ? span.begin : span.end) += reach;
-  }
-  return span;
+// The offsets that some rows and columns of some matrices cover.
+Range span_of(const GemmArgs& g, const MatrixStrides& strides, Range matrices, Range rows,
+              Range columns) {
+  const Range outer{matrices.begin / g.inner, divide_up(matrices.end, g.inner)};
+  const Range span = sweep(sweep({0, 1}, columns, strides.column), rows, strides.row);
+  return sweep(sweep(span, {0, g.inner}, strides.inner), outer, strides.outer);
 }
 
-void declare_accesses(const GemmArgs& g, Builder& builder) {
-  const Range a = span_of(g, g.a_strides, g.m, g.k);
-  const Range b = span_of(g, g.b_strides, g.k, g.n);
-  const i64 results =
-      span_of(g, {g.c_strides.outer, g.c_strides.inner, g.c_strides.row, 1}, g.m, g.n).end;
-  builder.reads(g.a + a.begin, a.size());
-  builder.reads(g.b + b.begin, b.size());
-  declare_reads(builder, g.epilogue, results, g.n);
-  declare_reads(builder, g.update);
-  declare_writes(builder, {g.c, g.first_moment, g.second_moment}, results);
-  declare_writes(builder, {g.column_sums, g.bias_first_moment, g.bias_second_moment}, g.n);
+// For the work that finishes some rows of some matrices.
+void declare_results(const GemmArgs& g, Range matrices, Range rows, bool has_column_sums,
+                     Footprint& footprint) {
+  const MatrixStrides strides{g.c_strides.outer, g.c_strides.inner, g.c_strides.row, 1};
+  const Range results = span_of(g, strides, matrices, rows, {0, g.n});
+  declare_reads(footprint, g.epilogue, results, g.n);
+  declare_reads(footprint, g.update);
+  declare_writes(footprint, {g.c, g.first_moment, g.second_moment}, results);
+  if (!has_column_sums) return;
+  declare_writes(footprint, {g.column_sums, g.bias_first_moment, g.bias_second_moment}, {0, g.n});
+}
+
+void declare_piece(const Product& product, const Piece& piece, Footprint& footprint) {
+  const GemmArgs& g = product.arguments;
+  const Plan& plan = product.plan;
+  const Range rows = plan.bands.span(piece.bands);
+  const Range steps = part_of(g.k, plan.slices, piece.slice);
+  if (plan.packs_a) {
+    footprint.reads(product.packed_a, piece.bands * packed_band_floats(plan, g.k));
+  } else {
+    footprint.reads(g.a, span_of(g, g.a_strides, piece.matrices, rows, steps));
+  }
+  footprint.reads(g.b, span_of(g, g.b_strides, piece.matrices, steps, {0, g.n}));
+  if (plan.slices > 1) {
+    footprint.writes(product.slices, Range{piece.slice, piece.slice + 1} * product.slice_floats());
+  } else {
+    declare_results(g, piece.matrices, rows, rows.begin == 0, footprint);
+  }
 }
 
 std::string describe(const Plan& plan) {
@@ -230,25 +245,42 @@ void ct::cpu::prepare_gemm(const GemmArgs& g, Builder& builder) {
   using namespace gemm;
   const auto product = std::make_shared<Product>(Product{g, make_plan(g, builder), {}, {}});
   const Plan& plan = product->plan;
-  declare_accesses(g, builder);
   builder.variant(describe(plan));
+  if (plan.slices > 1) {
+    product->slices = builder.shared_scratch(plan.slices * product->slice_floats());
+  }
   if (plan.packs_a) {
-    product->packed_a = builder.shared_scratch(plan.bands.count() * packed_band_floats(plan, g.k));
-    builder.split(plan.bands.count(), 1, g.m * g.k / 2, [product](Range bands, float*) {
-      pack_a(product->arguments, product->plan, bands, product->packed_a.data());
-    });
+    const i64 band_floats = packed_band_floats(plan, g.k);
+    product->packed_a = builder.shared_scratch(plan.bands.count() * band_floats);
+    builder.split_rows(
+        plan.bands.count(), g.m * g.k / 2,
+        [product](Range bands, float*) {
+          pack_a(product->arguments, product->plan, bands, product->packed_a.data());
+        },
+        [&](Range bands, Footprint& footprint) {
+          footprint.reads(g.a, span_of(g, g.a_strides, {0, 1}, plan.bands.span(bands), {0, g.k}));
+          footprint.writes(product->packed_a, bands * band_floats);
+        });
   }
   builder.stage(
       plan.pieces.size(),
       [product](i64 task, float* scratch) {
         Multiplier(*product, product->plan.pieces[task], scratch).run();
       },
-      product->packed_b_floats() + product->unfinished_floats());
+      product->packed_b_floats() + product->unfinished_floats(),
+      [&](i64 task, Footprint& footprint) {
+        declare_piece(*product, plan.pieces[task], footprint);
+      });
   if (plan.slices > 1) {
-    product->slices = builder.shared_scratch(plan.slices * product->slice_floats());
-    builder.split(
-        g.m + (g.column_sums != nullptr), 1, plan.slices * product->slice_floats() / 4,
+    const i64 floats = plan.slices * product->slice_floats();
+    builder.split_rows(
+        g.m + (g.column_sums != nullptr), floats / 4,
         [product](Range rows, float* sums) { add_slices(*product, rows, sums); },
+        [&](Range rows, Footprint& footprint) {
+          footprint.reads(product->slices, {0, floats});
+          declare_results(g, {0, 1}, {rows.begin, std::min(rows.end, g.m)}, rows.end > g.m,
+                          footprint);
+        },
         product->slice_stride());
   }
 }

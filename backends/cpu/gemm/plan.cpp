@@ -43,11 +43,9 @@ double matrix_cycles(const GemmArgs& g) {
 // cuts k going forward, n for the input's gradient, and m for the update. So each thread keeps the
 // same weights and moments in its own cache from step to step.
 double grid_cycles(const GemmArgs& g, const Plan& plan, Grid grid) {
-  const auto share = [](const EvenCuts& cuts, i64 parts) {
-    return static_cast<double>(divide_up(cuts.count(), parts)) / cuts.count();
-  };
-  const double rows = g.m * share(plan.bands, grid.rows);
-  const double columns = g.n * share(plan.panels, grid.columns);
+  const double rows = divide_up(g.m, grid.rows);
+  const double columns =
+      static_cast<double>(g.n) * divide_up(plan.panels.count(), grid.columns) / plan.panels.count();
   const double depth = static_cast<double>(g.k) / grid.slices;
   const double touched = std::min<double>(g.n, std::max<double>(columns, kLeastPrivateRun));
   double fetched = rows * depth + depth * (g.b_strides.column == 1 ? touched : columns) +
@@ -59,11 +57,13 @@ double grid_cycles(const GemmArgs& g, const Plan& plan, Grid grid) {
 Grid choose_grid(const GemmArgs& g, const Plan& plan, i64 threads) {
   constexpr i64 kLeastSliceDepth = 32;
   const i64 most_slices = g.outer * g.inner > 1 ? 1 : std::max<i64>(1, g.k / kLeastSliceDepth);
+  // A lower band could not keep the multipliers busy.
+  const i64 most_row_parts = std::max<i64>(1, g.m / 4);
   Grid best;
   double least = std::numeric_limits<double>::infinity();
   for (i64 slices = 1; slices <= std::min(threads, most_slices); ++slices) {
     for (i64 columns = 1; columns <= std::min(threads / slices, plan.panels.count()); ++columns) {
-      const Grid grid{std::min(threads / slices / columns, plan.bands.count()), columns, slices};
+      const Grid grid{std::min(threads / slices / columns, most_row_parts), columns, slices};
       if (const double cycles = grid_cycles(g, plan, grid); cycles < least) {
         least = cycles;
         best = grid;
@@ -130,7 +130,7 @@ void choose_blocks(const GemmArgs& g, Plan& plan, Grid grid, Caches caches) {
                  (rows >= 128 && depth * b_step * 4 > caches.level1 && b_step > width);
   // Walking down a's columns touches a line for each few floats, and at a long stride those lines
   // compete for a few cache sets.
-  plan.packs_a = g.a_strides.row == 1 && g.outer * g.inner == 1 && g.m >= kMaxHeight &&
+  plan.packs_a = g.a_strides.row == 1 && g.outer * g.inner == 1 && g.m >= 4 * plan.bands.count() &&
                  a_step * depth > level2 && g.n >= 256;
 
   // A block of b leaves room for a and c to pass through, and more room for an optimizer's state.
@@ -154,13 +154,13 @@ void choose_blocks(const GemmArgs& g, Plan& plan, Grid grid, Caches caches) {
 Plan make_plan(const GemmArgs& g, const Builder& builder) {
   Plan plan{};
   plan.panels = EvenCuts(divide_up(g.n, kLanes), kMaxVectors);
-  plan.bands = EvenCuts(g.m, most_rows(plan.panels.largest()));
   const i64 matrices = g.outer * g.inner;
   const double cycles = std::min(matrix_cycles(g) * matrices, 1e15);
-  const i64 threads = builder.threads_for(static_cast<i64>(cycles), builder.threads());
+  const i64 threads = builder.threads_to_follow(static_cast<i64>(cycles), builder.threads());
   // Groups of threads take whole matrices, if there are enough to go round evenly.
   const i64 groups = matrices >= 4 * threads ? threads : std::gcd(matrices, threads);
   const Grid grid = choose_grid(g, plan, threads / groups);
+  plan.bands = EvenCuts(g.m, most_rows(plan.panels.largest()), grid.rows);
   plan.threads = groups * grid.size();
   plan.slices = grid.slices;
   choose_blocks(g, plan, grid, builder.caches());

@@ -13,14 +13,16 @@ namespace ct::cpu::gemm {
 class EvenCuts {
  public:
   EvenCuts() = default;
-  EvenCuts(i64 length, i64 most)
-      : count_(divide_up(length, most)),
+  // The number of pieces is rounded up to a multiple of `groups`.
+  EvenCuts(i64 length, i64 most, i64 groups = 1)
+      : count_(std::min(length, round_up(divide_up(length, most), groups))),
         whole_(length / count_),
         fraction_(divide_up((length % count_) << 32, count_)) {}
 
   i64 count() const { return count_; }
   i64 largest() const { return whole_ + (fraction_ != 0); }
   i64 begin(i64 piece) const { return piece * whole_ + (piece * fraction_ >> 32); }
+  Range span(Range pieces) const { return {begin(pieces.begin), begin(pieces.end)}; }
   i64 size(i64 piece) const { return begin(piece + 1) - begin(piece); }
 
  private:

@@ -52,18 +52,21 @@ void cross_entropy_row(const CrossEntropyArgs& arguments, i64 row) {
 }  // namespace
 
 void prepare_cross_entropy(const CrossEntropyArgs& arguments, Builder& builder) {
-  const i64 rows = arguments.rows;
-  builder.reads(arguments.logits, rows * arguments.classes);
-  builder.reads(arguments.labels, rows);
-  builder.reads(arguments.targets, rows * arguments.classes);
-  builder.writes(arguments.loss, rows);
-  builder.writes(arguments.gradient, rows * arguments.classes);
-  builder.writes(arguments.hit, rows);
-  builder.writes(arguments.fault, 1);
-  const i64 row_cycles = 40 + divide_up(arguments.classes, kLanes) * 20;
-  builder.split(rows, 1, rows * row_cycles, [arguments](Range part, float*) {
-    for (i64 row = part.begin; row < part.end; ++row) cross_entropy_row(arguments, row);
-  });
+  const i64 row_cycles = 60 + divide_up(arguments.classes, kLanes) * 20;
+  builder.split_rows(
+      arguments.rows, arguments.rows * row_cycles,
+      [arguments](Range rows, float*) {
+        for (i64 row = rows.begin; row < rows.end; ++row) cross_entropy_row(arguments, row);
+      },
+      [&](Range rows, Footprint& footprint) {
+        footprint.reads(arguments.logits, rows * arguments.classes);
+        footprint.reads(arguments.labels, rows);
+        footprint.reads(arguments.targets, rows * arguments.classes);
+        footprint.writes(arguments.loss, rows);
+        footprint.writes(arguments.gradient, rows * arguments.classes);
+        footprint.writes(arguments.hit, rows);
+        footprint.writes(arguments.fault, 1);
+      });
 }
 
 }  // namespace ct::cpu

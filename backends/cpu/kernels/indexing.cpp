@@ -55,12 +55,15 @@ i64 row_cycles(const IndexArgs& arguments) { return 4 + arguments.inner / 4; }
 
 void prepare_gather(const IndexArgs& arguments, Builder& builder) {
   const i64 rows = arguments.outer * arguments.count;
-  builder.reads(arguments.table, arguments.outer * arguments.extent * arguments.inner);
-  builder.reads(arguments.indices, arguments.count);
-  builder.writes(arguments.rows, rows * arguments.inner);
-  builder.writes(arguments.fault, 1);
-  builder.split(rows, 1, rows * row_cycles(arguments),
-                [arguments](Range part, float*) { gather_rows(arguments, part); });
+  builder.split_rows(
+      rows, rows * row_cycles(arguments),
+      [arguments](Range part, float*) { gather_rows(arguments, part); },
+      [&](Range part, Footprint& footprint) {
+        footprint.reads(arguments.table, arguments.outer * arguments.extent * arguments.inner);
+        footprint.reads(arguments.indices, arguments.count);
+        footprint.writes(arguments.rows, part * arguments.inner);
+        footprint.writes(arguments.fault, 1);
+      });
 }
 
 void prepare_scatter_add(const IndexArgs& arguments, Builder& builder) {

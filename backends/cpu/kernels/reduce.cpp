@@ -160,19 +160,24 @@ i64 scratch_floats(const ReduceArgs& r) {
 }  // namespace
 
 void prepare_reduce(const ReduceArgs& r, Builder& builder) {
-  builder.reads(r.x, r.outer * r.extent * r.inner);
-  builder.writes(static_cast<float*>(r.y), r.outer * r.inner);
   const ReducePieces reduce = reducer_of(r.op);
   const i64 pieces = r.outer * strips_of(r);
   constexpr i64 kLeastSliceExtent = 16;
   const i64 slices = builder.threads_for(cycles_of(r), divide_up(r.extent, kLeastSliceExtent));
   const bool chooses = r.op == ReduceOp::argmax || r.op == ReduceOp::argmin;
   if (chooses || slices == 1 || r.outer >= slices) {
-    builder.split(
-        pieces, 1, cycles_of(r), [=](Range part, float* scratch) { reduce(r, part, scratch); },
+    builder.split_rows(
+        pieces, cycles_of(r), [=](Range part, float* scratch) { reduce(r, part, scratch); },
+        [&](Range part, Footprint& footprint) {
+          const Range outer{part.begin / strips_of(r), divide_up(part.end, strips_of(r))};
+          footprint.reads(r.x, outer * (r.extent * r.inner));
+          footprint.writes(static_cast<float*>(r.y), outer * r.inner);
+        },
         scratch_floats(r));
     return;
   }
+  builder.reads(r.x, r.outer * r.extent * r.inner);
+  builder.writes(static_cast<float*>(r.y), r.outer * r.inner);
   const SharedScratch found = builder.shared_scratch(r.outer * slices * r.inner);
   builder.stage(
       r.outer * slices,

@@ -73,14 +73,25 @@ void layer_norm_backward_row(const RowArgs& arguments, i64 row) {
 template <void kRow(const RowArgs&, i64)>
 void prepare_rows(const RowArgs& arguments, Builder& builder, bool is_backward,
                   i64 cycles_per_vector) {
-  const i64 elements = arguments.rows * arguments.columns;
-  builder.reads(is_backward ? arguments.y : arguments.x, elements);
-  builder.writes(is_backward ? arguments.x : arguments.y, elements);
-  builder.reads(arguments.gradient, elements);
   const i64 row_cycles = 20 + divide_up(arguments.columns, kLanes) * cycles_per_vector;
-  builder.split(arguments.rows, 1, arguments.rows * row_cycles, [arguments](Range rows, float*) {
-    for (i64 row = rows.begin; row < rows.end; ++row) kRow(arguments, row);
-  });
+  builder.split_rows(
+      arguments.rows, arguments.rows * row_cycles,
+      [arguments](Range rows, float*) {
+        for (i64 row = rows.begin; row < rows.end; ++row) kRow(arguments, row);
+      },
+      [&](Range rows, Footprint& footprint) {
+        const Range elements = rows * arguments.columns;
+        if (is_backward) {
+          footprint.reads(arguments.y, elements);
+          footprint.reads(arguments.gradient, elements);
+          footprint.reads(arguments.inverse_deviation, rows);
+          footprint.writes(arguments.x, elements);
+        } else {
+          footprint.reads(arguments.x, elements);
+          footprint.writes(arguments.y, elements);
+          footprint.writes(arguments.inverse_deviation, rows);
+        }
+      });
 }
 
 }  // namespace
@@ -94,12 +105,10 @@ void prepare_softmax_backward(const RowArgs& arguments, Builder& builder) {
 }
 
 void prepare_layer_norm(const RowArgs& arguments, Builder& builder) {
-  builder.writes(arguments.inverse_deviation, arguments.rows);
   prepare_rows<layer_norm_row>(arguments, builder, false, 6);
 }
 
 void prepare_layer_norm_backward(const RowArgs& arguments, Builder& builder) {
-  builder.reads(arguments.inverse_deviation, arguments.rows);
   prepare_rows<layer_norm_backward_row>(arguments, builder, true, 6);
 }
 

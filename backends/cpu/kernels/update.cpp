@@ -55,7 +55,7 @@ void prepare_update(const UpdateArgs& arguments, Builder& builder) {
     const Parameter& parameter = arguments.parameters[number];
     builder.reads(parameter.gradient, parameter.size);
     declare_writes(builder, {parameter.value, parameter.first_moment, parameter.second_moment},
-                   parameter.size);
+                   {0, parameter.size});
     elements += padded_size(parameter);
   }
   if (elements == 0) return;

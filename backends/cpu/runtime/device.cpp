@@ -1,4 +1,4 @@
-// The CPU backend's device. Its options are "threads" and "instruction_set".
+// The CPU backend's device. Its options are "threads", "instruction_set" and "cache_kib".
 #include <charconv>
 #include <unordered_map>
 
@@ -15,17 +15,26 @@ std::string joined(const std::vector<std::string>& names, const char* separator)
   return text;
 }
 
-int chosen_threads(const Options& options) {
-  const auto option = options.find("threads");
-  if (option == options.end()) return 1;
+int whole_option(const Options& options, const std::string& key, int least, int most, int usual) {
+  const auto option = options.find(key);
+  if (option == options.end()) return usual;
   const std::string& text = option->second;
-  int threads = 0;
-  const char* end = std::from_chars(text.data(), text.data() + text.size(), threads).ptr;
-  if (end != text.data() + text.size() || threads < 1 || threads > kMaxThreads) {
-    throw Error(CT_INVALID, "cpu: expected 'threads' to be a whole number from 1 to " +
-                                std::to_string(kMaxThreads) + ", got '" + text + "'.");
+  int value = 0;
+  const char* end = std::from_chars(text.data(), text.data() + text.size(), value).ptr;
+  if (end != text.data() + text.size() || value < least || value > most) {
+    throw Error(CT_INVALID, "cpu: expected '" + key + "' to be a whole number from " +
+                                std::to_string(least) + " to " + std::to_string(most) + ", got '" +
+                                text + "'.");
   }
-  return threads;
+  return value;
+}
+
+// The option stands in for the second level's size, so that tests reach every kind of blocking.
+Caches chosen_caches(const Options& options) {
+  Caches caches = processor_caches();
+  caches.level2 = i64{whole_option(options, "cache_kib", 16, 1 << 20, caches.level2 >> 10)} << 10;
+  caches.level1 = std::min(caches.level1, caches.level2 / 4);
+  return caches;
 }
 
 std::string chosen_instruction_set(const Options& options) {
@@ -48,8 +57,9 @@ class CpuDevice final : public Device {
  public:
   explicit CpuDevice(const Options& options)
       : instruction_set_(chosen_instruction_set(options)),
-        workshop_(
-            std::make_shared<Workshop>(load_kernels(instruction_set_), chosen_threads(options))) {}
+        workshop_(std::make_shared<Workshop>(load_kernels(instruction_set_),
+                                             whole_option(options, "threads", 1, kMaxThreads, 1),
+                                             chosen_caches(options))) {}
 
   Facts describe() override {
     return {{"name", processor_name()},
@@ -104,9 +114,10 @@ struct Factory {
       throw Error(CT_INVALID, "cpu: expected device 0, got " + std::to_string(index) + ".");
     }
     for (const auto& [key, value] : options) {
-      if (key != "threads" && key != "instruction_set") {
-        throw Error(CT_INVALID, "cpu: unknown option '" + key +
-                                    "'. The options are 'threads' and 'instruction_set'.");
+      if (key != "threads" && key != "instruction_set" && key != "cache_kib") {
+        throw Error(CT_INVALID,
+                    "cpu: unknown option '" + key +
+                        "'. The options are 'threads', 'instruction_set' and 'cache_kib'.");
       }
     }
     return std::make_unique<CpuDevice>(options);

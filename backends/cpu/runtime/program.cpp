@@ -7,23 +7,29 @@ namespace ct::cpu {
 namespace {
 
 constexpr Access kEverything{0, std::numeric_limits<u64>::max(), true};
-// No buffer lies this low, so the address can stand for the shared scratch.
-constexpr Access kSharedScratch{0, 1, true};
+constexpr Access kSharedScratch{kSharedScratchAddress, kEverything.end, true};
 // Prefetchers run on to the end of a page, and would take lines from the next thread's scratch.
 constexpr i64 kPageFloats = 1024;
 
 // Records what one call's kernel asks for.
 class CallBuilder final : public Builder {
  public:
-  explicit CallBuilder(Workshop& workshop) : workshop_(workshop) {}
+  CallBuilder(Workshop& workshop, std::vector<Stage>& stages)
+      : workshop_(workshop), stages_(stages), first_stage_(stages.size()) {}
 
   int threads() const override { return workshop_.threads; }
   Caches caches() const override { return workshop_.caches; }
   void variant(const std::string& name) override { variant_ = name; }
 
-  void stage(i64 count, Task task, i64 scratch_floats) override {
-    if (count > 0) stages_.push_back({count, std::move(task), {}});
+  void stage(i64 count, Task task, i64 scratch_floats, DeclareTask declare) override {
+    if (count <= 0) return;
     thread_floats_ = std::max(thread_floats_, scratch_floats);
+    Stage& stage = stages_.emplace_back(Stage{count, std::move(task), {}});
+    for (i64 number = 0; declare && number < count; ++number) {
+      Footprint footprint;
+      declare(number, footprint);
+      for (const Access& access : footprint.accesses()) stage.accesses.push_back({access, number});
+    }
   }
 
   SharedScratch shared_scratch(i64 floats) override {
@@ -32,17 +38,19 @@ class CallBuilder final : public Builder {
     return scratch;
   }
 
-  // Takes the scratch memory, appends the stages, and returns the variant's name.
-  std::string finish(std::vector<Stage>& stages) {
+  // Takes the scratch memory, completes the stages, and returns the variant's name.
+  std::string finish() {
     reserve_scratch();
-    if (accesses_.empty()) accesses_.push_back(kEverything);
-    // A call's own stages always conflict, which keeps them in order.
-    if (shared_floats_ > 0 || stages_.size() > 1) accesses_.push_back(kSharedScratch);
+    std::vector<Access> whole = accesses();
+    if (whole.empty()) whole.push_back(kEverything);
+    // This keeps a call's own stages in order.
+    if (shared_floats_ > 0 || stages_.size() > first_stage_ + 1) whole.push_back(kSharedScratch);
     i64 most_tasks = 1;
-    for (Stage& stage : stages_) {
+    for (size_t number = first_stage_; number < stages_.size(); ++number) {
+      Stage& stage = stages_[number];
       most_tasks = std::max(most_tasks, stage.count);
-      stage.accesses = accesses_;
-      stages.push_back(std::move(stage));
+      if (!stage.accesses.empty()) continue;
+      for (const Access& access : whole) stage.accesses.push_back({access, kEveryTask});
     }
     const i64 used = std::min<i64>(most_tasks, threads());
     return (variant_.empty() ? "" : variant_ + ", ") + std::to_string(used) +
@@ -50,9 +58,8 @@ class CallBuilder final : public Builder {
   }
 
  private:
-  void touches(const void* data, i64 bytes, bool is_write) override {
-    const u64 begin = reinterpret_cast<uintptr_t>(data);
-    if (data) accesses_.push_back({begin, begin + bytes, is_write});
+  i64 threads_before() const override {
+    return stages_.empty() ? 1 : std::min<i64>(stages_.back().count, threads());
   }
 
   void reserve_scratch() {
@@ -68,8 +75,8 @@ class CallBuilder final : public Builder {
   }
 
   Workshop& workshop_;
-  std::vector<Stage> stages_;
-  std::vector<Access> accesses_;
+  std::vector<Stage>& stages_;
+  size_t first_stage_;
   std::string variant_;
   i64 shared_floats_ = 0;
   i64 thread_floats_ = 0;
@@ -80,13 +87,13 @@ class CpuProgram final : public Program {
   CpuProgram(std::shared_ptr<Workshop> workshop, const std::vector<ct_call>& calls)
       : workshop_(std::move(workshop)) {
     for (const ct_call& call : calls) {
-      CallBuilder builder(*workshop_);
+      CallBuilder builder(*workshop_, stages_);
       if (!workshop_->prepare(&call, &builder)) {
         throw Error(CT_INVALID, "cpu: this build has no kernel " + std::to_string(call.kernel) +
                                     " that takes " + std::to_string(call.size) +
                                     " bytes of arguments. Reinstall crosstrain.");
       }
-      variants_.push_back(builder.finish(stages_));
+      variants_.push_back(builder.finish());
       call_starts_.push_back(stages_.size());
     }
     schedule_ = schedule_of(0, calls.size());

@@ -10,11 +10,12 @@ namespace ct::cpu {
 
 // What the programs of one device have in common. They run one at a time, so they share scratch.
 struct Workshop {
-  Workshop(Prepare prepare, int threads) : prepare(prepare), threads(threads), pool(threads) {}
+  Workshop(Prepare prepare, int threads, Caches caches)
+      : prepare(prepare), threads(threads), caches(caches), pool(threads) {}
 
   const Prepare prepare;
   const int threads;
-  const Caches caches = processor_caches();
+  const Caches caches;
   Block shared_block;
   float* shared_scratch = nullptr;
   Block thread_block;

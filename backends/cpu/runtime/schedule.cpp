@@ -1,40 +1,82 @@
 #include "cpu/runtime/schedule.hpp"
 
+#include <map>
+
 namespace ct::cpu {
 namespace {
 
 // Enough to even out the load, and few enough for claiming them to cost nothing.
 constexpr i64 kMaxJobsPerStage = 32;
-// Keeps the search for conflicts linear in the length of the program.
-constexpr size_t kMaxStagesPerPhase = 64;
+constexpr i64 kSeveralThreads = -1;
 
-bool conflict(const Stage& first, const Stage& second) {
-  for (const Access& a : first.accesses) {
-    for (const Access& b : second.accesses) {
-      if ((a.is_write || b.is_write) && a.begin < b.end && b.begin < a.end) return true;
+// Which thread uses each stretch of memory. Stretches that overlap are merged, which can only
+// make the answer more cautious.
+class Users {
+ public:
+  bool include_other_than(i64 thread, const Access& access) const {
+    for (auto it = by_end_.upper_bound(access.begin); overlaps(it, access); ++it) {
+      if (thread == kSeveralThreads || it->second.thread != thread) return true;
     }
+    return false;
   }
-  return false;
-}
 
-// Collects stages for as long as they can share a phase.
+  void add(i64 thread, const Access& access) {
+    Use use{access.begin, thread};
+    u64 end = access.end;
+    for (auto it = by_end_.upper_bound(access.begin); overlaps(it, access);
+         it = by_end_.erase(it)) {
+      use = {std::min(use.begin, it->second.begin),
+             it->second.thread == use.thread ? use.thread : kSeveralThreads};
+      end = std::max(end, it->first);
+    }
+    by_end_[end] = use;
+  }
+
+ private:
+  struct Use {
+    u64 begin;
+    i64 thread;
+  };
+  using Uses = std::map<u64, Use>;
+
+  bool overlaps(Uses::const_iterator it, const Access& access) const {
+    return it != by_end_.end() && it->second.begin < access.end;
+  }
+
+  Uses by_end_;
+};
+
+// Collects stages for as long as they can share a phase. Those with at most one task for each
+// thread are chained: all the t-th tasks form one job, so they may depend on each other. The tasks
+// of a longer stage are spread over many jobs, and may depend on nothing in the phase.
 class PhaseDraft {
  public:
   explicit PhaseDraft(int threads) : threads_(threads) {}
 
-  // Single tasks are chained into one job, so they may depend on each other.
   bool accepts(const Stage& stage) const {
-    const auto blocks = [&](const Stage* earlier) { return conflict(*earlier, stage); };
-    if (std::any_of(spread_.begin(), spread_.end(), blocks)) return false;
-    if (is_single(stage)) return true;
-    return spread_.size() + chain_.size() < kMaxStagesPerPhase &&
-           most_jobs_ + jobs_per_thread(stage) < kMaxJobsPerThread &&
-           std::none_of(chain_.begin(), chain_.end(), blocks);
+    if (threads_ == 1) return true;
+    if (!is_chained(stage) && most_jobs_ + jobs_per_thread(stage) > kMaxJobsPerThread) return false;
+    return std::none_of(stage.accesses.begin(), stage.accesses.end(),
+                        [&](const TaskAccess& access) {
+                          const i64 thread = thread_of(stage, access);
+                          return writers_.include_other_than(thread, access) ||
+                                 (access.is_write && readers_.include_other_than(thread, access));
+                        });
   }
 
   void add(const Stage& stage) {
-    (is_single(stage) ? chain_ : spread_).push_back(&stage);
-    if (!is_single(stage)) most_jobs_ += jobs_per_thread(stage);
+    if (threads_ == 1) return chains_[0].push_back({&stage, {0, stage.count}});
+    for (const TaskAccess& access : stage.accesses) {
+      (access.is_write ? writers_ : readers_).add(thread_of(stage, access), access);
+    }
+    if (is_chained(stage)) {
+      for (i64 task = 0; task < stage.count; ++task) {
+        chains_[task].push_back({&stage, {task, task + 1}});
+      }
+    } else {
+      spread_.push_back(&stage);
+      most_jobs_ += jobs_per_thread(stage);
+    }
   }
 
   Phase finish() const {
@@ -44,13 +86,10 @@ class PhaseDraft {
       phase.jobs_by_thread[thread].push_back(std::move(job));
       ++phase.job_count;
     };
-    Job chain;
-    for (const Stage* stage : chain_) chain.push_back({stage, {0, stage->count}});
-    if (!chain.empty()) give(0, std::move(chain));
+    for (const auto& [thread, chain] : chains_) give(thread, chain);
     for (const Stage* stage : spread_) {
-      const i64 threads = std::min<i64>(threads_, stage->count);
-      for (i64 thread = 0; thread < threads; ++thread) {
-        const Range share = part_of(stage->count, threads, thread);
+      for (i64 thread = 0; thread < threads_; ++thread) {
+        const Range share = part_of(stage->count, threads_, thread);
         const i64 jobs = std::min(share.size(), kMaxJobsPerStage);
         for (i64 job = 0; job < jobs; ++job) {
           const Range tasks = part_of(share.size(), jobs, job);
@@ -62,15 +101,21 @@ class PhaseDraft {
   }
 
  private:
-  bool is_single(const Stage& stage) const { return stage.count == 1 || threads_ == 1; }
+  bool is_chained(const Stage& stage) const { return stage.count <= threads_; }
+  i64 thread_of(const Stage& stage, const TaskAccess& access) const {
+    if (stage.count == 1) return 0;
+    return is_chained(stage) && access.task != kEveryTask ? access.task : kSeveralThreads;
+  }
   i64 jobs_per_thread(const Stage& stage) const {
     return std::min(divide_up(stage.count, threads_), kMaxJobsPerStage);
   }
 
   int threads_;
-  std::vector<const Stage*> chain_;
+  Users readers_;
+  Users writers_;
+  std::map<i64, Job> chains_;
   std::vector<const Stage*> spread_;
-  i64 most_jobs_ = 0;
+  i64 most_jobs_ = 1;  // a chain
 };
 
 }  // namespace

@@ -8,16 +8,16 @@
 
 namespace ct::cpu {
 
-struct Access {
-  u64 begin;
-  u64 end;
-  bool is_write;
+constexpr i64 kEveryTask = -1;
+
+struct TaskAccess : Access {
+  i64 task;
 };
 
 struct Stage {
   i64 count;
   Task task;
-  std::vector<Access> accesses;  // those of its whole call
+  std::vector<TaskAccess> accesses;
 };
 
 struct TaskRun {
