@@ -16,3 +16,7 @@ __device__ __forceinline__ float __shfl_xor_sync(unsigned lanes, float value, in
 __device__ __forceinline__ unsigned __umulhi(unsigned a, unsigned b) {
   return __nvvm_mulhi_ui(a, b);
 }
+
+__device__ __forceinline__ unsigned long __cvta_generic_to_shared(const void* address) {
+  return (unsigned long)(__attribute__((address_space(3))) const void*)address;
+}

@@ -10,8 +10,9 @@
 #include "crosstrain/scalar.hpp"
 
 // Opens a kernel's definition. Blocks are one-dimensional; the struct arrives as `p`.
+// Unless it is told that one resident block will do, ptxas spills registers to make room for more.
 #define CT_KERNEL(name, threads, Parameters) \
-  extern "C" __global__ void __launch_bounds__(threads) name(const Parameters p)
+  extern "C" __global__ void __launch_bounds__(threads, 1) name(const Parameters p)
 
 namespace ct::device {
 
@@ -44,15 +45,39 @@ CT_INLINE float shuffle_xor(float value, int mask, int width) {
 
 CT_INLINE u32 multiply_high(u32 a, u32 b) { return __umulhi(a, b); }
 
-// Kernels reach global and shared arrays through these, so that the simulator sees each access.
-// T is a scalar or Float4, and the address is aligned to its size.
+// Whether a global load stays in flight while its thread waits at a barrier.
+constexpr bool kLoadsCrossBarriers = true;
+
+// A helper that wraps an access passes its caller's Site on, for the simulator's reports.
+struct Site {};
+CT_INLINE Site here() { return {}; }
+
+// Kernels reach global memory through `load` and `store`, and shared memory through their `_shared`
+// forms. T is a scalar or Float4, and the address is aligned to its size.
 template <class T>
-CT_INLINE T load(const T* address) {
+CT_INLINE T load(const T* address, Site = {}) {
   return *address;
 }
 template <class T>
-CT_INLINE void store(T* address, T value) {
+CT_INLINE void store(T* address, T value, Site = {}) {
   *address = value;
+}
+template <class T>
+CT_INLINE T load_shared(const T* address, Site = {}) {
+  return *address;
+}
+template <class T>
+CT_INLINE void store_shared(T* address, T value, Site = {}) {
+  *address = value;
+}
+
+// Left to itself, the compiler takes this apart to share a word's store with another branch.
+CT_INLINE void store_shared(Float4* address, Float4 value, Site = {}) {
+  asm volatile("st.shared.v4.f32 [%0], {%1, %2, %3, %4};"
+               :
+               : "r"(static_cast<u32>(__cvta_generic_to_shared(address))), "f"(value.lane[0]),
+                 "f"(value.lane[1]), "f"(value.lane[2]), "f"(value.lane[3])
+               : "memory");
 }
 
 }  // namespace ct::device

@@ -52,13 +52,41 @@ CT_INLINE float shuffle_xor(float value, int mask, int /*width*/) {
 
 CT_INLINE u32 multiply_high(u32 a, u32 b) { return static_cast<u32>(u64{a} * b >> 32); }
 
+constexpr bool kLoadsCrossBarriers = false;
+
+struct Site {};
+CT_INLINE Site here() { return {}; }
+
+// What one instruction moves. As a struct, four floats may be taken apart by the optimiser.
 template <class T>
-CT_INLINE T load(const T* address) {
-  return *address;
+struct Moved {
+  using Type = T;
+};
+template <>
+struct Moved<Float4> {
+  using Type = float __attribute__((ext_vector_type(4)));
+};
+
+// Without its address space a load is "flat", and then waiting for shared memory waits for it too.
+template <class T>
+using Global = __attribute__((address_space(1))) typename Moved<T>::Type;
+
+template <class T>
+CT_INLINE T load(const T* address, Site = {}) {
+  const typename Moved<T>::Type value = *(const Global<T>*)address;
+  return bit_cast<T>(value);
 }
 template <class T>
-CT_INLINE void store(T* address, T value) {
-  *address = value;
+CT_INLINE void store(T* address, T value, Site = {}) {
+  *(Global<T>*)address = bit_cast<typename Moved<T>::Type>(value);
+}
+template <class T>
+CT_INLINE T load_shared(const T* address, Site = {}) {
+  return bit_cast<T>(*reinterpret_cast<const typename Moved<T>::Type*>(address));
+}
+template <class T>
+CT_INLINE void store_shared(T* address, T value, Site = {}) {
+  *reinterpret_cast<typename Moved<T>::Type*>(address) = bit_cast<typename Moved<T>::Type>(value);
 }
 
 }  // namespace ct::device

@@ -21,25 +21,24 @@ class Interpreter {
     // In pairs, so that one wait covers two loads.
     CT_ROLLED for (int i = 0; i < p_.input_count; i += 2) {
       const Run<4> one = read(p_.inputs[i]);
-      if (i + 1 < p_.input_count) store_run(slot(p_.inputs[i + 1].slot), read(p_.inputs[i + 1]));
-      store_run(slot(p_.inputs[i].slot), one);
+      if (i + 1 < p_.input_count)
+        store_shared_run(slot(p_.inputs[i + 1].slot), read(p_.inputs[i + 1]));
+      store_shared_run(slot(p_.inputs[i].slot), one);
     }
     CT_ROLLED for (int i = 0; i < p_.step_count; ++i) {
-      store_run(slot(p_.steps[i].target), execute(p_.steps[i]));
+      store_shared_run(slot(p_.steps[i].target), execute(p_.steps[i]));
     }
     CT_ROLLED for (int i = 0; i < p_.output_count; ++i) {
-      write(p_.outputs[i], load_run<4>(slot(p_.outputs[i].slot)));
+      write(p_.outputs[i], load_shared_run<4>(slot(p_.outputs[i].slot)));
     }
   }
 
  private:
-  struct Registers {
-    device::Float4 slots[kSlots][kThreads];
+  struct alignas(16) Registers {
+    float floats[kSlots * 4 * kThreads];
   };
 
-  static CT_INLINE float* slot(int number) {
-    return device::shared<Registers>().slots[number][device::thread_index()].lane;
-  }
+  CT_INLINE float* slot(int number) const { return column_ + number * 4 * kThreads; }
 
   CT_INLINE u32 element(int lane) const { return first_ + lane * spacing_; }
 
@@ -75,7 +74,7 @@ class Interpreter {
   CT_INLINE Run<4> execute(const Step& step) const {
     Run<4> in[3] = {}, out{};
     CT_EACH(i, 3) {
-      if (i < step.operand_count) in[i] = load_run<4>(slot(step.operands[i]));
+      if (i < step.operand_count) in[i] = load_shared_run<4>(slot(step.operands[i]));
     }
     switch (step.op) {
       case ElementOp::constant:
@@ -96,6 +95,7 @@ class Interpreter {
   const ElementwiseParameters& p_;
   const u32 first_;
   const u32 spacing_;
+  float* const column_ = device::shared<Registers>().floats + 4 * device::thread_index();
 };
 
 CT_INLINE void ct_elementwise(const ElementwiseParameters& p, u32 block) {

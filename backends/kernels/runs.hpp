@@ -44,20 +44,42 @@ CT_INLINE Run<kWidth> filled(float value) {
   return run;
 }
 
+// The type that a run has in memory.
 template <int kWidth>
-CT_INLINE Run<kWidth> load_run(const float* address) {
-  if constexpr (kWidth == 1) {
-    return {{device::load(address)}};
-  } else {
-    const device::Float4 four = device::load(reinterpret_cast<const device::Float4*>(address));
-    return {{four.lane[0], four.lane[1], four.lane[2], four.lane[3]}};
-  }
+struct Packed {
+  using Type = float;
+};
+template <>
+struct Packed<4> {
+  using Type = device::Float4;
+};
+
+CT_INLINE float pack(const Run<1>& run) { return run[0]; }
+CT_INLINE device::Float4 pack(const Run<4>& run) { return {{run[0], run[1], run[2], run[3]}}; }
+CT_INLINE Run<1> unpack(float one) { return {{one}}; }
+CT_INLINE Run<4> unpack(const device::Float4& four) {
+  return {{four.lane[0], four.lane[1], four.lane[2], four.lane[3]}};
 }
 
-CT_INLINE void store_run(float* address, const Run<1>& run) { device::store(address, run[0]); }
-CT_INLINE void store_run(float* address, const Run<4>& run) {
-  device::store(reinterpret_cast<device::Float4*>(address),
-                device::Float4{{run[0], run[1], run[2], run[3]}});
+template <int kWidth>
+CT_INLINE Run<kWidth> load_run(const float* address, device::Site site = device::here()) {
+  return unpack(
+      device::load(reinterpret_cast<const typename Packed<kWidth>::Type*>(address), site));
+}
+template <int kWidth>
+CT_INLINE void store_run(float* address, const Run<kWidth>& run,
+                         device::Site site = device::here()) {
+  device::store(reinterpret_cast<typename Packed<kWidth>::Type*>(address), pack(run), site);
+}
+template <int kWidth>
+CT_INLINE Run<kWidth> load_shared_run(const float* address, device::Site site = device::here()) {
+  return unpack(
+      device::load_shared(reinterpret_cast<const typename Packed<kWidth>::Type*>(address), site));
+}
+template <int kWidth>
+CT_INLINE void store_shared_run(float* address, const Run<kWidth>& run,
+                                device::Site site = device::here()) {
+  device::store_shared(reinterpret_cast<typename Packed<kWidth>::Type*>(address), pack(run), site);
 }
 
 // Stores a result through its epilogue. Each choice is made once for the whole run.

@@ -59,12 +59,12 @@ CT_INLINE Run<kWidth> combine(const Teams& teams, Run<kWidth> run, Merge merge) 
   auto& words = device::shared<Exchange>().words;
   const int thread = device::thread_index(), step = greater(first, device::kWaveSize);
   const int lowest = thread & ~(end - step);
-  CT_EACH(i, kWidth) device::store(&words[i][thread], run[i]);
+  CT_EACH(i, kWidth) device::store_shared(&words[i][thread], run[i]);
   device::barrier();
-  CT_EACH(i, kWidth) run[i] = device::load(&words[i][lowest]);
+  CT_EACH(i, kWidth) run[i] = device::load_shared(&words[i][lowest]);
   CT_ROLLED for (int distance = step; distance < end; distance += step) {
     Run<kWidth> other;
-    CT_EACH(i, kWidth) other[i] = device::load(&words[i][lowest + distance]);
+    CT_EACH(i, kWidth) other[i] = device::load_shared(&words[i][lowest + distance]);
     run = merge(run, other);
   }
   device::barrier();

@@ -42,14 +42,27 @@ inline float shuffle_xor(float value, int mask, int width, sim::Site site = sim:
 
 inline u32 multiply_high(u32 a, u32 b) { return static_cast<u32>(u64{a} * b >> 32); }
 
+// Real GPUs differ in this, so each simulator takes one side.
+constexpr bool kLoadsCrossBarriers = kWaveSize == 32;
+
+using sim::here;
+using sim::Site;
+
 template <class T>
-inline __attribute__((always_inline)) T load(const T* address, sim::Site site = sim::here()) {
-  return *sim::resolve(address, sim::Access::load, site);
+inline __attribute__((always_inline)) T load(const T* address, Site site = here()) {
+  return *sim::resolve(address, sim::Space::global, sim::Access::load, site);
 }
 template <class T>
-inline __attribute__((always_inline)) void store(T* address, T value,
-                                                 sim::Site site = sim::here()) {
-  *sim::resolve(address, sim::Access::store, site) = value;
+inline __attribute__((always_inline)) void store(T* address, T value, Site site = here()) {
+  *sim::resolve(address, sim::Space::global, sim::Access::store, site) = value;
+}
+template <class T>
+inline __attribute__((always_inline)) T load_shared(const T* address, Site site = here()) {
+  return *sim::resolve(address, sim::Space::shared, sim::Access::load, site);
+}
+template <class T>
+inline __attribute__((always_inline)) void store_shared(T* address, T value, Site site = here()) {
+  *sim::resolve(address, sim::Space::shared, sim::Access::store, site) = value;
 }
 
 }  // namespace ct::device

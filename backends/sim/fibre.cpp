@@ -130,8 +130,4 @@ void Fibre::switch_to(Fibre& next) {
 #endif
 }
 
-bool Fibre::holds(const void* address) const {
-  return reinterpret_cast<uintptr_t>(address) - reinterpret_cast<uintptr_t>(bottom_) < size_;
-}
-
 }  // namespace ct::sim

@@ -22,7 +22,6 @@ class Fibre {
 
   // Called on this fibre. It returns when another switches back.
   void switch_to(Fibre& next);
-  bool holds(const void* address) const;
 
  private:
   static void start();

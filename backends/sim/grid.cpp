@@ -141,15 +141,15 @@ class Scheduler {
     return added.data;
   }
 
-  void* resolve(uintptr_t address, size_t bytes, Access access, Site site) {
-    char* global = grid_.memory->find(address, bytes);
+  void* resolve(uintptr_t address, size_t bytes, Space space, Access access, Site site) {
+    char* global = space == Space::global ? grid_.memory->find(address, bytes) : nullptr;
     if (global && !(address & (bytes - 1)) && !grid_.traffic) return global;
-    return resolve_rare(address, bytes, access, site);
+    return resolve_rare(address, bytes, space, access, site);
   }
 
  private:
-  __attribute__((noinline)) void* resolve_rare(uintptr_t address, size_t bytes, Access access,
-                                               Site site) {
+  __attribute__((noinline)) void* resolve_rare(uintptr_t address, size_t bytes, Space space,
+                                               Access access, Site site) {
     const auto attempt = [&] {
       return name_of(site) + (access == Access::load ? ": a load of " : ": a store of ") +
              std::to_string(bytes) + " bytes ";
@@ -157,12 +157,16 @@ class Scheduler {
     if (address & (bytes - 1)) fail([&] { return attempt() + "is misaligned"; });
     const int lane = running.thread - wave_begin_;
     if (char* global = grid_.memory->find(address, bytes)) {
+      if (space != Space::global)
+        fail([&] { return attempt() + "takes global memory for shared"; });
       log_.record(site, access, false, bytes, lane, address);
       return global;
     }
     void* pointer = reinterpret_cast<void*>(address);
     for (SharedInstance& instance : shared_) {
       if (!instance.holds(address, bytes)) continue;
+      if (space != Space::shared)
+        fail([&] { return attempt() + "takes shared memory for global"; });
       if (!grid_.traffic) return pointer;
       log_.record(site, access, true, bytes, lane, address);
       const int rival = instance.find_rival(address, bytes, access, running.thread, phase_);
@@ -171,9 +175,6 @@ class Scheduler {
         return attempt() + "in shared memory races with thread " + std::to_string(rival);
       });
     }
-    const uintptr_t in_parameters = address - reinterpret_cast<uintptr_t>(grid_.parameters);
-    if (access == Access::load && in_parameters < grid_.kernel->parameter_bytes) return pointer;
-    if (threads_[running.thread].fibre->holds(pointer)) return pointer;
     fail([&] { return attempt() + locate(address); });
   }
 
@@ -336,8 +337,8 @@ float shuffle_xor(float value, int mask, int width, Site site) {
   return scheduler->shuffle_xor(value, mask, width, site);
 }
 
-void* resolve_checked(uintptr_t address, size_t bytes, Access access, Site site) {
-  return scheduler->resolve(address, bytes, access, site);
+void* resolve_checked(uintptr_t address, size_t bytes, Space space, Access access, Site site) {
+  return scheduler->resolve(address, bytes, space, access, site);
 }
 
 }  // namespace ct::sim

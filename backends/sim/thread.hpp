@@ -32,6 +32,7 @@ constexpr Site here(const char* file = __builtin_FILE(), int line = __builtin_LI
 }
 
 enum class Access { load, store };
+enum class Space { global, shared };
 
 struct Running {
   int thread;
@@ -46,15 +47,17 @@ extern Running running;
 void* shared_instance(const void* identity, size_t bytes, size_t alignment);
 void barrier(Site site);
 float shuffle_xor(float value, int mask, int width, Site site);
-void* resolve_checked(uintptr_t address, size_t bytes, Access access, Site site);
+void* resolve_checked(uintptr_t address, size_t bytes, Space space, Access access, Site site);
 
 // Where the host keeps the value at a kernel's address. A bad address ends the launch.
 template <class T>
-inline __attribute__((always_inline)) T* resolve(T* pointer, Access access, Site site) {
+inline __attribute__((always_inline)) T* resolve(T* pointer, Space space, Access access,
+                                                 Site site) {
   const auto address = reinterpret_cast<uintptr_t>(pointer);
-  const bool inside = address - running.unchecked_begin < running.unchecked_bytes;
+  const bool inside =
+      space == Space::shared && address - running.unchecked_begin < running.unchecked_bytes;
   if (__builtin_expect(inside && address % sizeof(T) == 0, 1)) return pointer;
-  return static_cast<T*>(resolve_checked(address, sizeof(T), access, site));
+  return static_cast<T*>(resolve_checked(address, sizeof(T), space, access, site));
 }
 
 }  // namespace ct::sim

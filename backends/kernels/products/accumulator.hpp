@@ -23,11 +23,13 @@ class Accumulator {
     fetch(left, right);
     int buffer = 0;
     CT_ROLLED for (int remaining = depth; remaining > 0; remaining -= Tile::kDepth) {
-      float* panels = memory().floats + buffer;
+      float* panels = memory_.floats + buffer;
       left.deposit(panels, left_berth);
       right.deposit(panels + Left::kFloats, right_berth);
+      // No compiler delays a load past a barrier, as it may past arithmetic.
+      if (device::kLoadsCrossBarriers) fetch(left, right);
       device::barrier();
-      fetch(left, right);
+      if (!device::kLoadsCrossBarriers) fetch(left, right);
       if (sums_columns_) add_columns(panels + Left::kFloats);
       add_products(panels, panels + Left::kFloats);
       buffer = kBufferFloats - buffer;
@@ -39,7 +41,7 @@ class Accumulator {
   // epilogue serve every register.
   template <class Write>
   CT_INLINE void drain(const Share& share, bool wide, Write write) {
-    if (sums_columns_) device::store(memory().column_parts + thread_, column_part_);
+    if (sums_columns_) device::store_shared(memory_.column_parts + thread_, column_part_);
     CT_ROLLED for (int pass = 0; pass < kPasses; ++pass) {
       const int first_row = pass * kStagedRows;
       if (first_row >= share.rows) break;
@@ -63,7 +65,7 @@ class Accumulator {
     if (!sums_columns_ || int(thread_) >= share.columns) return;
     Run<1> sum{};
     CT_EACH(part, kColumnParts) {
-      sum += load_run<1>(memory().column_parts + part * Tile::kColumns + thread_);
+      sum += load_shared_run<1>(memory_.column_parts + part * Tile::kColumns + thread_);
     }
     write(thread_, sum);
   }
@@ -88,8 +90,6 @@ class Accumulator {
     float column_parts[Tile::kThreads];
   };
 
-  static CT_INLINE Memory& memory() { return device::shared<Memory>(); }
-
   static CT_INLINE int staged_offset(int row) {
     return row * Tile::kColumns + (row >> 2) * kStagedPadding;
   }
@@ -100,10 +100,10 @@ class Accumulator {
     CT_EACH(depth, kSliceDepth) {
       Run<4> a[Tile::kThreadRows / 4], b[Tile::kThreadColumns / 4];
       CT_EACH(i, Tile::kThreadRows / 4) {
-        a[i] = load_run<4>(left + Left::offset(depth) + i * 4 * Tile::kThreadsDown);
+        a[i] = load_shared_run<4>(left + Left::offset(depth) + i * 4 * Tile::kThreadsDown);
       }
       CT_EACH(j, Tile::kThreadColumns / 4) {
-        b[j] = load_run<4>(right + Right::offset(depth) + j * 4 * Tile::kThreadsAcross);
+        b[j] = load_shared_run<4>(right + Right::offset(depth) + j * 4 * Tile::kThreadsAcross);
       }
       CT_EACH(row, Tile::kThreadRows) CT_EACH(j, Tile::kThreadColumns / 4) CT_EACH(lane, 4) {
         sums_[row][j][lane] += a[row / 4][row % 4] * b[j][lane];
@@ -114,18 +114,18 @@ class Accumulator {
   CT_INLINE void add_columns(const float* right) {
     right += Right::offset(thread_ / Tile::kColumns) + thread_ % Tile::kColumns;
     CT_EACH(i, Tile::kDepth / kColumnParts) {
-      column_part_ += device::load(right + Right::offset(i * kColumnParts));
+      column_part_ += device::load_shared(right + Right::offset(i * kColumnParts));
     }
   }
 
   CT_INLINE void stage(int pass) const {
     constexpr int kPassRows = Tile::kThreadRows / kPasses;
     float* first =
-        memory().floats + slice_ * kStagedFloats + staged_offset(4 * spot_.down) + 4 * spot_.across;
+        memory_.floats + slice_ * kStagedFloats + staged_offset(4 * spot_.down) + 4 * spot_.across;
     CT_EACH(row, kPassRows) CT_EACH(j, Tile::kThreadColumns / 4) {
-      store_run(first + staged_offset(row / 4 * 4 * Tile::kThreadsDown + row % 4) +
-                    j * 4 * Tile::kThreadsAcross,
-                sums_[pass * kPassRows + row][j]);
+      store_shared_run(first + staged_offset(row / 4 * 4 * Tile::kThreadsDown + row % 4) +
+                           j * 4 * Tile::kThreadsAcross,
+                       sums_[pass * kPassRows + row][j]);
     }
   }
 
@@ -135,15 +135,16 @@ class Accumulator {
     const int column = thread_ % kRuns * kWidth;
     if (column >= columns) return;
     CT_ROLLED for (int row = thread_ / kRuns; row < rows; row += Tile::kThreads / kRuns) {
-      const float* staged = memory().floats + staged_offset(row) + column;
-      Run<kWidth> run = load_run<kWidth>(staged);
+      const float* staged = memory_.floats + staged_offset(row) + column;
+      Run<kWidth> run = load_shared_run<kWidth>(staged);
       CT_EACH(other, Tile::kSlices - 1) {
-        run += load_run<kWidth>(staged + (other + 1) * kStagedFloats);
+        run += load_shared_run<kWidth>(staged + (other + 1) * kStagedFloats);
       }
       write(first_row + row, column, run);
     }
   }
 
+  Memory& memory_ = device::shared<Memory>();
   const u32 thread_ = device::thread_index();
   const int slice_ = Tile::kSlices == 1 ? 0 : thread_ / kSliceThreads;
   const Spot spot_ = in_patches<Tile::kThreadsAcross>(thread_ % kSliceThreads);

@@ -84,10 +84,10 @@ struct Panel {
     float* first = panel + offset(berth.depth) + berth.line;
     if (!kScalar && berth.along_depth) {
       CT_EACH(load, kLoads) CT_EACH(i, Tile::kWidth) {
-        device::store(first + offset(i) + load * Tile::kLineStep, runs[load][i]);
+        device::store_shared(first + offset(i) + load * Tile::kLineStep, runs[load][i]);
       }
     } else {
-      CT_EACH(load, kLoads) store_run(first + load * Tile::kLineStep, runs[load]);
+      CT_EACH(load, kLoads) store_shared_run(first + load * Tile::kLineStep, runs[load]);
     }
   }
 };
