@@ -155,6 +155,21 @@ CT_INLINE Vec load_or(const float* source, i64 count, float filler) {
   return lane_numbers() < static_cast<i32>(count) ? load(source, count) : broadcast(filler);
 }
 
+// Whether any lane is other than zero. A NaN is.
+CT_INLINE bool has_nonzero(Vec x) {
+#if defined(CT_AVX512)
+  return _mm512_cmp_ps_mask(x, Vec{}, _CMP_NEQ_UQ) != 0;
+#elif defined(CT_AVX2)
+  return _mm256_movemask_ps(bit_cast<Vec>(x != 0.0f)) != 0;
+#elif defined(CT_SSE2)
+  return _mm_movemask_ps(bit_cast<Vec>(x != 0.0f)) != 0;
+#else
+  bool found = false;
+  for (int lane = 0; lane < kLanes; ++lane) found |= x[lane] != 0.0f;
+  return found;
+#endif
+}
+
 // Lane i of the result is lane Pattern::source(i) of a followed by b.
 template <class Pattern, int... kLane>
 CT_INLINE Vec shuffle(Vec a, Vec b, std::integer_sequence<int, kLane...>) {

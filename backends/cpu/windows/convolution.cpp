@@ -1,11 +1,24 @@
 // Declares what each convolution touches, and chooses how it runs.
 #include "cpu/windows/direct/direct.hpp"
+#include "cpu/windows/winograd/winograd.hpp"
 
 namespace ct::cpu {
 namespace {
 
 i64 input_count(const ConvArgs& conv) { return conv.batch * inputs_of(conv).image_stride(); }
 i64 output_count(const ConvArgs& conv) { return conv.batch * outputs_of(conv).image_stride(); }
+
+void prepare_pass(const ConvArgs& conv, Pass pass, Builder& builder) {
+  const auto tiling = winograd::choose_tiling(conv, pass, builder);
+  if (pass == Pass::weights) {
+    tiling ? winograd::prepare_weight_gradient(conv, *tiling, builder)
+           : prepare_direct_weights(conv, builder);
+  } else {
+    const bool is_backward = pass == Pass::data;
+    tiling ? winograd::prepare_correlation(conv, is_backward, *tiling, builder)
+           : prepare_direct(conv, is_backward, builder);
+  }
+}
 
 }  // namespace
 
@@ -14,7 +27,7 @@ void prepare_conv(const ConvArgs& conv, Builder& builder) {
   builder.reads(conv.weights, weight_count(conv));
   builder.writes(conv.y, output_count(conv));
   declare_reads(builder, conv.epilogue, output_count(conv), conv.out_channels);
-  prepare_direct(conv, false, builder);
+  prepare_pass(conv, Pass::forward, builder);
 }
 
 void prepare_conv_backward_data(const ConvArgs& conv, Builder& builder) {
@@ -22,7 +35,7 @@ void prepare_conv_backward_data(const ConvArgs& conv, Builder& builder) {
   builder.reads(conv.weights, weight_count(conv));
   builder.writes(conv.x, input_count(conv));
   declare_reads(builder, conv.epilogue, input_count(conv), conv.in_channels);
-  prepare_direct(conv, true, builder);
+  prepare_pass(conv, Pass::data, builder);
 }
 
 void prepare_conv_backward_weights(const ConvArgs& conv, Builder& builder) {
@@ -30,7 +43,7 @@ void prepare_conv_backward_weights(const ConvArgs& conv, Builder& builder) {
   builder.reads(conv.y, output_count(conv));
   builder.writes(conv.weights, weight_count(conv));
   builder.writes(conv.bias_gradient, conv.out_channels);
-  prepare_direct_weights(conv, builder);
+  prepare_pass(conv, Pass::weights, builder);
 }
 
 }  // namespace ct::cpu

@@ -3,8 +3,7 @@
 
 #include <vector>
 
-#include "cpu/builder.hpp"
-#include "cpu/vector.hpp"
+#include "cpu/rows.hpp"
 
 namespace ct::cpu {
 
@@ -33,6 +32,8 @@ inline i64 taps_of(const ConvArgs& conv) { return i64{conv.height.size} * conv.w
 inline i64 weight_count(const ConvArgs& conv) {
   return taps_of(conv) * (conv.in_channels / conv.groups) * conv.out_channels;
 }
+
+enum class Pass { forward, data, weights };
 
 struct Block {
   Range images;
@@ -72,21 +73,47 @@ class Blocks {
   i64 stacks_, bands_, strips_;
 };
 
-CT_INLINE void copy_floats(float* target, const float* source, i64 count) {
-  i64 i = 0;
-  for (; i + kLanes <= count; i += kLanes) store(target + i, load(source + i));
-  if (i < count) store(target + i, load(source + i, count - i), count - i);
+// How a range of cells lies over [0, extent).
+struct Overlap {
+  i64 before;
+  i64 inside;
+  i64 after;
+};
+
+inline Overlap overlap_of(Range cells, i64 extent) {
+  const i64 before = std::clamp<i64>(-cells.begin, 0, cells.size());
+  const i64 end = std::clamp<i64>(extent - cells.begin, before, cells.size());
+  return {before, end - before, cells.size() - end};
 }
 
-CT_INLINE void zero_floats(float* target, i64 count) {
-  i64 i = 0;
-  for (; i + kLanes <= count; i += kLanes) store(target + i, Vec{});
-  if (i < count) store(target + i, Vec{}, count - i);
+// The epilogue of the part of an output that starts at `index`, without its bias.
+inline Epilogue epilogue_at(Epilogue epilogue, i64 index) {
+  epilogue.bias = nullptr;
+  if (epilogue.addend) epilogue.addend += index;
+  if (epilogue.gate) epilogue.gate += index;
+  return epilogue;
 }
 
-// Copies a block, which may reach outside the images, to the corner of `target`. Cells outside, and
-// channels that only the target has, become zero.
+// Whether its activations are relu or none, which are short enough for an inner loop.
+inline bool is_piecewise_linear(const Epilogue& epilogue) {
+  return epilogue.activation <= Activation::relu && epilogue.gate_activation <= Activation::relu;
+}
+
+// Copies a block, which may reach outside the images, to the corner of `target`, with zeros for the
+// cells outside.
 void copy_padded(const Images& source, const Block& block, const Images& target);
+
+// sums (columns) += the sum of `rows` rows that lie `stride` apart.
+void add_rows(float* sums, const float* values, i64 stride, i64 rows, i64 columns);
+
+// How many tasks to cut long, even work into: up to 16 for each thread that is worth using, so that
+// others can take over from one that falls behind.
+inline i64 task_count(const Builder& builder, i64 cycles, i64 pieces) {
+  constexpr i64 kTaskCycles = 16'000;
+  const i64 threads = builder.threads_for(cycles, pieces);
+  if (threads < builder.threads()) return threads;
+  return threads * std::clamp<i64>(std::min(cycles / kTaskCycles, pieces) / threads, 1, 16);
+}
 
 // Writes the offset of each cell of (images, rows, columns), in order, and returns their number.
 inline i64 list_cells(i64* offsets, i64 images, i64 image_stride, i64 rows, i64 row_stride,

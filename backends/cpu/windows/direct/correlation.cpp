@@ -10,7 +10,7 @@
 namespace ct::cpu {
 namespace {
 
-// Position p of a phase is target cell first + p · (number of phases' stride).
+// Position p of a phase is target cell first + p · target_step.
 struct AxisPhase {
   struct Tap {
     i64 number;
@@ -64,7 +64,7 @@ class Correlation {
         across_(is_backward ? backward_axis(conv.width) : forward_axis(conv.width)) {
     const Images source = is_backward ? outputs_of(conv) : inputs_of(conv);
     tap_depth_ = source.channels / conv.groups;
-    panels_ = make_panels(conv, source.channels, target_.channels);
+    panels_ = make_panels(conv, is_backward);
     threads_ = builder.threads_for(direct_cycles(conv), builder.threads());
     blocks_ =
         cut_into_blocks(conv.batch, down_.positions(), across_.positions(),
@@ -77,12 +77,7 @@ class Correlation {
         threads_ == 1 ? 1 : std::min<i64>(panels_.size(), divide_up(4 * threads_, blocks_.count()));
     list_phases();
 
-    i64 floats = 0;
-    for (const Panel& panel : panels_) {
-      panel_starts_.push_back(floats);
-      floats += panel.width() * (1 + taps_.size() * tap_depth_);
-    }
-    packed_ = builder.shared_scratch(floats);
+    packed_ = builder.shared_scratch(total_width(panels_) * packed_rows());
     most_depth_ = builder.caches().level2 / 4 / sizeof(float) / kPanelColumns;
     if (static_cast<i64>(steps_.size()) > most_depth_) {
       partial_rows_ = multiples(kMostBlockCells, kPanelColumns);
@@ -101,27 +96,15 @@ class Correlation {
     const i64 pieces = std::max<i64>(1, taps_.size());
     const Panel& panel = panels_[piece / pieces];
     const i64 width = panel.width();
-    float* packed = packed_.data() + panel_starts_[piece / pieces];
+    float* packed = packed_panel(panel);
     const i64 tap = piece % pieces;
     for (i64 j = 0; j < width && tap == 0; j += kLanes) {
       const float* bias = conv_.epilogue.bias;
       store(packed + j, bias ? load(bias + panel.target + j, panel.columns - j) : Vec{});
     }
     if (taps_.empty()) return;
-    packed += width * (1 + tap * tap_depth_);
-    const i64 stride = conv_.out_channels;
-    const i64 group_inputs = conv_.in_channels / conv_.groups;
-    const float* weights = conv_.weights + taps_[tap] * group_inputs * stride;
-    if (is_backward_ && !is_depthwise_) {
-      weights += panel.target % group_inputs * stride + panel.source;
-      return pack_transposed(weights, panel, packed);
-    }
-    for (i64 k = 0; k < tap_depth_; ++k) {
-      for (i64 j = 0; j < width; j += kLanes) {
-        store(packed + k * width + j,
-              load(weights + k * stride + panel.target + j, panel.columns - j));
-      }
-    }
+    pack_tap(conv_, is_backward_, panel, taps_[tap], {0, tap_depth_},
+             packed + width * (1 + tap * tap_depth_));
   }
 
   void run(i64 task, float* scratch) const {
@@ -178,32 +161,21 @@ class Correlation {
     }
   }
 
-  void pack_transposed(const float* weights, const Panel& panel, float* packed) const {
-    for (i64 j = 0; j < panel.columns; j += kLanes) {
-      for (i64 k = 0; k < tap_depth_; k += kLanes) {
-        Vec square[kLanes] = {};
-        for (i64 i = 0; i < std::min<i64>(kLanes, panel.columns - j); ++i) {
-          square[i] = load(weights + (j + i) * conv_.out_channels + k, tap_depth_ - k);
-        }
-        transpose(square);
-        for (i64 i = 0; i < std::min<i64>(kLanes, tap_depth_ - k); ++i) {
-          store(packed + (k + i) * panel.width() + j, square[i]);
-        }
-      }
-    }
+  i64 packed_rows() const { return 1 + steps_.size(); }
+  float* packed_panel(const Panel& panel) const {
+    return packed_.data() + panel.offset * packed_rows();
   }
 
   // Takes the depth in pieces whose weights stay in cache, with the sums so far in `partial`.
   void multiply_deep(const Product& whole, i64 number, Range steps, float* partial) const {
     const Panel& panel = panels_[number];
-    const float* packed = packed_.data() + panel_starts_[number];
+    const float* packed = packed_panel(panel);
     const i64 pieces = std::max<i64>(1, divide_up(steps.size(), most_depth_));
     for (i64 piece = 0; piece < pieces; ++piece) {
       const Range depth = part_of(steps.size(), pieces, piece);
       Product product = whole;
       product.a_steps = steps_.data() + steps.begin + depth.begin;
       product.depth = depth.size();
-      product.b_stride = panel.width();
       product.b = packed + (1 + steps.begin + depth.begin) * panel.width();
       product.columns = panel.columns;
       product.start = piece == 0 ? packed : partial;
@@ -231,7 +203,6 @@ class Correlation {
   Blocks blocks_;
   WindowSource source_;
   std::vector<Panel> panels_;
-  std::vector<i64> panel_starts_;
   std::vector<Phase> phases_;
   std::vector<i64> taps_;   // in the order of the phases
   std::vector<i64> steps_;  // for each of those taps, its channels' offsets in a window

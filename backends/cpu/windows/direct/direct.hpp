@@ -1,8 +1,8 @@
 // Convolution by its definition, for every shape.
 #pragma once
 
+#include "cpu/windows/direct/product.hpp"
 #include "cpu/windows/images.hpp"
-#include "cpu/windows/product.hpp"
 
 namespace ct::cpu {
 
@@ -11,39 +11,6 @@ void prepare_direct_weights(const ConvArgs& conv, Builder& builder);
 
 // Bounds the tables of offsets, which live on the stack.
 constexpr i64 kMostBlockCells = 512;
-
-inline bool is_depthwise(const ConvArgs& conv) {
-  return conv.groups > 1 && conv.groups == conv.in_channels && conv.groups == conv.out_channels;
-}
-
-// Neighbouring channels of the result that one product computes.
-struct Panel {
-  i64 source;  // the first channel that they read
-  i64 target;
-  i64 columns;
-
-  i64 width() const { return round_up(columns, kLanes); }
-};
-
-inline std::vector<Panel> make_panels(const ConvArgs& conv, i64 sources, i64 targets) {
-  std::vector<Panel> panels;
-  if (is_depthwise(conv)) {
-    for (i64 c = 0; c < targets; c += kLanes) {
-      panels.push_back({c, c, std::min<i64>(kLanes, targets - c)});
-    }
-    return panels;
-  }
-  const i64 columns = targets / conv.groups;
-  const i64 count = divide_up(columns, kPanelColumns);
-  for (i64 group = 0; group < conv.groups; ++group) {
-    for (i64 panel = 0; panel < count; ++panel) {
-      const Range range = part_of(columns, count, panel, kLanes);
-      panels.push_back(
-          {group * (sources / conv.groups), group * columns + range.begin, range.size()});
-    }
-  }
-  return panels;
-}
 
 // Along one axis, position p reads the source from p · step + lowest to p · step + highest.
 struct Reach {

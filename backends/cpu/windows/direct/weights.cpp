@@ -1,11 +1,11 @@
 // The weight gradient: a product whose rows are (tap, input channel), whose columns are output
 // channels and whose depth is the batch's cells.
 //
-// A task takes a part of the cells and a slice of the weights. Each part has its own sums, which a
-// second stage adds in order.
+// A task takes a part of the cells and a slice of the weights.
 #include <memory>
 
 #include "cpu/windows/direct/direct.hpp"
+#include "cpu/windows/partial_gradients.hpp"
 
 namespace ct::cpu {
 namespace {
@@ -13,9 +13,7 @@ namespace {
 class WeightGradient {
  public:
   WeightGradient(const ConvArgs& conv, Builder& builder)
-      : conv_(conv),
-        gradient_(outputs_of(conv)),
-        panels_(make_panels(conv, conv.in_channels, conv.out_channels)) {
+      : conv_(conv), gradient_(outputs_of(conv)), panels_(make_panels(conv, false)) {
     const Reach down = reach_of(conv.height);
     const Reach across = reach_of(conv.width);
     const i64 threads = builder.threads_for(direct_cycles(conv), builder.threads());
@@ -36,26 +34,23 @@ class WeightGradient {
     cached_floats_ = builder.caches().level1 / 2 / sizeof(float);
 
     // Parts repeat no work and slices need no memory, so parts serve until their sums grow large.
-    constexpr i64 kMostSumFloats = 1 << 17;
-    const i64 wanted = threads == 1 ? 1 : 4 * threads;
-    const i64 affordable = std::max<i64>(1, threads * kMostSumFloats / sum_floats());
-    parts_ = std::min({wanted, blocks_.count(), affordable});
-    if (parts_ > threads) parts_ -= parts_ % threads;
-    const i64 slices = parts_ % threads == 0 ? 1 : divide_up(2 * threads, parts_);
+    const i64 wanted = threads == 1 ? 1 : std::min(4 * threads, blocks_.count());
+    const i64 parts = PartialGradients::affordable(conv, threads, wanted);
+    partial_ = {conv, parts, builder};
+    const i64 slices = parts % threads == 0 ? 1 : divide_up(2 * threads, parts);
     panel_slices_ = std::min<i64>(slices, panels_.size());
     row_slices_ = std::min<i64>(divide_up(slices, panel_slices_), divide_up(taps_.size(), 12));
-    sums_ = builder.shared_scratch((parts_ - 1) * sum_floats());
   }
 
-  i64 parts() const { return parts_; }
-  i64 task_count() const { return parts_ * panel_slices_ * row_slices_; }
+  const PartialGradients& partial() const { return partial_; }
+  i64 task_count() const { return partial_.parts() * panel_slices_ * row_slices_; }
   i64 scratch_floats() const { return source_.scratch_floats() + cached_floats_ + kPanelColumns; }
 
   void run(i64 task, float* scratch) const {
     const i64 part = task / (panel_slices_ * row_slices_);
     const Range panels = part_of(panels_.size(), panel_slices_, task / row_slices_ % panel_slices_);
     const Range rows = part_of(taps_.size(), row_slices_, task % row_slices_);
-    const Range blocks = part_of(blocks_.count(), parts_, part);
+    const Range blocks = part_of(blocks_.count(), partial_.parts(), part);
     i64 windows[kMostBlockCells];
     for (i64 number = blocks.begin; number < blocks.end; ++number) {
       const Block block = blocks_[number];
@@ -75,7 +70,7 @@ class WeightGradient {
           product.a = source + panel.source;
           product.a_rows = taps_.data() + rows.begin;
           product.a_steps = windows + cells.begin;
-          product.c = weight_sums(part) + panel.target;
+          product.c = partial_.weights(part) + panel.target;
           product.c_rows = sum_rows_.data() + rows.begin;
           product.rows = rows.size();
           product.columns = panel.columns;
@@ -84,7 +79,9 @@ class WeightGradient {
           fetch_gradient(product, gradient + cells.begin * gradient_.channels + panel.target,
                          scratch + source_.scratch_floats());
           if (conv_.bias_gradient && rows.begin == 0) {
-            add_columns(product, bias_sums(part) + panel.target, is_first);
+            float* bias = partial_.bias(part) + panel.target;
+            if (is_first) fill_run(bias, Vec{}, panel.columns);
+            add_rows(bias, product.b, panel.width(), product.depth, panel.columns);
           }
           is_depthwise(conv_) ? multiply_lanewise(product) : multiply(product);
         }
@@ -92,37 +89,10 @@ class WeightGradient {
     }
   }
 
-  void add_parts(Range weights) const {
-    add_parts(conv_.weights, weight_sums(1), weights);
-    if (conv_.bias_gradient && weights.begin == 0) {
-      add_parts(conv_.bias_gradient, bias_sums(1), {0, conv_.out_channels});
-    }
-  }
-
  private:
-  i64 sum_floats() const { return round_up(weight_count(conv_) + conv_.out_channels, 32); }
-  float* weight_sums(i64 part) const {
-    return part == 0 ? conv_.weights : sums_.data() + (part - 1) * sum_floats();
-  }
-  float* bias_sums(i64 part) const {
-    return part == 0 ? conv_.bias_gradient : weight_sums(part) + weight_count(conv_);
-  }
-
-  void add_parts(float* total, const float* others, Range range) const {
-    for (i64 i = range.begin; i < range.end; i += kLanes) {
-      const i64 count = range.end - i;
-      Vec sum = load(total + i, count);
-      for (i64 part = 0; part < parts_ - 1; ++part) {
-        sum += load(others + part * sum_floats() + i, count);
-      }
-      store(total + i, sum, count);
-    }
-  }
-
   // A panel that is not the whole gradient is copied, or its rows would compete for cache sets.
   void fetch_gradient(Product& product, const float* gradient, float* scratch) const {
     const i64 width = round_up(product.columns, kLanes);
-    product.b_stride = width;
     product.b = gradient;
     if (product.columns == width && width == gradient_.channels) return;
     product.b = scratch;
@@ -130,21 +100,6 @@ class WeightGradient {
       for (i64 j = 0; j < width; j += kLanes) {
         store(scratch + j, load(gradient + j, product.columns - j));
       }
-    }
-  }
-
-  static void add_columns(const Product& product, float* sums, bool is_first) {
-    for (i64 j = 0; j < product.columns; j += kLanes) {
-      Vec even{}, odd{};
-      const float* b = product.b + j;
-      i64 k = 0;
-      for (; k + 1 < product.depth; k += 2, b += 2 * product.b_stride) {
-        even += load(b);
-        odd += load(b + product.b_stride);
-      }
-      if (k < product.depth) even += load(b);
-      const i64 count = product.columns - j;
-      store(sums + j, even + odd + (is_first ? Vec{} : load(sums + j, count)), count);
     }
   }
 
@@ -156,10 +111,9 @@ class WeightGradient {
   std::vector<i64> taps_;  // the offset in a window of each row of the weights
   std::vector<i64> sum_rows_;
   i64 cached_floats_;
-  i64 parts_;
   i64 panel_slices_;
   i64 row_slices_;
-  SharedScratch sums_;
+  PartialGradients partial_;
 };
 
 }  // namespace
@@ -170,9 +124,7 @@ void prepare_direct_weights(const ConvArgs& conv, Builder& builder) {
   builder.stage(
       plan->task_count(), [plan](i64 task, float* scratch) { plan->run(task, scratch); },
       plan->scratch_floats());
-  if (plan->parts() == 1) return;
-  builder.split(weight_count(conv), kCacheLineFloats, weight_count(conv) * plan->parts() / 4,
-                [plan](Range weights, float*) { plan->add_parts(weights); });
+  plan->partial().add_stage(builder);
 }
 
 }  // namespace ct::cpu

@@ -1,12 +1,12 @@
-#include "cpu/windows/product.hpp"
+#include "cpu/windows/direct/product.hpp"
 
 #include <array>
 
 namespace ct::cpu {
 namespace {
 
-// Each row takes a general register for its address, and x86 has twelve to spare.
-constexpr int most_rows(int vectors) { return std::min(12, kVectorRegisters * 3 / 4 / vectors); }
+// Each row takes a general register for its address, and x86 has ten to spare.
+constexpr int most_rows(int vectors) { return std::min(10, kVectorRegisters * 3 / 4 / vectors); }
 
 __attribute__((noinline)) void finish_slowly(const Product& product, i64 first, int rows,
                                              int vectors, const Vec* sums) {
@@ -20,14 +20,11 @@ __attribute__((noinline)) void finish_slowly(const Product& product, i64 first, 
   }
 }
 
-#define CT_FOR_TILE(r, v) \
-  CT_UNROLL for (int r = 0; r < kRows; ++r) CT_UNROLL for (int v = 0; v < kVectors; ++v)
-
 template <int kRows, int kVectors>
 CT_INLINE void finish_tile(const Product& product, i64 first, Vec (&sums)[kRows][kVectors]) {
   const Epilogue& epilogue = product.epilogue;
-  if (product.columns < kVectors * kLanes || epilogue.activation > Activation::relu ||
-      epilogue.gate_activation > Activation::relu) {
+  const i64 last = product.columns - (kVectors - 1) * kLanes;
+  if (!is_piecewise_linear(epilogue) || (last < kLanes && (epilogue.addend || epilogue.gate))) {
     Vec spilled[kRows * kVectors];
     CT_FOR_TILE(r, v) spilled[r * kVectors + v] = sums[r][v];
     return finish_slowly(product, first, kRows, kVectors, spilled);
@@ -45,7 +42,11 @@ CT_INLINE void finish_tile(const Product& product, i64 first, Vec (&sums)[kRows]
     }
   }
   float* c = product.c;
-  CT_FOR_TILE(r, v) store(c + rows[r] + v * kLanes, sums[r][v]);
+  if (last < kLanes) {
+    CT_FOR_TILE(r, v) store(c + rows[r] + v * kLanes, sums[r][v], v + 1 < kVectors ? kLanes : last);
+  } else {
+    CT_FOR_TILE(r, v) store(c + rows[r] + v * kLanes, sums[r][v]);
+  }
 }
 
 template <int kRows, int kVectors, bool kLanewise>
@@ -65,7 +66,7 @@ void multiply_tiles(const Product& product, i64 first, i64 end) {
     }
     const float* b = product.b;
     const i64* const last = product.a_steps + product.depth;
-    for (const i64* step = product.a_steps; step != last; ++step, b += product.b_stride) {
+    for (const i64* step = product.a_steps; step != last; ++step, b += kVectors * kLanes) {
       Vec columns[kVectors];
       CT_UNROLL
       for (int v = 0; v < kVectors; ++v) columns[v] = load(b + v * kLanes);
@@ -99,19 +100,12 @@ void multiply_panel(const Product& product) {
   kTiles[rows - 1](product, in_taller, product.rows);
 }
 
-template <int kVectors = kPanelVectors>
-void multiply_narrowest(const Product& product) {
-  if constexpr (kVectors > 1) {
-    if (product.columns <= (kVectors - 1) * kLanes) {
-      return multiply_narrowest<kVectors - 1>(product);
-    }
-  }
-  multiply_panel<kVectors>(product);
-}
-
 }  // namespace
 
-void multiply(const Product& product) { multiply_narrowest(product); }
+void multiply(const Product& product) {
+  with_vectors(divide_up(product.columns, kLanes),
+               [&](auto vectors) { multiply_panel<vectors>(product); });
+}
 
 void multiply_lanewise(const Product& product) { multiply_panel<1, true>(product); }
 

@@ -1,0 +1,71 @@
+// Estimates, in cycles of a core with two multiply-adds per cycle, whether transforms pay.
+
+#include "cpu/windows/panels.hpp"
+#include "cpu/windows/winograd/products.hpp"
+#include "cpu/windows/winograd/winograd.hpp"
+
+namespace ct::cpu::winograd {
+namespace {
+
+// Transformed weights beyond this would be immodest scratch memory.
+constexpr i64 kMostWeightFloats = 10 << 20;
+// A small call saves too little to be worth any accuracy; a coarse method has to save more.
+constexpr double kLeastSaving = 20'000;
+constexpr i64 kLeastCoarseTiles = 96;
+
+struct Shape {
+  double depth;    // channels that one result sums
+  double sources;  // vectors in a cell
+  double targets;
+
+  // A tile one vector wide loads an operand for every multiply-add.
+  double product_cycles() const { return depth * targets * (targets == 1 ? 0.7 : 0.5); }
+};
+
+double transform_cycles(const Tiling& tiling, i64 cells_across) {
+  return 1.5 * tiling.points() + 1.5 * tiling.down.method->points() * cells_across;
+}
+
+double tiled_cycles(const Tiling& tiling, const Shape& shape, Pass pass, i64 threads) {
+  const Method& across = *tiling.across.method;
+  const double tile = tiling.points() * (shape.product_cycles() + 1.5 * shape.targets) +
+                      shape.sources * transform_cycles(tiling, across.inputs.step) +
+                      shape.targets * transform_cycles(tiling, across.cells());
+  const double weights = 6 * tiling.points() * shape.depth * shape.targets;
+  if (pass == Pass::weights) return tiling.tiles() * tile + threads * weights;
+  return round_up(tiling.tiles(), 12 * threads) * tile + weights;
+}
+
+}  // namespace
+
+std::optional<Tiling> choose_tiling(const ConvArgs& conv, Pass pass, const Builder& builder) {
+  const bool is_backward = pass == Pass::data;
+  const Images source = is_backward ? outputs_of(conv) : inputs_of(conv);
+  const Images target = is_backward ? inputs_of(conv) : outputs_of(conv);
+  if (taps_of(conv) == 1 || (conv.groups > 1 && target.channels / conv.groups % kLanes != 0))
+    return {};
+  const i64 depth = source.channels / conv.groups;
+  const Shape shape{static_cast<double>(depth),
+                    static_cast<double>(divide_up(source.channels, kLanes)),
+                    static_cast<double>(divide_up(target.channels, kLanes))};
+  const double cells = conv.batch * target.height * target.width;
+  const double strides = is_backward ? conv.height.stride * conv.width.stride : 1;
+  double least = 0.9 * cells * taps_of(conv) / strides * shape.product_cycles() - kLeastSaving;
+  std::optional<Tiling> best;
+  for (const AxisMethod& down : methods_for(conv.height, is_backward)) {
+    for (const AxisMethod& across : methods_for(conv.width, is_backward)) {
+      const Tiling tiling(down, across, conv.batch, target);
+      if (tiling.points() * depth * target.channels > kMostWeightFloats) continue;
+      // Sigmoid and tanh leave results far smaller than the sums, so an error looks larger.
+      if ((down.is_coarse || across.is_coarse) &&
+          (tiling.tiles() < kLeastCoarseTiles || !is_piecewise_linear(conv.epilogue))) {
+        continue;
+      }
+      const double cycles = tiled_cycles(tiling, shape, pass, builder.threads());
+      if (cycles < least) least = cycles, best = tiling;
+    }
+  }
+  return best;
+}
+
+}  // namespace ct::cpu::winograd

@@ -1,0 +1,66 @@
+#include "cpu/windows/winograd/tiling.hpp"
+
+namespace ct::cpu::winograd {
+
+constexpr i64 kMostRunTiles = 16;
+
+Tiling::Tiling(AxisMethod down, AxisMethod across, i64 images, const Images& target)
+    : down(down),
+      across(across),
+      images(images),
+      rows(divide_up(target.height, down.method->cells())) {
+  const i64 columns = divide_up(target.width, across.method->cells());
+  runs_per_row = divide_up(columns, kMostRunTiles);
+  run_tiles = divide_up(columns, runs_per_row);
+}
+
+Spreader::Spreader(const Images& source, const Tiling& tiling, bool of_inputs)
+    : source_(source),
+      down_(of_inputs ? tiling.down.method->inputs : tiling.down.method->gradients),
+      across_(of_inputs ? tiling.across.method->inputs : tiling.across.method->gradients),
+      top_(of_inputs ? tiling.down.origin : 0),
+      left_(of_inputs ? tiling.across.origin : 0),
+      strip_count_(tiling.down.method->points()),
+      run_tiles_(tiling.run_tiles),
+      run_cells_((run_tiles_ - 1) * across_.step + across_.cells),
+      run_stride_(padded_run(run_cells_, source.channels)),
+      zeros_(run_cells_ * source.channels) {}
+
+void Spreader::make_strips(const Run& run, i64 place, float* strips, i64 strip_stride) const {
+  const i64 top = top_ + run.row * down_.step;
+  const i64 left = left_ + run.column * across_.step;
+  const auto [before, inside, after] = overlap_of({left, left + run_cells_}, source_.width);
+  const i64 pitch = source_.channels;
+  // Whole vectors are stored from left to right, each part overwriting what the last one spilled.
+  const auto clear = [&](float* first, i64 count) {
+    for (i64 at = 0; at < count; at += kLanes) {
+      for (i64 strip = 0; strip < strip_count_; ++strip)
+        store(first + strip * strip_stride + at, Vec{});
+    }
+  };
+  strips += place * run_stride_;
+  clear(strips, before * pitch);
+  if (inside > 0) {
+    const float* rows[kMostPoints];
+    for (i64 i = 0; i < down_.cells; ++i) {
+      const bool is_inside = top + i >= 0 && top + i < source_.height;
+      rows[i] = is_inside ? source_.at(run.image, top + i, left + before) : zeros_.data();
+    }
+    down_.down(rows, inside * pitch, strips + before * pitch, strip_stride);
+  }
+  clear(strips + (before + inside) * pitch, after * pitch);
+}
+
+void Spreader::make_points(const float* strip, i64 runs, Range channels, float* points,
+                           PointLayout layout) const {
+  const i64 pitch = source_.channels;
+  across_.across({strip + channels.begin,
+                  {pitch, across_.step * pitch, run_stride_},
+                  points,
+                  {layout.point_stride, layout.tile_stride, run_tiles_ * layout.tile_stride},
+                  runs,
+                  run_tiles_,
+                  divide_up(channels.size(), kLanes)});
+}
+
+}  // namespace ct::cpu::winograd

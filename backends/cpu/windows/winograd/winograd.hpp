@@ -1,0 +1,18 @@
+// Convolution by Winograd's minimal filtering: tiles of the images and the weights are transformed
+// into points, where the convolution is one matrix product per point.
+#pragma once
+
+#include <optional>
+
+#include "cpu/windows/winograd/tiling.hpp"
+
+namespace ct::cpu::winograd {
+
+// The fastest tiling by estimate, unless the direct way is faster or no tiling fits.
+std::optional<Tiling> choose_tiling(const ConvArgs& conv, Pass pass, const Builder& builder);
+
+void prepare_correlation(const ConvArgs& conv, bool is_backward, const Tiling& tiling,
+                         Builder& builder);
+void prepare_weight_gradient(const ConvArgs& conv, const Tiling& tiling, Builder& builder);
+
+}  // namespace ct::cpu::winograd
