@@ -5,6 +5,8 @@ import numbers
 from collections.abc import Collection
 from typing import Any
 
+from crosstrain._graph.ops.arguments import as_integer
+
 
 def number(
     owner: Any, name: str, value: Any, least: float = -math.inf, most: float = math.inf
@@ -33,6 +35,25 @@ def count(owner: Any, name: str, value: Any, least: int = 1) -> int:
     return int(value)
 
 
+def below_one(owner: Any, name: str, value: Any) -> float:
+    if not 0 <= number(owner, name, value) < 1:
+        raise ValueError(
+            f"{_where(owner)}: expected {name} to be at least 0 and below 1, got {value}."
+        )
+    return float(value)
+
+
+def integer(owner: Any, name: str, value: Any) -> int:
+    return as_integer(value, _where(owner), name)
+
+
+def axes(owner: Any, name: str, value: Any) -> Any:
+    """One axis, or a list of them."""
+    if isinstance(value, list | tuple) and value:
+        return [integer(owner, name, axis) for axis in value]
+    return integer(owner, name, value)
+
+
 def choice(owner: Any, name: str, value: Any, choices: Collection[Any]) -> Any:
     if value not in list(choices):
         listed = ", ".join(map(repr, choices))
@@ -47,4 +68,4 @@ def only_default(owner: Any, name: str, value: Any, *defaults: Any) -> None:
 
 
 def _where(owner: Any) -> str:
-    return owner if isinstance(owner, str) else type(owner).__name__
+    return owner if isinstance(owner, str) else getattr(owner, "_where", type(owner).__name__)

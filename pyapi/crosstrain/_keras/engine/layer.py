@@ -15,6 +15,7 @@ from crosstrain._graph.ops.views import Reshape
 from crosstrain._graph.tensor import Placeholder, Tensor, ancestors, scope
 from crosstrain._graph.trace import current_effects, untraced
 from crosstrain._keras import constraints, regularizers, tree
+from crosstrain._keras.config import is_ours
 from crosstrain._keras.engine import signatures
 from crosstrain._keras.engine.eager import EagerPlans, is_array
 from crosstrain._keras.engine.state import Stateful
@@ -66,6 +67,8 @@ class Layer(Stateful):
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
+        if "__init__" in vars(cls) and is_ours(cls):
+            cls.__init__ = _with_named_errors(cls.__init__)  # type: ignore[method-assign]
         if "build" in vars(cls):
             cls.build = _marking_built(cls.build)  # type: ignore[method-assign]
         if "compute_mask" in vars(cls) and "supports_masking" not in vars(cls):
@@ -175,7 +178,7 @@ class Layer(Stateful):
             yield
         except (ValueError, TypeError, IndexError) as error:
             message = error.args[0] if error.args else None
-            if isinstance(message, str) and not hasattr(error, "_layer"):
+            if isinstance(message, str) and "name" in vars(self) and not hasattr(error, "_layer"):
                 vars(error)["_layer"] = self.name
                 if not message.startswith(self._where):
                     error.args = (f"{self._where}: {message}", *error.args[1:])
@@ -303,6 +306,15 @@ def _holds_only_numbers(values: Any) -> bool:
     return bool(values) and all(
         isinstance(x, int | float | np.number) for x in tree.flatten(values)
     )
+
+
+def _with_named_errors(constructor: Callable[..., None]) -> Callable[..., None]:
+    @functools.wraps(constructor)
+    def wrapper(self: Layer, *args: Any, **kwargs: Any) -> None:
+        with self._naming_errors():
+            constructor(self, *args, **kwargs)
+
+    return wrapper
 
 
 def _marking_built(build: Callable[..., None]) -> Callable[..., None]:

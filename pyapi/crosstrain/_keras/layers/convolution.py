@@ -1,0 +1,280 @@
+"""Convolutions. Each kind is written once, and its 1D and 2D layers only set `rank`."""
+
+from typing import Any, ClassVar
+
+from crosstrain._graph.composed import windows
+from crosstrain._graph.tensor import Tensor
+from crosstrain._keras import activations, checks
+from crosstrain._keras.layers import shapes
+from crosstrain._keras.layers.weighted import _Weighted
+
+
+class _Sliding(_Weighted):
+    rank: ClassVar[int]
+    _paddings: ClassVar[tuple[str, ...]] = ("valid", "same")
+    data_format = "channels_last"
+
+    def _set_window(
+        self, kernel_size: Any, strides: Any, padding: str, data_format: Any, dilation_rate: Any
+    ) -> None:
+        windows.check_channels_last(data_format)
+        self.kernel_size = windows.per_axis(kernel_size, self.rank, "kernel_size")
+        self.strides = windows.per_axis(strides, self.rank, "strides")
+        self.dilation_rate = windows.per_axis(dilation_rate, self.rank, "dilation_rate")
+        self.padding = checks.choice(self, "padding", str(padding).lower(), self._paddings)
+
+    def _set_output(self, activation: Any, use_bias: bool, *bias: Any) -> None:
+        self.activation = activations.get(activation)
+        self.use_bias = use_bias
+        self._describe("bias", *bias)
+
+    def build(self, input_shape: Any) -> None:
+        shapes.expect_spatial(input_shape, self.rank)
+        self._channels = input_shape[-1]
+        if self._channels is None:
+            raise ValueError(f"expected a known number of channels, got shape {input_shape}.")
+        outputs = self._build_kernels(self._channels)
+        self.bias = self._add_described("bias", outputs) if self.use_bias else None
+
+    def call(self, inputs: Tensor) -> Tensor:
+        shapes.expect_spatial(inputs, self.rank, self._channels)
+        y = self._convolve(
+            inputs, strides=self.strides, padding=self.padding, dilation_rate=self.dilation_rate
+        )
+        return self.activation(y if self.bias is None else y + self.bias)
+
+    def _build_kernels(self, channels: int) -> int:
+        """Returns the number of output channels."""
+        raise NotImplementedError
+
+    def _convolve(self, inputs: Tensor, **window: Any) -> Tensor:
+        raise NotImplementedError
+
+
+class _Conv(_Sliding):
+    def __init__(
+        self,
+        filters: int,
+        kernel_size: Any,
+        strides: Any = 1,
+        padding: str = "valid",
+        data_format: str | None = None,
+        dilation_rate: Any = 1,
+        groups: int = 1,
+        activation: Any = None,
+        use_bias: bool = True,
+        kernel_initializer: Any = "glorot_uniform",
+        bias_initializer: Any = "zeros",
+        kernel_regularizer: Any = None,
+        bias_regularizer: Any = None,
+        activity_regularizer: Any = None,
+        kernel_constraint: Any = None,
+        bias_constraint: Any = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(activity_regularizer=activity_regularizer, **kwargs)
+        self.filters = checks.count(self, "filters", filters)
+        self.groups = checks.count(self, "groups", groups)
+        if self.filters % self.groups:
+            raise ValueError(
+                f"expected filters to be a multiple of {groups} groups, got {filters}."
+            )
+        self._set_window(kernel_size, strides, padding, data_format, dilation_rate)
+        self._describe("kernel", kernel_initializer, kernel_regularizer, kernel_constraint)
+        self._set_output(activation, use_bias, bias_initializer, bias_regularizer, bias_constraint)
+
+    def _build_kernels(self, channels: int) -> int:
+        if channels % self.groups:
+            raise ValueError(
+                f"expected the channels to be a multiple of {self.groups} groups, got {channels}."
+            )
+        shape = *self.kernel_size, channels // self.groups, self.filters
+        self.kernel = self._add_described("kernel", *shape)
+        return self.filters
+
+    def _convolve(self, inputs: Tensor, **window: Any) -> Tensor:
+        return windows.conv(inputs, self.kernel, **window)
+
+
+class _ConvTranspose(_Sliding):
+    def __init__(
+        self,
+        filters: int,
+        kernel_size: Any,
+        strides: Any = 1,
+        padding: str = "valid",
+        output_padding: Any = None,
+        data_format: str | None = None,
+        dilation_rate: Any = 1,
+        activation: Any = None,
+        use_bias: bool = True,
+        kernel_initializer: Any = "glorot_uniform",
+        bias_initializer: Any = "zeros",
+        kernel_regularizer: Any = None,
+        bias_regularizer: Any = None,
+        activity_regularizer: Any = None,
+        kernel_constraint: Any = None,
+        bias_constraint: Any = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(activity_regularizer=activity_regularizer, **kwargs)
+        self.filters = checks.count(self, "filters", filters)
+        self._set_window(kernel_size, strides, padding, data_format, dilation_rate)
+        self.output_padding = None
+        if output_padding is not None:
+            self.output_padding = windows.per_axis(output_padding, self.rank, "output_padding", 0)
+            if any(a >= b for a, b in zip(self.output_padding, self.strides, strict=True)):
+                raise ValueError(
+                    f"expected output_padding below the strides, {self.strides}, "
+                    f"got {output_padding!r}."
+                )
+        self._describe("kernel", kernel_initializer, kernel_regularizer, kernel_constraint)
+        self._set_output(activation, use_bias, bias_initializer, bias_regularizer, bias_constraint)
+
+    def _build_kernels(self, channels: int) -> int:
+        self.kernel = self._add_described("kernel", *self.kernel_size, self.filters, channels)
+        return self.filters
+
+    def _convolve(self, inputs: Tensor, **window: Any) -> Tensor:
+        extra = self.output_padding
+        return windows.conv_transpose(inputs, self.kernel, output_padding=extra, **window)
+
+
+class _DepthwiseConv(_Sliding):
+    def __init__(
+        self,
+        kernel_size: Any,
+        strides: Any = 1,
+        padding: str = "valid",
+        depth_multiplier: int = 1,
+        data_format: str | None = None,
+        dilation_rate: Any = 1,
+        activation: Any = None,
+        use_bias: bool = True,
+        depthwise_initializer: Any = "glorot_uniform",
+        bias_initializer: Any = "zeros",
+        depthwise_regularizer: Any = None,
+        bias_regularizer: Any = None,
+        activity_regularizer: Any = None,
+        depthwise_constraint: Any = None,
+        bias_constraint: Any = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(activity_regularizer=activity_regularizer, **kwargs)
+        self.depth_multiplier = checks.count(self, "depth_multiplier", depth_multiplier)
+        self._set_window(kernel_size, strides, padding, data_format, dilation_rate)
+        self._describe(
+            "depthwise", depthwise_initializer, depthwise_regularizer, depthwise_constraint
+        )
+        self._set_output(activation, use_bias, bias_initializer, bias_regularizer, bias_constraint)
+
+    def _build_kernels(self, channels: int) -> int:
+        shape = *self.kernel_size, channels, self.depth_multiplier
+        self.kernel = self.add_weight(shape, name="kernel", **self._description("depthwise"))
+        return channels * self.depth_multiplier
+
+    def _convolve(self, inputs: Tensor, **window: Any) -> Tensor:
+        return windows.depthwise_conv(inputs, self.kernel, **window)
+
+
+class _SeparableConv(_Sliding):
+    def __init__(
+        self,
+        filters: int,
+        kernel_size: Any,
+        strides: Any = 1,
+        padding: str = "valid",
+        data_format: str | None = None,
+        dilation_rate: Any = 1,
+        depth_multiplier: int = 1,
+        activation: Any = None,
+        use_bias: bool = True,
+        depthwise_initializer: Any = "glorot_uniform",
+        pointwise_initializer: Any = "glorot_uniform",
+        bias_initializer: Any = "zeros",
+        depthwise_regularizer: Any = None,
+        pointwise_regularizer: Any = None,
+        bias_regularizer: Any = None,
+        activity_regularizer: Any = None,
+        depthwise_constraint: Any = None,
+        pointwise_constraint: Any = None,
+        bias_constraint: Any = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(activity_regularizer=activity_regularizer, **kwargs)
+        self.filters = checks.count(self, "filters", filters)
+        self.depth_multiplier = checks.count(self, "depth_multiplier", depth_multiplier)
+        self._set_window(kernel_size, strides, padding, data_format, dilation_rate)
+        self._describe(
+            "depthwise", depthwise_initializer, depthwise_regularizer, depthwise_constraint
+        )
+        self._describe(
+            "pointwise", pointwise_initializer, pointwise_regularizer, pointwise_constraint
+        )
+        self._set_output(activation, use_bias, bias_initializer, bias_regularizer, bias_constraint)
+
+    def _build_kernels(self, channels: int) -> int:
+        self.depthwise_kernel = self.add_weight(
+            (*self.kernel_size, channels, self.depth_multiplier),
+            name="depthwise_kernel",
+            **self._description("depthwise"),
+        )
+        self.pointwise_kernel = self.add_weight(
+            (*[1] * self.rank, channels * self.depth_multiplier, self.filters),
+            name="pointwise_kernel",
+            **self._description("pointwise"),
+        )
+        return self.filters
+
+    def _convolve(self, inputs: Tensor, **window: Any) -> Tensor:
+        kernels = self.depthwise_kernel, self.pointwise_kernel
+        return windows.separable_conv(inputs, *kernels, **window)
+
+
+class Conv1D(_Conv):
+    """Its kernel is (size, channels / groups, filters). Its padding may also be "causal"."""
+
+    rank = 1
+    _paddings = ("valid", "same", "causal")
+
+
+class Conv2D(_Conv):
+    """Its kernel is (height, width, channels / groups, filters)."""
+
+    rank = 2
+
+
+class Conv1DTranspose(_ConvTranspose):
+    """The transpose of Conv1D. Its kernel is (size, filters, channels)."""
+
+    rank = 1
+
+
+class Conv2DTranspose(_ConvTranspose):
+    """The transpose of Conv2D. Its kernel is (height, width, filters, channels)."""
+
+    rank = 2
+
+
+class DepthwiseConv1D(_DepthwiseConv):
+    """Filters each channel apart. Its kernel is (size, channels, depth_multiplier)."""
+
+    rank = 1
+
+
+class DepthwiseConv2D(_DepthwiseConv):
+    """Filters each channel apart. Its kernel is (height, width, channels, depth_multiplier)."""
+
+    rank = 2
+
+
+class SeparableConv1D(_SeparableConv):
+    """A depthwise convolution, then one of size 1 that mixes the channels."""
+
+    rank = 1
+
+
+class SeparableConv2D(_SeparableConv):
+    """A depthwise convolution, then one of size 1 x 1 that mixes the channels."""
+
+    rank = 2

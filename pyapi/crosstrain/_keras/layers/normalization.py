@@ -1,0 +1,223 @@
+"""Layers that normalise by statistics of the batch, or of each sample."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from crosstrain._graph import ops
+from crosstrain._graph.ops.arguments import as_axes, as_axis
+from crosstrain._graph.tensor import Tensor
+from crosstrain._keras import checks, initializers
+from crosstrain._keras.engine.layer import Layer
+from crosstrain._keras.layers import shapes
+from crosstrain._keras.layers.weighted import _Weighted
+
+
+class _Normalizing(_Weighted):
+    """Ends by multiplying by `gamma` and adding `beta`, which run along `_axes`."""
+
+    supports_masking = True
+
+    def _set_options(self, epsilon: float, center: bool, scale: bool) -> None:
+        self.epsilon = checks.number(self, "epsilon", epsilon, 0)
+        self.center, self.scale = center, scale
+
+    def _build_along(self, input_shape: Any, axis: Any) -> None:
+        shapes.expect(input_shape, "batch", "...")
+        self._axes = sorted(as_axes(axis, len(input_shape), "axis"))
+        self._extents = [input_shape[axis] for axis in self._axes]
+        self._expected = [n if a in self._axes else "any" for a, n in enumerate(input_shape)]
+        self.gamma = self._add_described("gamma", *self._extents) if self.scale else None
+        self.beta = self._add_described("beta", *self._extents) if self.center else None
+
+    def _to_last(self, inputs: Tensor) -> Tensor:
+        """Inputs may have another rank than at the first call, as long as the axes end them."""
+        first = len(self._expected) - len(self._axes)
+        if self._axes[0] == first:
+            shapes.expect(inputs, "...", *self._extents)
+            return ops.as_float(inputs)
+        shapes.expect(inputs, *self._expected)
+        return ops.moveaxis(ops.as_float(inputs), self._axes, range(first, inputs.ndim))
+
+    def _from_last(self, y: Tensor) -> Tensor:
+        first = len(self._expected) - len(self._axes)
+        return y if self._axes[0] == first else ops.moveaxis(y, range(first, y.ndim), self._axes)
+
+    def _rescaled(self, y: Tensor) -> Tensor:
+        y = y if self.gamma is None else y * self.gamma
+        return y if self.beta is None else y + self.beta
+
+
+class BatchNormalization(_Normalizing):
+    """Normalises each channel: by the batch in training, else by the moving statistics."""
+
+    def __init__(
+        self,
+        axis: int = -1,
+        momentum: float = 0.99,
+        epsilon: float = 1e-3,
+        center: bool = True,
+        scale: bool = True,
+        beta_initializer: Any = "zeros",
+        gamma_initializer: Any = "ones",
+        moving_mean_initializer: Any = "zeros",
+        moving_variance_initializer: Any = "ones",
+        beta_regularizer: Any = None,
+        gamma_regularizer: Any = None,
+        beta_constraint: Any = None,
+        gamma_constraint: Any = None,
+        synchronized: bool = False,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        checks.only_default(self, "synchronized", synchronized, False)
+        self.axis = checks.integer(self, "axis", axis)
+        self.momentum = checks.number(self, "momentum", momentum, 0, 1)
+        self._set_options(epsilon, center, scale)
+        self._describe("gamma", gamma_initializer, gamma_regularizer, gamma_constraint)
+        self._describe("beta", beta_initializer, beta_regularizer, beta_constraint)
+        self.moving_mean_initializer = initializers.get(moving_mean_initializer)
+        self.moving_variance_initializer = initializers.get(moving_variance_initializer)
+
+    def build(self, input_shape: Any) -> None:
+        self._build_along(input_shape, self.axis)
+        self.moving_mean = self.add_weight(
+            self._extents, self.moving_mean_initializer, trainable=False, name="moving_mean"
+        )
+        self.moving_variance = self.add_weight(
+            self._extents, self.moving_variance_initializer, trainable=False, name="moving_variance"
+        )
+
+    def call(self, inputs: Tensor, training: bool | None = None, mask: Any = None) -> Tensor:
+        x = self._to_last(inputs)
+        gamma = ops.full(self._extents, 1.0) if self.gamma is None else self.gamma
+        beta = ops.full(self._extents, 0.0) if self.beta is None else self.beta
+        if not (training and self.trainable):
+            factor = gamma / ops.sqrt(self.moving_variance + self.epsilon)
+            return self._from_last(x * factor + (beta - self.moving_mean * factor))
+        if mask is None:
+            y, mean, variance = ops.batch_norm(x, gamma, beta, self.epsilon)
+        else:
+            weights = self._to_last(_spread(mask, inputs))
+            mean, variance = _moments(x, weights, range(x.ndim - 1), keepdims=False)
+            y = self._rescaled((x - mean) / ops.sqrt(variance + self.epsilon))
+        for moving, latest in ((self.moving_mean, mean), (self.moving_variance, variance)):
+            moving.assign(moving * self.momentum + latest * (1 - self.momentum))
+        return self._from_last(y)
+
+
+class LayerNormalization(_Normalizing):
+    """Normalises each sample along `axis`, which may be several axes."""
+
+    def __init__(
+        self,
+        axis: Any = -1,
+        epsilon: float = 1e-3,
+        center: bool = True,
+        scale: bool = True,
+        beta_initializer: Any = "zeros",
+        gamma_initializer: Any = "ones",
+        beta_regularizer: Any = None,
+        gamma_regularizer: Any = None,
+        beta_constraint: Any = None,
+        gamma_constraint: Any = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        self.axis = checks.axes(self, "axis", axis)
+        self._set_options(epsilon, center, scale)
+        self._describe("gamma", gamma_initializer, gamma_regularizer, gamma_constraint)
+        self._describe("beta", beta_initializer, beta_regularizer, beta_constraint)
+
+    def build(self, input_shape: Any) -> None:
+        self._build_along(input_shape, self.axis)
+
+    def call(self, inputs: Tensor) -> Tensor:
+        x = self._to_last(inputs)
+        rows = ops.reshape(x, (*x.shape[: -len(self._axes)], math.prod(self._extents)))
+        y = ops.reshape(ops.layer_norm(rows, self.epsilon), x.shape)
+        return self._from_last(self._rescaled(y))
+
+
+class GroupNormalization(_Normalizing):
+    """Normalises each sample's groups of channels. `groups=-1` makes each channel a group."""
+
+    def __init__(
+        self,
+        groups: int = 32,
+        axis: int = -1,
+        epsilon: float = 1e-3,
+        center: bool = True,
+        scale: bool = True,
+        beta_initializer: Any = "zeros",
+        gamma_initializer: Any = "ones",
+        beta_regularizer: Any = None,
+        gamma_regularizer: Any = None,
+        beta_constraint: Any = None,
+        gamma_constraint: Any = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        self.groups = groups if groups == -1 else checks.count(self, "groups", groups)
+        self.axis = checks.integer(self, "axis", axis)
+        self._set_options(epsilon, center, scale)
+        self._describe("gamma", gamma_initializer, gamma_regularizer, gamma_constraint)
+        self._describe("beta", beta_initializer, beta_regularizer, beta_constraint)
+
+    def build(self, input_shape: Any) -> None:
+        shapes.expect(input_shape, "batch", "...", "channels")
+        channels = input_shape[as_axis(self.axis, len(input_shape), "axis")]
+        if channels and channels % self.groups:
+            raise ValueError(
+                f"expected the channels to be a multiple of {self.groups} groups, got {channels}."
+            )
+        self._build_along(input_shape, self.axis)
+        self.groups = channels if self.groups == -1 else self.groups
+
+    def call(self, inputs: Tensor, mask: Any = None) -> Tensor:
+        x = self._to_last(inputs)
+        shape = x.shape[0], -1, self.groups, x.shape[-1] // self.groups
+        grouped, weights = ops.reshape(x, shape), None
+        if mask is not None:
+            weights = ops.reshape(self._to_last(_spread(mask, inputs)), shape)
+        mean, variance = _moments(grouped, weights, (1, 3), keepdims=True)
+        y = (grouped - mean) * (1.0 / ops.sqrt(variance + self.epsilon))
+        return self._from_last(self._rescaled(ops.reshape(y, x.shape)))
+
+
+class UnitNormalization(Layer):
+    """Scales each sample to the Euclidean length 1 along `axis`."""
+
+    supports_masking = True
+
+    def __init__(self, axis: Any = -1, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.axis = checks.axes(self, "axis", axis)
+
+    def call(self, inputs: Tensor) -> Tensor:
+        return unit_length(inputs, self.axis, 1e-12)
+
+
+def unit_length(x: Tensor, axis: Any, least_length: float) -> Tensor:
+    squares = ops.sum(ops.square(ops.as_float(x)), axis, keepdims=True)
+    return x * (1.0 / ops.sqrt(ops.maximum(squares, least_length**2)))
+
+
+def _spread(mask: Any, inputs: Tensor) -> Tensor:
+    """The mask, which has the inputs' first axes, as a weight for each of their elements."""
+    weights = ops.as_float(mask)
+    weights = ops.reshape(weights, weights.shape + (1,) * (inputs.ndim - weights.ndim))
+    return ops.broadcast_to(weights, inputs.shape)
+
+
+def _moments(
+    x: Tensor, weights: Tensor | None, axes: Sequence[int], keepdims: bool
+) -> tuple[Tensor, Tensor]:
+    def average(values: Tensor) -> Tensor:
+        if weights is None:
+            return ops.mean(values, axes, keepdims)
+        total = ops.maximum(ops.sum(weights, axes, keepdims), 1.0)
+        return ops.sum(values * weights, axes, keepdims) / total
+
+    mean = average(x)
+    return mean, average(ops.square(x - mean))

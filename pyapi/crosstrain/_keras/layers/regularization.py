@@ -1,0 +1,119 @@
+"""Layers that add noise in training, and pass their inputs on otherwise."""
+
+import math
+from typing import Any, ClassVar
+
+from crosstrain._graph.composed import noise
+from crosstrain._graph.composed.windows import check_channels_last
+from crosstrain._graph.tensor import Tensor
+from crosstrain._keras import checks, regularizers
+from crosstrain._keras.engine.layer import Layer
+from crosstrain._keras.layers import shapes
+from crosstrain._training.randomness import SeedGenerator
+
+
+class _Random(Layer):
+    def _set_seed(self, seed: int | None) -> None:
+        self.seed = seed
+        self.seed_generator = SeedGenerator(seed)
+
+
+class Dropout(_Random):
+    """Zeroes each element with the probability `rate`, and scales the others to keep the mean."""
+
+    supports_masking = True
+
+    def __init__(
+        self, rate: float, noise_shape: Any = None, seed: int | None = None, **kwargs: Any
+    ) -> None:
+        super().__init__(**kwargs)
+        self.rate = checks.below_one(self, "rate", rate)
+        self.noise_shape = None
+        if noise_shape is not None:
+            self.noise_shape = tuple(
+                n if n is None else checks.count(self, "each extent of noise_shape", n)
+                for n in noise_shape
+            )
+        self._set_seed(seed)
+
+    def call(self, inputs: Tensor, training: bool | None = False) -> Tensor:
+        shape = noise.noise_shape_for(inputs.shape, self.noise_shape)
+        if not training or not self.rate:
+            return inputs
+        return inputs * noise.dropout_factors(self.seed_generator.uniform, shape, self.rate)
+
+
+class _SpatialDropout(Dropout):
+    rank: ClassVar[int]
+
+    def call(self, inputs: Tensor, training: bool | None = False) -> Tensor:
+        shapes.expect_spatial(inputs, self.rank)
+        return super().call(inputs, training)
+
+
+class SpatialDropout1D(_SpatialDropout):
+    """Drops whole channels of a sequence."""
+
+    rank = 1
+
+    def __init__(self, rate: float, seed: int | None = None, **kwargs: Any) -> None:
+        super().__init__(rate, (None, 1, None), seed, **kwargs)
+
+
+class SpatialDropout2D(_SpatialDropout):
+    """Drops whole channels of an image."""
+
+    rank = 2
+
+    def __init__(
+        self, rate: float, data_format: str | None = None, seed: int | None = None, **kwargs: Any
+    ) -> None:
+        super().__init__(rate, (None, 1, 1, None), seed, **kwargs)
+        check_channels_last(data_format)
+
+
+class GaussianNoise(_Random):
+    """Adds normal noise of mean 0."""
+
+    supports_masking = True
+
+    def __init__(self, stddev: float, seed: int | None = None, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.stddev = checks.number(self, "stddev", stddev, 0)
+        self._set_seed(seed)
+
+    def call(self, inputs: Tensor, training: bool | None = False) -> Tensor:
+        if not training or not self.stddev:
+            return inputs
+        return inputs + self.stddev * noise.normal(self.seed_generator.uniform, inputs.shape)
+
+
+class GaussianDropout(_Random):
+    """Multiplies by normal noise of mean 1, with the variance that Dropout's factors have."""
+
+    supports_masking = True
+
+    def __init__(self, rate: float, seed: int | None = None, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.rate = checks.below_one(self, "rate", rate)
+        self._set_seed(seed)
+
+    def call(self, inputs: Tensor, training: bool | None = False) -> Tensor:
+        if not training or not self.rate:
+            return inputs
+        deviation = math.sqrt(self.rate / (1 - self.rate))
+        return inputs * (1.0 + deviation * noise.normal(self.seed_generator.uniform, inputs.shape))
+
+
+class ActivityRegularization(Layer):
+    """Adds a penalty on its inputs to the loss."""
+
+    supports_masking = True
+
+    def __init__(self, l1: float = 0.0, l2: float = 0.0, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.l1, self.l2 = l1, l2
+        self.activity_regularizer = regularizers.L1L2(l1, l2)
+
+    def call(self, inputs: Tensor) -> Tensor:
+        return inputs

@@ -1,0 +1,34 @@
+"""Checks on the shapes that layers are given. The layer adds its own name to their errors."""
+
+from typing import Any
+
+# What lies between the batch and the channels, by the number of such axes.
+_SPATIAL_AXES = {1: ("steps",), 2: ("height", "width")}
+
+
+def expect(inputs: Any, *expected: Any, fix: str = "") -> None:
+    """Each expected extent is a number, or a name for any extent. One may be "...", for any axes.
+
+    `inputs` is a tensor or its shape.
+    """
+    found = getattr(inputs, "shape", inputs)
+    if not isinstance(found, list | tuple) or not all(isinstance(n, int | None) for n in found):
+        got = f"{len(found)} of them" if isinstance(found, list | tuple | dict) else repr(found)
+        raise ValueError(f"expected one tensor, got {got}.")
+    pattern = list(expected)
+    if "..." in pattern:
+        place = pattern.index("...")
+        pattern[place : place + 1] = ["any"] * (len(found) - len(pattern) + 1)
+    if len(pattern) != len(found) or any(
+        isinstance(want, int) and got not in (want, None)
+        for want, got in zip(pattern, found, strict=True)
+    ):
+        listed = ", ".join(map(str, expected))
+        raise ValueError(f"expected inputs of shape ({listed}), got {found}. {fix}".strip())
+
+
+def expect_spatial(found: Any, rank: int, channels: int | str = "channels") -> None:
+    """A batch of sequences or images."""
+    lacks_one = len(getattr(found, "shape", found)) == rank + 1
+    fix = "If there is one channel, add its axis: x[..., None]." if lacks_one else ""
+    expect(found, "batch", *_SPATIAL_AXES[rank], channels, fix=fix)
