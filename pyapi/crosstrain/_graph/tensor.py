@@ -140,6 +140,11 @@ class Tensor(Operators):
     def __int__(self) -> int:
         return int(self.numpy().item())
 
+    def __index__(self) -> int:
+        if self.shape or self.dtype != "int32":
+            raise TypeError(f"Expected a whole number, got {self!r}.")
+        return int(self)
+
     def __format__(self, specification: str) -> str:
         return format(self.numpy(), specification) if specification else str(self)
 

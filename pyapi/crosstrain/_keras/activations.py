@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from crosstrain._graph import ops
-from crosstrain._graph.composed import nonlinear
+from crosstrain._graph.composed import networks, nonlinear
 from crosstrain._graph.tensor import Tensor
 from crosstrain._keras import config
 from crosstrain._keras.engine.symbolic import recorded
@@ -40,14 +40,6 @@ def gelu(x: Any, approximate: bool = False) -> Tensor:
     return nonlinear.gelu(x, approximate)
 
 
-@_activation
-def softmax(x: Any, axis: Any = -1) -> Tensor:
-    """`axis` may be several axes, or None for all."""
-    if axis is None or isinstance(axis, list | tuple):
-        return ops.exp(ops.log_softmax(x, axis))
-    return ops.softmax(x, axis)
-
-
 celu = _activation(nonlinear.celu)
 elu = _activation(nonlinear.elu)
 exponential = _activation(ops.exp, "exponential")
@@ -65,6 +57,7 @@ selu = _activation(nonlinear.selu)
 sigmoid = _activation(ops.sigmoid)
 silu = _activation(nonlinear.silu)
 soft_shrink = _activation(nonlinear.soft_shrink)
+softmax = _activation(networks.softmax)
 softplus = _activation(nonlinear.softplus)
 softsign = _activation(nonlinear.softsign)
 squareplus = _activation(nonlinear.squareplus)

@@ -22,6 +22,8 @@ _seeds = host_generator(secrets.randbits(63))
 def set_seed(seed: int) -> None:
     global _seeds
     _seeds = host_generator(seed, stream=2**62)
+    global_generator.seed.assign(host_generator(seed, stream=2**62 + 1).integers(2**31))
+    global_generator.draws.assign(0)
 
 
 def new_seed() -> int:
@@ -48,3 +50,7 @@ class SeedGenerator:
         draw = ops.as_tensor(self.draws if current_effects() else self.draws.numpy())
         self.draws.assign_add(1)
         return ops.random_uniform(shape, self.seed, draw)
+
+
+# For the draws that name no generator. Plans hold its variables, so it is never replaced.
+global_generator = SeedGenerator(name="global")

@@ -1,0 +1,333 @@
+"""Making, rearranging and cutting arrays, as NumPy does."""
+
+import itertools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from crosstrain._graph import ops
+from crosstrain._graph.composed.arithmetic import clip
+from crosstrain._graph.composed.selection import counting, scatter
+from crosstrain._graph.dtypes import standard_array, standard_dtype
+from crosstrain._graph.ops.arguments import as_axes, as_axis, as_integer, as_integers, as_shape
+from crosstrain._graph.ops.views import Reshape
+from crosstrain._graph.tensor import Tensor
+from crosstrain._graph.trace import current_effects
+from crosstrain._graph.variable import Variable
+
+
+def convert_to_tensor(x: Any, dtype: Any = None) -> Tensor:
+    if dtype is not None and isinstance(x, int | float | np.ndarray):
+        x = standard_array(x, "convert_to_tensor", standard_dtype(dtype))
+    tensor = ops.as_tensor(x)
+    if isinstance(tensor, Variable) and current_effects():
+        tensor = Reshape(tensor.shape)(tensor)  # a later assignment must not change it
+    return tensor if dtype is None else ops.cast(tensor, dtype)
+
+
+def copy(x: Any) -> Tensor:
+    is_stored = isinstance(x, Variable) and not current_effects()
+    return convert_to_tensor(x.numpy() if is_stored else x)
+
+
+def full(shape: Any, fill_value: Any, dtype: Any = None) -> Tensor:
+    return ops.broadcast_to(convert_to_tensor(fill_value, dtype or "float32"), shape)
+
+
+def zeros(shape: Any, dtype: Any = None) -> Tensor:
+    return full(shape, 0, dtype)
+
+
+def ones(shape: Any, dtype: Any = None) -> Tensor:
+    return full(shape, 1, dtype)
+
+
+def full_like(x: Any, fill_value: Any, dtype: Any = None) -> Tensor:
+    x = ops.as_tensor(x)
+    return full(x.shape, fill_value, dtype or x.dtype)
+
+
+def zeros_like(x: Any, dtype: Any = None) -> Tensor:
+    return full_like(x, 0, dtype)
+
+
+def ones_like(x: Any, dtype: Any = None) -> Tensor:
+    return full_like(x, 1, dtype)
+
+
+def arange(start: Any, stop: Any = None, step: Any = None, dtype: Any = None) -> Tensor:
+    """The limits set the shape, so they must be known while tracing."""
+    first, last = (0, start) if stop is None else (start, stop)
+    limits = [np.asarray(x).item() for x in (first, last, 1 if step is None else step)]
+    return convert_to_tensor(np.arange(*limits), dtype)
+
+
+def linspace(
+    start: Any, stop: Any, num: int = 50, endpoint: bool = True, *, dtype: Any = None, axis: int = 0
+) -> Tensor:
+    start, stop = ops.as_float(start), ops.as_float(stop)
+    shares = np.linspace(0, 1, num, endpoint).reshape(-1, *[1] * max(start.ndim, stop.ndim))
+    points = ops.moveaxis(start * (1 - shares) + stop * shares, 0, axis)
+    is_whole = standard_dtype(dtype or "float32") == "int32"
+    return ops.cast(ops.floor(points), "int32") if is_whole else points
+
+
+def _diagonal_numbers(rows: int, columns: int | None) -> Tensor:
+    """0 on the main diagonal, 1 on the one above it, and so on."""
+    return ops.position((1, rows if columns is None else columns)) - ops.position((rows, 1))
+
+
+def eye(N: int, M: int | None = None, k: int = 0, dtype: Any = None) -> Tensor:
+    return ops.cast(_diagonal_numbers(N, M) == k, dtype or "float32")
+
+
+def identity(n: int, dtype: Any = None) -> Tensor:
+    return eye(n, dtype=dtype)
+
+
+def tri(N: int, M: int | None = None, k: int = 0, dtype: Any = None) -> Tensor:
+    return ops.cast(_diagonal_numbers(N, M) <= k, dtype or "float32")
+
+
+def _matrices(where: str, x: Any) -> Tensor:
+    x = ops.as_tensor(x)
+    if x.ndim < 2:
+        raise ValueError(f"{where}: expected at least two axes, got shape {x.shape}.")
+    return x
+
+
+def tril(x: Any, k: int = 0) -> Tensor:
+    x = _matrices("tril", x)
+    return ops.where(_diagonal_numbers(*x.shape[-2:]) <= k, x, False)
+
+
+def triu(x: Any, k: int = 0) -> Tensor:
+    x = _matrices("triu", x)
+    return ops.where(_diagonal_numbers(*x.shape[-2:]) >= k, x, False)
+
+
+def diagonal(x: Any, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Tensor:
+    x = ops.moveaxis(_matrices("diagonal", x), (axis1, axis2), (-2, -1))
+    *others, rows, columns = x.shape
+    row, column = max(-offset, 0), max(offset, 0)
+    length = max(min(rows - row, columns - column), 0)
+    flat = ops.reshape(x, (*others, rows * columns))
+    return flat[..., row * columns + column :: columns + 1][..., :length]
+
+
+def diag(x: Any, k: int = 0) -> Tensor:
+    x = ops.as_tensor(x)
+    if x.ndim != 1:
+        return diagonal(x, k)
+    columns = ops.pad_with_zeros(x, [(max(k, 0), max(-k, 0))])
+    return ops.where(eye(len(columns), k=k, dtype="bool"), columns, False)
+
+
+def trace(x: Any, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Tensor:
+    return ops.sum(diagonal(x, offset, axis1, axis2), -1)
+
+
+def meshgrid(*x: Any, indexing: str = "xy") -> list[Tensor]:
+    if indexing not in ("xy", "ij"):
+        raise ValueError(f"meshgrid: expected the indexing 'xy' or 'ij', got {indexing!r}.")
+    lines, axes = [ravel(line) for line in x], list(range(len(x)))
+    if indexing == "xy":
+        axes[:2] = axes[:2][::-1]
+    shape = [len(lines[axis]) for axis in axes]
+    return [
+        ops.broadcast_to(ops.reshape(line, [-1] + [1] * (len(x) - 1 - axis)), shape)
+        for line, axis in zip(lines, axes, strict=True)
+    ]
+
+
+def ravel(x: Any) -> Tensor:
+    return ops.reshape(x, -1)
+
+
+def _along(where: str, x: Any, axis: int | None) -> tuple[Tensor, int]:
+    """Without an axis, the array is flattened."""
+    x = ravel(x) if axis is None else ops.as_tensor(x)
+    return x, as_axis(axis or 0, x.ndim, where)
+
+
+def _part(x: Tensor, axis: int, *limits: int | None) -> Tensor:
+    return x[(slice(None),) * axis + (slice(*limits),)]
+
+
+def flip(x: Any, axis: Any = None) -> Tensor:
+    x = ops.as_tensor(x)
+    axes = as_axes(axis, x.ndim, "flip")
+    return x[tuple(slice(None, None, -1 if a in axes else 1) for a in range(x.ndim))]
+
+
+def roll(x: Any, shift: Any, axis: Any = None) -> Tensor:
+    x = ops.as_tensor(x)
+    if axis is None:
+        return ops.reshape(roll(ravel(x), shift, 0), x.shape)
+    shifts, axes = as_integers(shift, "roll", "the shift"), as_integers(axis, "roll", "the axis")
+    for amount, each in np.broadcast(shifts, axes):
+        extent = x.shape[as_axis(each, x.ndim, "roll")]
+        tail = int(amount) % max(extent, 1)
+        x = ops.concatenate(ops.split_sizes(x, [extent - tail, tail], each)[::-1], each)
+    return x
+
+
+def tile(x: Any, repeats: Any) -> Tensor:
+    x, counts = ops.as_tensor(x), as_shape(repeats, "tile")
+    pairs = list(itertools.zip_longest(counts[::-1], x.shape[::-1], fillvalue=1))[::-1]
+    spaced = ops.reshape(x, [n for _, extent in pairs for n in (1, extent)])
+    copies = ops.broadcast_to(spaced, [n for pair in pairs for n in pair])
+    return ops.reshape(copies, [count * extent for count, extent in pairs])
+
+
+def repeat(x: Any, repeats: Any, axis: int | None = None) -> Tensor:
+    (x, axis), counts = _along("repeat", x, axis), as_shape(repeats, "repeat")
+    before, extent, after = x.shape[:axis], x.shape[axis], x.shape[axis + 1 :]
+    if len(counts) != 1:
+        return ops.gather(x, np.repeat(np.arange(extent), counts), axis)
+    copies = ops.broadcast_to(ops.expand_dims(x, axis + 1), (*before, extent, *counts, *after))
+    return ops.reshape(copies, (*before, extent * counts[0], *after))
+
+
+def pad(x: Any, pad_width: Any, mode: str = "constant", constant_values: Any = None) -> Tensor:
+    x = ops.as_tensor(x)
+    try:
+        widths = [(int(a), int(b)) for a, b in np.broadcast_to(pad_width, (x.ndim, 2))]
+    except ValueError:
+        raise ValueError(
+            f"pad: expected (before, after) for each axis of {x.shape}, got {pad_width}."
+        ) from None
+    if mode == "constant":
+        padded = ops.pad_with_zeros(x, widths)
+        if constant_values is None:
+            return padded
+        is_inside = ops.pad_with_zeros(ones(x.shape, "bool"), widths)
+        return ops.where(is_inside, padded, convert_to_tensor(constant_values, x.dtype))
+    if mode not in ("reflect", "symmetric", "edge", "wrap") or constant_values is not None:
+        raise ValueError(
+            "pad: expected the mode 'constant', or without constant_values 'reflect', "
+            f"'symmetric', 'edge' or 'wrap', got {mode!r}."
+        )
+    for axis, pair in enumerate(widths):
+        if any(pair):
+            x = ops.gather(x, np.pad(np.arange(x.shape[axis]), pair, mode), axis)  # type: ignore[call-overload]
+    return x
+
+
+def split(x: Any, indices_or_sections: Any, axis: int = 0) -> list[Tensor]:
+    x, axis = _along("split", x, axis)
+    extent, cuts = x.shape[axis], as_integers(indices_or_sections, "split", "each index")
+    if np.ndim(indices_or_sections) == 0:
+        if cuts[0] < 1 or extent % cuts[0]:
+            raise ValueError(f"split: expected a number that divides {extent}, got {cuts[0]}.")
+        return ops.split_sizes(x, [extent // cuts[0]] * cuts[0], axis)
+    limits = [0, *(len(range(extent)[:cut]) for cut in cuts), extent]
+    return ops.split_sizes(x, [b - a for a, b in itertools.pairwise(limits)], axis)
+
+
+def unstack(x: Any, num: int | None = None, axis: int = 0) -> list[Tensor]:
+    x, axis = _along("unstack", x, axis)
+    parts = ops.split_sizes(x, [1] * (x.shape[axis] if num is None else num), axis)
+    return [ops.squeeze(part, axis) for part in parts]
+
+
+def append(x1: Any, x2: Any, axis: int | None = None) -> Tensor:
+    return ops.concatenate([_along("append", x, axis)[0] for x in (x1, x2)], axis or 0)
+
+
+def _at_least(rank: int, xs: Sequence[Any]) -> list[Tensor]:
+    return [ops.reshape(x, (1,) * (rank - x.ndim) + x.shape) for x in map(ops.as_tensor, xs)]
+
+
+def hstack(xs: Sequence[Any]) -> Tensor:
+    parts = _at_least(1, xs)
+    return ops.concatenate(parts, int(any(part.ndim > 1 for part in parts)))
+
+
+def vstack(xs: Sequence[Any]) -> Tensor:
+    return ops.concatenate(_at_least(2, xs))
+
+
+def diff(a: Any, n: int = 1, axis: int = -1) -> Tensor:
+    x, axis = _along("diff", a, axis)
+    for _ in range(n):
+        x = _part(x, axis, 1, None) - _part(x, axis, -1)
+    return x
+
+
+def _running(
+    where: str, combine: Callable[[Any, Any], Tensor], x: Any, axis: int | None, dtype: Any
+) -> Tensor:
+    """Each round doubles the number of elements that a result has taken in."""
+    x, axis = _along(where, x, axis)
+    x, reach = ops.cast(x, dtype or ("int32" if x.dtype == "bool" else x.dtype)), 1
+    while reach < x.shape[axis]:
+        done, rest = ops.split_sizes(x, [reach, x.shape[axis] - reach], axis)
+        x = ops.concatenate([done, combine(_part(x, axis, -reach), rest)], axis)
+        reach *= 2
+    return x
+
+
+def cumsum(x: Any, axis: int | None = None, dtype: Any = None) -> Tensor:
+    return _running("cumsum", ops.add, x, axis, dtype)
+
+
+def cumprod(x: Any, axis: int | None = None, dtype: Any = None) -> Tensor:
+    return _running("cumprod", ops.multiply, x, axis, dtype)
+
+
+def _starts(where: str, x: Tensor, starts: Any, shape: Sequence[int]) -> list[Any]:
+    """A start that is a tensor is moved, if need be, so that the block fits."""
+    found = []
+    if not len(starts) == len(shape) == x.ndim:
+        raise ValueError(f"{where}: expected a start and an extent for each axis of {x.shape}.")
+    for start, size, extent in zip(starts, shape, x.shape, strict=True):
+        first = 0 if isinstance(start, Tensor) else as_integer(start, where, "each start")
+        if not 0 <= first <= first + size <= extent:
+            raise ValueError(
+                f"{where}: expected a block inside {x.shape}, got {tuple(shape)} at {starts}."
+            )
+        found.append(clip(start, 0, extent - size) if isinstance(start, Tensor) else first)
+    return found
+
+
+def slice_block(inputs: Any, start_indices: Any, shape: Sequence[int]) -> Tensor:
+    """An extent of -1 takes the rest of its axis."""
+    x = ops.as_tensor(inputs)
+    sizes = [
+        extent - int(start) if size == -1 else size
+        for size, extent, start in zip(shape, x.shape, start_indices, strict=False)
+    ]
+    for axis, start in enumerate(_starts("slice", x, start_indices, sizes)):
+        if isinstance(start, Tensor):
+            x = ops.gather(x, start + ops.position(sizes[axis]), axis)
+        else:
+            x = _part(x, axis, start, start + sizes[axis])
+    return x
+
+
+def slice_update(inputs: Any, start_indices: Any, updates: Any) -> Tensor:
+    x = ops.as_tensor(inputs)
+    block, is_inside = ops.cast(updates, x.dtype), ops.as_tensor(True)
+    for axis, start in enumerate(_starts("slice_update", x, start_indices, block.shape)):
+        if (size := block.shape[axis]) < x.shape[axis]:
+            place = counting(x.shape, axis) - start
+            is_inside &= (place >= 0) & (place < size)
+            block = ops.gather(block, ravel(clip(place, 0, size - 1)), axis)
+    return ops.where(is_inside, block, x)
+
+
+def scatter_update(inputs: Any, indices: Any, updates: Any) -> Tensor:
+    """A place that is named several times gets the mean of its updates."""
+    x, updates = ops.as_tensor(inputs), ops.as_float(updates)
+    counts = scatter(indices, ones_like(updates), x.shape)
+    means = scatter(indices, updates, x.shape) / ops.maximum(counts, 1.0)
+    return ops.where(counts, ops.cast(means, x.dtype), x)
+
+
+def where(condition: Any, x1: Any = None, x2: Any = None) -> Any:
+    """With only a condition, which must be known while tracing, the indices where it holds."""
+    if x1 is None and x2 is None:
+        return tuple(map(ops.as_tensor, np.nonzero(np.asarray(condition))))
+    return ops.where(condition, x1, x2)

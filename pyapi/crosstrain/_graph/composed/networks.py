@@ -1,0 +1,144 @@
+"""Normalisation, attention and patches, as functions of tensors."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from crosstrain._graph import ops
+from crosstrain._graph.composed.arithmetic import EPSILON, rsqrt
+from crosstrain._graph.composed.arrays import repeat, tri
+from crosstrain._graph.composed.einsum import einsum
+from crosstrain._graph.composed.windows import check_channels_last, per_axis
+from crosstrain._graph.ops.arguments import as_axes
+from crosstrain._graph.tensor import Tensor
+
+
+def softmax(x: Any, axis: Any = -1) -> Tensor:
+    """`axis` may be several axes, or None for all."""
+    if axis is None or isinstance(axis, list | tuple):
+        return ops.exp(ops.log_softmax(x, axis))
+    return ops.softmax(x, axis)
+
+
+def _spread(values: Any, x: Tensor, axes: tuple[int, ...]) -> Tensor:
+    """Values for the places along the axes, in a shape that broadcasts against x."""
+    values = ops.as_float(values)
+    if values.ndim != len(axes):
+        return values
+    extents = iter(values.shape)
+    return ops.reshape(values, [next(extents) if a in axes else 1 for a in range(x.ndim)])
+
+
+def _scaled(x: Tensor, axes: tuple[int, ...], scale: Any, offset: Any) -> Tensor:
+    x = x if scale is None else x * _spread(scale, x, axes)
+    return x if offset is None else x + _spread(offset, x, axes)
+
+
+def batch_normalization(
+    x: Any,
+    mean: Any,
+    variance: Any,
+    axis: int,
+    offset: Any = None,
+    scale: Any = None,
+    epsilon: float = 1e-3,
+) -> Tensor:
+    x = ops.as_float(x)
+    axes = as_axes(axis, x.ndim, "batch_normalization")
+    factor = rsqrt(ops.as_float(variance) + epsilon) * (1.0 if scale is None else scale)
+    return _scaled(x - _spread(mean, x, axes), axes, factor, offset)
+
+
+def layer_normalization(
+    x: Any, gamma: Any = None, beta: Any = None, axis: Any = -1, epsilon: float | None = None
+) -> Tensor:
+    x = ops.as_float(x)
+    axes = as_axes(axis, x.ndim, "layer_normalization")
+    last = range(x.ndim - len(axes), x.ndim)
+    moved = ops.moveaxis(x, axes, last)
+    rows = ops.reshape(moved, (*moved.shape[: last.start], -1))
+    rows = ops.layer_norm(rows, EPSILON if epsilon is None else epsilon)
+    return _scaled(ops.moveaxis(ops.reshape(rows, moved.shape), last, axes), axes, gamma, beta)
+
+
+def rms_normalization(
+    x: Any, scale: Any = None, axis: Any = -1, epsilon: float | None = None
+) -> Tensor:
+    x = ops.as_float(x)
+    power = ops.mean(ops.square(x), axis, keepdims=True)
+    y = x * rsqrt(power + (EPSILON if epsilon is None else epsilon))
+    return y if scale is None else y * scale
+
+
+def dot_product_attention(
+    query: Any,
+    key: Any,
+    value: Any,
+    bias: Any = None,
+    mask: Any = None,
+    scale: float | None = None,
+    is_causal: bool = False,
+) -> Tensor:
+    """Of (batch, steps, heads, features). Groups of the query's heads may share a key's head."""
+    query, key, value = map(ops.as_float, (query, key, value))
+    if not query.ndim == key.ndim == value.ndim == 4 or query.shape[2] % key.shape[2]:
+        raise ValueError(
+            "dot_product_attention: expected shapes (batch, steps, heads, features), "
+            f"got {query.shape}, {key.shape} and {value.shape}."
+        )
+    if (group := query.shape[2] // key.shape[2]) > 1:
+        key, value = repeat(key, group, 2), repeat(value, group, 2)
+    scale = 1 / math.sqrt(query.shape[3]) if scale is None else scale
+    scores = einsum("bthf,bshf->bhts", query * scale, key)
+    scores = scores if bias is None else scores + bias
+    for allowed in (mask, tri(*scores.shape[2:], dtype="bool") if is_causal else None):
+        scores = scores if allowed is None else ops.where(allowed, scores, -1e30)
+    return einsum("bhts,bshf->bthf", ops.softmax(scores), value)
+
+
+def _images(where: str, images: Any, data_format: Any) -> Tensor:
+    check_channels_last(data_format)
+    x = ops.as_tensor(images)
+    if x.ndim not in (3, 4):
+        raise ValueError(f"{where}: expected ([batch,] height, width, channels), got {x.shape}.")
+    return x
+
+
+def extract_patches(
+    images: Any,
+    size: Any,
+    strides: Any = None,
+    dilation_rate: Any = 1,
+    padding: str = "valid",
+    data_format: str | None = None,
+) -> Tensor:
+    """([batch,] rows, columns, each patch's elements)."""
+    x = _images("extract_patches", images, data_format)
+    sizes, dilations = per_axis(size, 2, "size"), per_axis(dilation_rate, 2, "dilation_rate")
+    steps = per_axis(strides or sizes, 2, "strides")
+    for index, axis in ((1, x.ndim - 2), (0, x.ndim - 3)):
+        window = ops.slide(x.shape[axis], sizes[index], steps[index], padding, dilations[index])
+        x = _unfolded(x, axis, window)
+    x = ops.swapaxes(x, -4, -3)
+    return ops.reshape(x, (*x.shape[:-3], math.prod(x.shape[-3:])))
+
+
+def _unfolded(x: Tensor, axis: int, window: ops.Window) -> Tensor:
+    """With the axes (window, tap) in place of `axis`."""
+    starts = np.arange(window.output) * window.stride
+    reads = np.add.outer(starts, np.arange(window.size) * window.dilation)
+    after = max(int(reads.max()) + 1 - window.padding - window.input, 0)
+    widths = [(window.padding, after) if a == axis else (0, 0) for a in range(x.ndim)]
+    x = ops.pad_with_zeros(x, widths)
+    if not np.array_equal(reads.ravel(), np.arange(reads.size)):
+        return ops.gather(x, reads, axis)
+    tiles = x[(slice(None),) * axis + (slice(reads.size),)]
+    return ops.reshape(tiles, (*x.shape[:axis], *reads.shape, *x.shape[axis + 1 :]))
+
+
+def rgb_to_grayscale(images: Any, data_format: str | None = None) -> Tensor:
+    x = _images("rgb_to_grayscale", images, data_format)
+    if x.shape[-1] != 3:
+        raise ValueError(f"rgb_to_grayscale: expected 3 channels, got shape {x.shape}.")
+    return ops.cast(ops.sum(x * [0.2989, 0.5870, 0.1140], -1, keepdims=True), x.dtype)

@@ -1,0 +1,40 @@
+"""Questions about tensors. Shapes are static, so the answers are Python's own numbers."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from crosstrain._graph import ops
+from crosstrain._graph.tensor import Tensor
+from crosstrain._keras.engine.symbolic import KerasTensor
+
+
+def is_tensor(x: Any) -> bool:
+    return isinstance(x, Tensor)
+
+
+def _described(x: Any) -> Tensor | KerasTensor:
+    return x if isinstance(x, Tensor | KerasTensor) else ops.as_tensor(x)
+
+
+def shape(x: Any) -> tuple[Any, ...]:
+    """Only a symbolic tensor has None for an extent; inside a layer's call all are numbers."""
+    return x.shape if isinstance(x, np.ndarray) else _described(x).shape
+
+
+def ndim(x: Any) -> int:
+    return len(shape(x))
+
+
+def size(x: Any) -> int | None:
+    return None if None in shape(x) else math.prod(shape(x))
+
+
+def dtype(x: Any) -> str:
+    return _described(x).dtype
+
+
+def convert_to_numpy(x: Any) -> NDArray[Any]:
+    return np.array(x)
