@@ -1,4 +1,4 @@
-"""Data sets, encodings and seeds."""
+"""Data sets, encodings, seeds and diagnosis."""
 
 from crosstrain._keras.config import custom_object_scope, register_keras_serializable
 from crosstrain._keras.data.encoding import pad_sequences, to_categorical
@@ -6,6 +6,7 @@ from crosstrain._keras.data.image_folder import image_dataset_from_directory
 from crosstrain._keras.data.images import img_to_array, load_img
 from crosstrain._keras.data.py_dataset import PyDataset
 from crosstrain._keras.data.py_dataset import PyDataset as Sequence
+from crosstrain._keras.divergence import find_divergence
 from crosstrain._keras.session import clear_session, set_random_seed
 
 __all__ = [
@@ -13,6 +14,7 @@ __all__ = [
     "Sequence",
     "clear_session",
     "custom_object_scope",
+    "find_divergence",
     "image_dataset_from_directory",
     "img_to_array",
     "load_img",

@@ -1,24 +1,24 @@
 """Python's operators, for every kind of tensor."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any, Generic, TypeVar
 
-_Self = TypeVar("_Self", bound="Operators")
+_Result = TypeVar("_Result")
 
 
-def _unary(name: str) -> Callable[[_Self], _Self]:
+def _unary(name: str) -> Callable[["Operators[_Result]"], _Result]:
     return lambda self: self._operate(name, self)
 
 
-def _binary(name: str) -> Callable[[_Self, Any], _Self]:
+def _binary(name: str) -> Callable[["Operators[_Result]", Any], _Result]:
     return lambda self, other: self._operate(name, self, other)
 
 
-def _reflected(name: str) -> Callable[[_Self, Any], _Self]:
+def _reflected(name: str) -> Callable[["Operators[_Result]", Any], _Result]:
     return lambda self, other: self._operate(name, other, self)
 
 
-class Operators:
+class Operators(Generic[_Result]):
     """Sends each operator to the op of the same meaning, through `_operate`."""
 
     __slots__ = ()

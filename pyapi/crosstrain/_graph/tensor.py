@@ -81,7 +81,7 @@ class Node:
         return self.outputs[key]
 
 
-class Tensor(Operators):
+class Tensor(Operators["Tensor"]):
     """An array of a static shape whose dtype is float32, int32 or bool."""
 
     __slots__ = ("_keras_mask", "dtype", "key", "node", "shape")

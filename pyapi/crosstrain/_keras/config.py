@@ -239,7 +239,7 @@ def _decode(config: Any, kind: str, with_objects: bool) -> Any:
 
 
 def _find(config: Mapping[str, Any], name: str, kind: str) -> Any:
-    custom, module = custom_objects_in_scope(), config.get("module")
+    custom, module = custom_objects_in_scope(), config.get("module", "")
     registered = config.get("registered_name")
     if registered is None and (module, name) in _built_in:
         return _built_in[module, name]

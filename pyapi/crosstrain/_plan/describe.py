@@ -1,6 +1,6 @@
 """A plan as a table that people can read."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from typing import Any
 
 from crosstrain._plan.schedule import Schedule
@@ -9,10 +9,22 @@ from crosstrain._plan.steps import Repeat, Step
 
 def describe(schedule: Schedule) -> str:
     rows = [("kernel", "work", "layer"), *_rows(schedule.steps)]
-    widths = [max(len(row[column]) for row in rows) for column in range(2)]
-    lines = [f"{k:{widths[0]}}  {work:{widths[1]}}  {layer}".rstrip() for k, work, layer in rows]
     calls = sum(len(s.body) * s.times if isinstance(s, Repeat) else 1 for s in schedule.steps)
-    return "\n".join([*lines, f"{calls} calls, in an arena of {schedule.arena_bytes:,} bytes"])
+    return "\n".join(
+        [*table(rows), f"{calls} calls, in an arena of {schedule.arena_bytes:,} bytes"]
+    )
+
+
+def table(rows: Sequence[Sequence[str]], right: Container[int] = ()) -> list[str]:
+    """Lines of aligned columns; those in `right` are aligned to the right."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return [
+        "  ".join(
+            cell.rjust(widths[index]) if index in right else cell.ljust(widths[index])
+            for index, cell in enumerate(row)
+        ).rstrip()
+        for row in rows
+    ]
 
 
 def _rows(steps: Sequence[Step], indent: str = "") -> Iterator[tuple[str, str, str]]:

@@ -16,7 +16,9 @@ from crosstrain._graph.trace import BatchStore, trace
 from crosstrain._graph.variable import Variable
 from crosstrain._graph.view import ELEMENT_BYTES
 from crosstrain._plan.plan import Plan
+from crosstrain._plan.profile import Profile, profile
 from crosstrain._plan.workspace import Workspace
+from crosstrain._runtime.device import Buffer, Program
 from crosstrain._training.blocks import Block, Field
 from crosstrain._training.index_limits import IndexLimit, index_limits
 from crosstrain._training.stage import Stage
@@ -60,6 +62,10 @@ class Runner:
         self._row = Variable(0, trainable=False, name="row")
         self._turn = Variable(0, trainable=False, name="turn")
 
+    @property
+    def cursors(self) -> tuple[Variable, Variable]:
+        return self._row, self._turn
+
     def compiled(self, fields: tuple[Field, ...], rows: int) -> CompiledStep:
         """The least recently used plan makes way for a new one."""
         found = self._compiled.pop((fields, rows), None) or self._compile(fields, rows)
@@ -81,16 +87,7 @@ class Runner:
                 block.checked = True
             affordable = math.ceil(SLICE_SECONDS / compiled.seconds)
             steps = min(most, (block.rows - row) // rows, compiled.most_steps, affordable)
-            addresses = dict(zip(compiled.inputs, self.stage.show(block), strict=True))
-            buffers = [
-                self.stage.buffer(("output", slot), compiled.most_steps * each.size * ELEMENT_BYTES)
-                for slot, each in enumerate(compiled.outputs)
-            ]
-            addresses.update(zip(compiled.outputs, (b.address for b in buffers), strict=True))
-            program = compiled.plan.program(addresses)
-            self._row.assign(row)
-            if buffers:
-                self._turn.assign(0)
+            program, buffers = self._prepare(compiled, block, row)
             start = time.perf_counter()
             program.run(steps)
             compiled.plan.wait()
@@ -102,6 +99,28 @@ class Runner:
                 for buffer, each in zip(buffers, compiled.outputs, strict=True)
             ]
         return steps, steps * rows, outputs
+
+    def profile(self, block: Block) -> Profile:
+        """Time the step on the block's first batch, and leave every variable as it was."""
+        with self.workspace.device.lock:
+            compiled = self.compiled(block.fields, min(block.batch_size, block.rows))
+            return profile(compiled.plan, lambda: self._prepare(compiled, block, 0)[0])
+
+    def _prepare(
+        self, compiled: CompiledStep, block: Block, row: int
+    ) -> tuple[Program, list[Buffer]]:
+        """The program, set to start at `row`, and where its outputs will lie."""
+        addresses = dict(zip(compiled.inputs, self.stage.show(block), strict=True))
+        buffers = [
+            self.stage.buffer(("output", slot), compiled.most_steps * each.size * ELEMENT_BYTES)
+            for slot, each in enumerate(compiled.outputs)
+        ]
+        addresses.update(zip(compiled.outputs, (b.address for b in buffers), strict=True))
+        program = compiled.plan.program(addresses)
+        self._row.assign(row)
+        if buffers:
+            self._turn.assign(0)
+        return program, buffers
 
     def _compile(self, fields: tuple[Field, ...], rows: int) -> CompiledStep:
         inputs, order = [Samples(*field) for field in fields], Samples((), "int32", "int32")
@@ -162,6 +181,14 @@ class Pass:
             if time.perf_counter() > deadline:
                 break
         return collected
+
+    def next_batch(self) -> Block:
+        """A copy of the batch that would run next."""
+        self.has_more()
+        assert self._block
+        block, rows = self._block, slice(self._row, self._row + self._block.batch_size)
+        chosen = rows if block.order is None else block.order[rows]
+        return Block(block.fields, tuple(a[chosen].copy() for a in block.arrays), block.batch_size)
 
     def close(self) -> None:
         """Stop whatever prepares the blocks."""

@@ -173,6 +173,8 @@ def _index(
     """The files, their class numbers and the classes' names."""
     if not root.is_dir():
         raise FileNotFoundError(f"{_WHERE}: expected a folder at {root}, found none.")
+    numbers: NDArray[Any] | None
+    names: list[str] | None
     if isinstance(labels, str):
         checks.choice(_WHERE, "labels", labels, ("inferred",))
         names = sorted(

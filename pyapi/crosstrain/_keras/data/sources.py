@@ -65,7 +65,7 @@ class StreamSource(Source):
         where: str,
     ) -> None:
         self._batches, self._where = batches, where
-        self._examples_of = lambda batch: examples_of(*unpack(batch, where))
+        self._checked = examples_of
         self._begun: Iterator[Any] | None = None  # the pass that the first batch was taken from
         if isinstance(batches, PyDataset):
             self.steps = batches.num_batches
@@ -105,6 +105,9 @@ class StreamSource(Source):
             yield from prefetched(map(self._block, dataset._batches(indices)))
         finally:
             dataset.on_epoch_end()
+
+    def _examples_of(self, batch: Any) -> Examples:
+        return self._checked(*unpack(batch, self._where))
 
     def _block(self, batch: Any) -> Block:
         examples = self._examples_of(batch)

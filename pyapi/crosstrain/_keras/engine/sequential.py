@@ -80,8 +80,8 @@ class Sequential(Model):
             self._connect(Input(batch_shape=input_shape))
 
     def _build_for(self, arguments: dict[str, Any]) -> None:
-        inputs = next(iter(arguments.values()), None)
-        if self._network is None and self._chain and getattr(inputs, "ndim", 0):
+        inputs: Any = next(iter(arguments.values()), None)
+        if self._network is None and self._chain and hasattr(inputs, "shape") and inputs.shape:
             self._is_input_inferred = True
             self._connect(Input(inputs.shape[1:], dtype=inputs.dtype))
         self._remember_inputs(inputs)

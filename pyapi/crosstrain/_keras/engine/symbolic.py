@@ -49,7 +49,7 @@ class Call:
         return [x for x in tree.flatten([self.args, self.kwargs]) if isinstance(x, KerasTensor)]
 
 
-class KerasTensor(Operators):
+class KerasTensor(Operators["KerasTensor"]):
     """Stands for the arrays that will flow through a place in a model."""
 
     def __init__(
@@ -119,7 +119,7 @@ def connect(call: Call, function: Callable[..., Any]) -> Any:
                 error.args = (batch.sub("None", error.args[0]), *error.args[1:])
             raise error from None
 
-    outputs = []
+    outputs: list[KerasTensor | None] = []
     for pair in zip(tree.flatten(first), tree.flatten(second), strict=True):
         if pair[0] is None:
             outputs.append(None)

@@ -20,7 +20,8 @@ from crosstrain._keras.engine.objectives import Objectives
 from crosstrain._keras.engine.steps import traced_step
 from crosstrain._keras.metrics import Metric
 from crosstrain._keras.progress import verbosity
-from crosstrain._training.blocks import Field
+from crosstrain._plan.profile import Profile
+from crosstrain._training.blocks import Block, Field
 from crosstrain._training.randomness import SeedGenerator
 from crosstrain._training.runner import Runner
 
@@ -238,6 +239,26 @@ class Trainer(Layer):
 
     def predict_on_batch(self, x: Any) -> Any:
         return self.predict(x, batch_size=2**31, verbose=0)
+
+    def profile(self, x: Any, y: Any = None, batch_size: int | None = None) -> Profile:
+        """Time each kernel of a training step, or without `compile`, of a prediction.
+
+        Print the result, or call its `save_chrome_trace(path)`. The model does not change.
+        """
+        with self._first_batch("profile", x, y, batch_size) as (runner, block):
+            return runner.profile(block)
+
+    @contextlib.contextmanager
+    def _first_batch(
+        self, where: str, x: Any, y: Any, batch_size: int | None
+    ) -> Iterator[tuple[Runner, Block]]:
+        mode = "train" if self.compiled else "predict"
+        if y is not None:
+            self._compiled(where)
+        with self._source(mode, where, (x, y, None), batch_size) as source:
+            with contextlib.closing(source.start()) as run:
+                block = run.next_batch()
+            yield source.runner, block
 
     def _on_batch(self, mode: str, data: Any, class_weight: Any, return_dict: bool) -> Any:
         where = f"{mode}_on_batch"
