@@ -8,6 +8,7 @@ from typing import Any
 from crosstrain._keras.callbacks.base import Callback, Logs
 from crosstrain._keras.callbacks.monitors import Monitor
 from crosstrain._keras.saving.files import FilePath
+from crosstrain._training.randomness import global_generator
 
 
 class _Periodic(Callback):
@@ -126,6 +127,7 @@ class BackupAndRestore(_Periodic):
         if position.step and not state.fits(totals, saved):
             raise ValueError(f"{self._path}: it has other metrics. Delete it to start afresh.")
         also = list(zip(totals, saved, strict=True)) if position.step else []
+        also += zip(global_generator.variables, state.group_of(arrays, "global"), strict=True)
         state.restore(self.model, self._path, manifest, arrays, also=also)
         self.model._position = position
         for key, callback in self._resumable().items():
@@ -139,6 +141,7 @@ class BackupAndRestore(_Periodic):
         manifest, arrays = state.state_of(self.model)
         manifest.update(position=dataclasses.asdict(self.model._position), callbacks={})
         arrays |= state.named("metrics", self._metric_variables())
+        arrays |= state.named("global", global_generator.variables)
         for key, callback in self._resumable().items():
             progress = {name: getattr(callback, name) for name in callback._progress}
             for index, array in enumerate(progress.pop("best_weights", None) or ()):
