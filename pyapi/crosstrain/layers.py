@@ -3,6 +3,7 @@
 from crosstrain._keras.engine.input_layer import Input, InputLayer
 from crosstrain._keras.engine.layer import Layer
 from crosstrain._keras.layers.activation import ELU, Activation, LeakyReLU, PReLU, ReLU, Softmax
+from crosstrain._keras.layers.attention import AdditiveAttention, Attention, MultiHeadAttention
 from crosstrain._keras.layers.convolution import (
     Conv1D,
     Conv1DTranspose,
@@ -13,7 +14,8 @@ from crosstrain._keras.layers.convolution import (
     SeparableConv1D,
     SeparableConv2D,
 )
-from crosstrain._keras.layers.dense import Dense
+from crosstrain._keras.layers.core import Embedding, Identity, Lambda, Masking
+from crosstrain._keras.layers.dense import Dense, EinsumDense
 from crosstrain._keras.layers.merging import (
     Add,
     Average,
@@ -48,15 +50,46 @@ from crosstrain._keras.layers.pooling import (
     MaxPooling1D,
     MaxPooling2D,
 )
+from crosstrain._keras.layers.preprocessing.augmentation import (
+    RandomBrightness,
+    RandomContrast,
+    RandomFlip,
+    RandomRotation,
+    RandomTranslation,
+    RandomZoom,
+)
+from crosstrain._keras.layers.preprocessing.numbers import Normalization, Rescaling
+from crosstrain._keras.layers.preprocessing.sizes import CenterCrop, RandomCrop, Resizing
+from crosstrain._keras.layers.recurrent.built_in import GRU, LSTM, SimpleRNN
+from crosstrain._keras.layers.recurrent.cells import (
+    GRUCell,
+    LSTMCell,
+    SimpleRNNCell,
+    StackedRNNCells,
+)
+from crosstrain._keras.layers.recurrent.rnn import RNN
+from crosstrain._keras.layers.recurrent.wrappers import Bidirectional, TimeDistributed
 from crosstrain._keras.layers.regularization import (
     ActivityRegularization,
+    AlphaDropout,
     Dropout,
     GaussianDropout,
     GaussianNoise,
     SpatialDropout1D,
     SpatialDropout2D,
 )
-from crosstrain._keras.layers.reshaping import Flatten
+from crosstrain._keras.layers.reshaping import (
+    Cropping1D,
+    Cropping2D,
+    Flatten,
+    Permute,
+    RepeatVector,
+    Reshape,
+    UpSampling1D,
+    UpSampling2D,
+    ZeroPadding1D,
+    ZeroPadding2D,
+)
 
 AvgPool1D = AveragePooling1D
 AvgPool2D = AveragePooling2D
@@ -75,15 +108,23 @@ SeparableConvolution2D = SeparableConv2D
 
 __all__ = [
     "ELU",
+    "GRU",
+    "LSTM",
+    "RNN",
     "Activation",
     "ActivityRegularization",
     "Add",
+    "AdditiveAttention",
+    "AlphaDropout",
+    "Attention",
     "Average",
     "AveragePooling1D",
     "AveragePooling2D",
     "AvgPool1D",
     "AvgPool2D",
     "BatchNormalization",
+    "Bidirectional",
+    "CenterCrop",
     "Concatenate",
     "Conv1D",
     "Conv1DTranspose",
@@ -93,12 +134,17 @@ __all__ = [
     "Convolution1DTranspose",
     "Convolution2D",
     "Convolution2DTranspose",
+    "Cropping1D",
+    "Cropping2D",
     "Dense",
     "DepthwiseConv1D",
     "DepthwiseConv2D",
     "Dot",
     "Dropout",
+    "EinsumDense",
+    "Embedding",
     "Flatten",
+    "GRUCell",
     "GaussianDropout",
     "GaussianNoise",
     "GlobalAveragePooling1D",
@@ -110,29 +156,55 @@ __all__ = [
     "GlobalMaxPooling1D",
     "GlobalMaxPooling2D",
     "GroupNormalization",
+    "Identity",
     "Input",
     "InputLayer",
+    "LSTMCell",
+    "Lambda",
     "Layer",
     "LayerNormalization",
     "LeakyReLU",
+    "Masking",
     "MaxPool1D",
     "MaxPool2D",
     "MaxPooling1D",
     "MaxPooling2D",
     "Maximum",
     "Minimum",
+    "MultiHeadAttention",
     "Multiply",
+    "Normalization",
     "PReLU",
+    "Permute",
+    "RandomBrightness",
+    "RandomContrast",
+    "RandomCrop",
+    "RandomFlip",
+    "RandomRotation",
+    "RandomTranslation",
+    "RandomZoom",
     "ReLU",
+    "RepeatVector",
+    "Rescaling",
+    "Reshape",
+    "Resizing",
     "SeparableConv1D",
     "SeparableConv2D",
     "SeparableConvolution1D",
     "SeparableConvolution2D",
+    "SimpleRNN",
+    "SimpleRNNCell",
     "Softmax",
     "SpatialDropout1D",
     "SpatialDropout2D",
+    "StackedRNNCells",
     "Subtract",
+    "TimeDistributed",
     "UnitNormalization",
+    "UpSampling1D",
+    "UpSampling2D",
+    "ZeroPadding1D",
+    "ZeroPadding2D",
     "add",
     "average",
     "concatenate",

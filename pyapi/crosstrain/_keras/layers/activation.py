@@ -11,7 +11,7 @@ from crosstrain._keras.layers import shapes
 from crosstrain._keras.layers.weighted import _Weighted
 
 # Low enough that its exponential is 0, and finite so that a row of them has no NaN.
-_MASKED_SCORE = -1e9
+MASKED_SCORE = -1e9
 
 
 class Activation(Layer):
@@ -118,18 +118,17 @@ class Softmax(Layer):
         self.axis = checks.axes(self, "axis", axis)
 
     def call(self, inputs: Tensor, mask: Any = None) -> Tensor:
-        if mask is not None:
-            mask = ops.as_tensor(mask)
-            if mask.shape == inputs.shape[:-1]:  # one value for each step of a sequence
-                mask = ops.expand_dims(mask, -1)
-        return masked_softmax(inputs, mask, self.axis)
+        if mask is None:
+            return joint_softmax(inputs, self.axis)
+        if mask is inputs._keras_mask:  # it has the first axes, where a given one has the last
+            mask = shapes.aligned(mask, inputs)
+        scores = ops.where(mask, inputs, MASKED_SCORE)
+        return ops.where(mask, joint_softmax(scores, self.axis), 0.0)
 
 
-def masked_softmax(scores: Tensor, mask: Tensor | None, axis: Any = -1) -> Tensor:
+def joint_softmax(scores: Tensor, axis: Any) -> Tensor:
     axes = as_axes(axis, scores.ndim, "softmax")
     last = range(scores.ndim - len(axes), scores.ndim)
-    x = scores if mask is None else ops.where(mask, scores, _MASKED_SCORE)
-    x = ops.moveaxis(x, axes, last)
+    x = ops.moveaxis(scores, axes, last)
     y = ops.softmax(ops.reshape(x, (*x.shape[: last[0]], -1)))
-    y = ops.moveaxis(ops.reshape(y, x.shape), last, axes)
-    return y if mask is None else ops.where(mask, y, 0.0)
+    return ops.moveaxis(ops.reshape(y, x.shape), last, axes)

@@ -1,13 +1,20 @@
 """Layers that multiply by a kernel."""
 
 import math
+import re
 from typing import Any
 
+import numpy as np
+
 from crosstrain._graph import ops
+from crosstrain._graph.composed.einsum import einsum
 from crosstrain._graph.tensor import Tensor
-from crosstrain._keras import activations, checks
+from crosstrain._keras import activations, checks, initializers
 from crosstrain._keras.layers import shapes
 from crosstrain._keras.layers.weighted import _Weighted
+
+# With * in place of each ellipsis.
+_EQUATION = re.compile(r"(\*?[a-zA-Z]+|[a-zA-Z]+\*),([a-zA-Z]+)->(\*?[a-zA-Z]+|[a-zA-Z]+\*)")
 
 
 class Dense(_Weighted):
@@ -48,3 +55,111 @@ class Dense(_Weighted):
         shapes.expect(inputs, "batch", "...", features, fix=fix)
         y = ops.matmul(inputs, self.kernel)
         return self.activation(y if self.bias is None else y + self.bias)
+
+
+class EinsumDense(_Weighted):
+    """`activation(einsum(equation, inputs, kernel) + bias)`.
+
+    `output_shape` leaves out the batch and any "...", and may hold None for the inputs' extents.
+    The bias runs along the output's letters in `bias_axes`.
+    """
+
+    def __init__(
+        self,
+        equation: str,
+        output_shape: Any,
+        activation: Any = None,
+        bias_axes: str | None = None,
+        kernel_initializer: Any = "glorot_uniform",
+        bias_initializer: Any = "zeros",
+        kernel_regularizer: Any = None,
+        bias_regularizer: Any = None,
+        kernel_constraint: Any = None,
+        bias_constraint: Any = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        match = _EQUATION.fullmatch(str(equation).replace(" ", "").replace("...", "*"))
+        if not match or ("*" in match[1]) != ("*" in match[3]):
+            raise ValueError(
+                f"expected an equation like 'ab,bc->ac' or '...x,xy->...y', got {equation!r}."
+            )
+        self._letters: tuple[str, ...] = match.groups()
+        if set(bias_axes or "") - set(match[3]):
+            raise ValueError(f"expected bias_axes among the output's letters, got {bias_axes!r}.")
+        self.equation, self.bias_axes = equation, bias_axes
+        extents = output_shape if isinstance(output_shape, list | tuple) else [output_shape]
+        self.partial_output_shape = tuple(
+            n if n is None else checks.count(self, "output_shape", n) for n in extents
+        )
+        self.activation = activations.get(activation)
+        self._describe("kernel", kernel_initializer, kernel_regularizer, kernel_constraint)
+        self._describe("bias", bias_initializer, bias_regularizer, bias_constraint)
+
+    def build(self, input_shape: Any) -> None:
+        source, kernel, result = self._letters
+        extents = self._extents(input_shape)
+        if unknown := [letter for letter in kernel if extents.get(letter) is None]:
+            raise ValueError(
+                f"expected the inputs' shape, {input_shape}, or output_shape to give the extent of "
+                f"'{unknown[0]}' in '{self.equation}'."
+            )
+        self._expected = [
+            "..." if letter == "*" else extents[letter] if letter in kernel else letter
+            for letter in source
+        ]
+        description = self._description("kernel")
+        if isinstance(description["initializer"], initializers.VarianceScaling):
+            description["initializer"] = self._values_by_fans
+        shape = [extents[letter] for letter in kernel]
+        self.kernel = self.add_weight(shape, name="kernel", **description)
+        self.bias = None
+        if self.bias_axes:
+            first = min(map(result.index, self.bias_axes))
+            elided = len(input_shape) - len(source) + 1
+            bias_shape: list[Any] = []
+            for letter in result[first:]:
+                extent = extents[letter] if letter in self.bias_axes else 1
+                bias_shape += [1] * elided if letter == "*" else [extent]
+            self.bias = self._add_described("bias", *bias_shape)
+
+    def call(self, inputs: Tensor) -> Tensor:
+        shapes.expect(inputs, *self._expected)
+        y = einsum(self.equation, inputs, self.kernel)
+        return self.activation(y if self.bias is None else y + self.bias)
+
+    def _extents(self, input_shape: Any) -> dict[str, Any]:
+        source, _, result = self._letters
+        shapes.expect(input_shape, *("..." if letter == "*" else letter for letter in source))
+        before, _, after = source.partition("*")
+        extents = dict(zip(before, input_shape, strict=False))
+        extents.update(zip(reversed(after), reversed(input_shape), strict=False))
+        stated = result[1:].replace("*", "")
+        if len(stated) != len(self.partial_output_shape):
+            raise ValueError(
+                f"expected an output_shape for the letters '{stated}' of '{self.equation}', "
+                f"got {self.partial_output_shape}."
+            )
+        for letter, extent in zip(stated, self.partial_output_shape, strict=True):
+            if extent is not None and extents.get(letter) not in (None, extent):
+                raise ValueError(
+                    f"expected one extent for '{letter}' in '{self.equation}', got "
+                    f"{extents[letter]} from the inputs and {extent} from output_shape."
+                )
+            extents[letter] = extents.get(letter) or extent
+        return extents
+
+    def _values_by_fans(self, shape: Any, dtype: Any = None) -> Any:
+        """Draws the kernel as the matrices that it stands for, whatever the order of its axes."""
+        source, kernel, result = self._letters
+        # 0 for an axis of both the inputs and the outputs, 1 of the inputs, 2 of the outputs.
+        roles = [(letter not in result) + 2 * (letter not in source) for letter in kernel]
+        sizes = [
+            math.prod(n for n, role in zip(shape, roles, strict=True) if role == wanted)
+            for wanted in range(3)
+        ]
+        # The initializer counts the first axis into both fans.
+        values = np.asarray(self._description("kernel")["initializer"](sizes, dtype=dtype))
+        order = np.argsort(roles, kind="stable")
+        values = values.reshape([shape[axis] for axis in order]) * math.sqrt(sizes[0])
+        return values.transpose(np.argsort(order))

@@ -10,6 +10,7 @@ from crosstrain._graph.ops.arguments import as_axis
 from crosstrain._graph.tensor import Tensor
 from crosstrain._keras import checks
 from crosstrain._keras.engine.layer import Layer
+from crosstrain._keras.layers import shapes
 from crosstrain._keras.layers.normalization import unit_length
 
 
@@ -19,7 +20,9 @@ class _Merge(Layer):
     def call(self, inputs: Any) -> Tensor:
         tensors = _listed(inputs)
         rank = max(x.ndim for x in tensors)
-        masks = [None if x._keras_mask is None else _over(x._keras_mask, x) for x in tensors]
+        masks = [
+            None if x._keras_mask is None else shapes.aligned(x._keras_mask, x) for x in tensors
+        ]
         return self._merge(
             [_with_rank(x, rank) for x in tensors],
             [None if mask is None else _with_rank(mask, rank) for mask in masks],
@@ -143,10 +146,6 @@ def _listed(inputs: Any, count: int | None = None) -> list[Tensor]:
         got = len(inputs) if is_list else repr(inputs)
         raise ValueError(f"expected a list of {count or 'one or more'} tensors, got {got}.")
     return list(inputs)
-
-
-def _over(mask: Tensor, x: Tensor) -> Tensor:
-    return ops.reshape(mask, mask.shape + (1,) * (x.ndim - mask.ndim))
 
 
 def _with_rank(x: Tensor, rank: int) -> Tensor:

@@ -204,10 +204,8 @@ def unit_length(x: Tensor, axis: Any, least_length: float) -> Tensor:
 
 
 def _spread(mask: Any, inputs: Tensor) -> Tensor:
-    """The mask, which has the inputs' first axes, as a weight for each of their elements."""
-    weights = ops.as_float(mask)
-    weights = ops.reshape(weights, weights.shape + (1,) * (inputs.ndim - weights.ndim))
-    return ops.broadcast_to(weights, inputs.shape)
+    """The mask as a weight for each element."""
+    return ops.broadcast_to(shapes.aligned(ops.as_float(mask), inputs), inputs.shape)
 
 
 def _moments(

@@ -95,7 +95,7 @@ class GlobalAveragePooling1D(_GlobalPooling):
         shapes.expect_spatial(inputs, 1)
         if mask is None:
             return ops.mean(inputs, 1, self.keepdims)
-        weights = ops.expand_dims(ops.as_float(mask), 2)
+        weights = shapes.aligned(ops.as_float(mask), inputs)
         count = ops.maximum(ops.sum(weights, 1, self.keepdims), 1.0)
         return ops.sum(inputs * weights, 1, self.keepdims) / count
 

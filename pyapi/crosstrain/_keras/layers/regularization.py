@@ -3,6 +3,7 @@
 import math
 from typing import Any, ClassVar
 
+from crosstrain._graph import ops
 from crosstrain._graph.composed import noise
 from crosstrain._graph.composed.windows import check_channels_last
 from crosstrain._graph.tensor import Tensor
@@ -10,6 +11,8 @@ from crosstrain._keras import checks, regularizers
 from crosstrain._keras.engine.layer import Layer
 from crosstrain._keras.layers import shapes
 from crosstrain._training.randomness import SeedGenerator
+
+_SELU_FLOOR = -1.7580993408473766
 
 
 class _Random(Layer):
@@ -103,6 +106,18 @@ class GaussianDropout(_Random):
             return inputs
         deviation = math.sqrt(self.rate / (1 - self.rate))
         return inputs * (1.0 + deviation * noise.normal(self.seed_generator.uniform, inputs.shape))
+
+
+class AlphaDropout(Dropout):
+    """Dropout for SELU networks, which keeps a mean of 0 and a variance of 1."""
+
+    def call(self, inputs: Tensor, training: bool | None = False) -> Tensor:
+        shape = noise.noise_shape_for(inputs.shape, self.noise_shape)
+        if not training or not self.rate:
+            return inputs
+        dropped = ops.where(self.seed_generator.uniform(shape) >= self.rate, inputs, _SELU_FLOOR)
+        variance = (1 - self.rate) * (1 + self.rate * _SELU_FLOOR**2)
+        return (dropped - self.rate * _SELU_FLOOR) * variance**-0.5
 
 
 class ActivityRegularization(Layer):

@@ -2,6 +2,9 @@
 
 from typing import Any
 
+from crosstrain._graph import ops
+from crosstrain._graph.tensor import Tensor
+
 # What lies between the batch and the channels, by the number of such axes.
 _SPATIAL_AXES = {1: ("steps",), 2: ("height", "width")}
 
@@ -32,3 +35,10 @@ def expect_spatial(found: Any, rank: int, channels: int | str = "channels") -> N
     lacks_one = len(getattr(found, "shape", found)) == rank + 1
     fix = "If there is one channel, add its axis: x[..., None]." if lacks_one else ""
     expect(found, "batch", *_SPATIAL_AXES[rank], channels, fix=fix)
+
+
+def aligned(mask: Tensor, x: Tensor) -> Tensor:
+    """The mask, which has the first axes of x, with more axes so that it broadcasts against x."""
+    if mask.shape != x.shape[: mask.ndim]:
+        raise ValueError(f"expected a mask with the first axes of {x.shape}, got {mask.shape}.")
+    return ops.reshape(mask, mask.shape + (1,) * (x.ndim - mask.ndim))

@@ -1,0 +1,300 @@
+"""Attention. A query that may attend to nothing gets zeros."""
+
+import functools
+import math
+import string
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from crosstrain._graph import ops
+from crosstrain._graph.composed import noise
+from crosstrain._graph.ops.arguments import as_axes
+from crosstrain._graph.tensor import Tensor
+from crosstrain._keras import checks, regularizers
+from crosstrain._keras.config import Configurable
+from crosstrain._keras.layers import shapes
+from crosstrain._keras.layers.activation import MASKED_SCORE
+from crosstrain._keras.layers.dense import EinsumDense
+from crosstrain._keras.layers.regularization import _Random
+from crosstrain._keras.layers.weighted import _Weighted
+
+
+class _Attending(_Random):
+    supports_masking = True
+
+    def _set_dropout(self, dropout: float, seed: int | None) -> None:
+        self.dropout = checks.below_one(self, "dropout", dropout)
+        self._set_seed(seed)
+
+    def _dropped(self, weights: Tensor, training: bool | None) -> Tensor:
+        if not training or not self.dropout:
+            return weights
+        uniform = self.seed_generator.uniform
+        return weights * noise.dropout_factors(uniform, weights.shape, self.dropout)
+
+
+class MultiHeadAttention(_Attending, _Weighted):
+    """Scaled dot-product attention in several heads, between projections in and out.
+
+    Call it as `layer(query, value, key=value)`. The scores have the shape
+    (batch, heads, query steps, key steps), and `attention_mask` that shape without the heads.
+    """
+
+    def __init__(
+        self,
+        num_heads: int,
+        key_dim: int,
+        value_dim: int | None = None,
+        dropout: float = 0.0,
+        use_bias: bool = True,
+        output_shape: Any = None,
+        attention_axes: Any = None,
+        *,
+        kernel_initializer: Any = "glorot_uniform",
+        bias_initializer: Any = "zeros",
+        kernel_regularizer: Any = None,
+        bias_regularizer: Any = None,
+        activity_regularizer: Any = None,
+        kernel_constraint: Any = None,
+        bias_constraint: Any = None,
+        seed: int | None = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        self.num_heads = checks.count(self, "num_heads", num_heads)
+        self.key_dim = checks.count(self, "key_dim", key_dim)
+        self.value_dim = checks.count(self, "value_dim", value_dim or key_dim)
+        self.use_bias = use_bias
+        extents = output_shape if isinstance(output_shape, list | tuple) else [output_shape]
+        self._output_shape = output_shape and [
+            checks.count(self, "output_shape", extent) for extent in extents
+        ]
+        self.attention_axes = attention_axes
+        if attention_axes is not None:
+            self.attention_axes = checks.axes(self, "attention_axes", attention_axes)
+        self._set_dropout(dropout, seed)
+        self._describe("kernel", kernel_initializer, kernel_regularizer, kernel_constraint)
+        self._describe("bias", bias_initializer, bias_regularizer, bias_constraint)
+        self._projection_penalty = regularizers.get(activity_regularizer)
+
+    def build(self, query_shape: Any, value_shape: Any = None, key_shape: Any = None) -> None:
+        if value_shape is None:
+            raise TypeError("expected a query and a value. For self-attention, call layer(x, x).")
+        shapes.expect(query_shape, "batch", "steps", "...", "features")
+        rank = len(query_shape)
+        given = range(1, rank - 1) if self.attention_axes is None else self.attention_axes
+        self._axes = as_axes(given, rank, "attention_axes")
+        if {0, rank - 1} & set(self._axes):
+            raise ValueError(
+                f"expected attention_axes between the batch and the features of {query_shape}, "
+                f"got {self.attention_axes}."
+            )
+        keys, values = (self.num_heads, self.key_dim), (self.num_heads, self.value_dim)
+        self.query_dense = self._projection("query", query_shape[-1:], keys)
+        self.key_dense = self._projection("key", (key_shape or value_shape)[-1:], keys)
+        self.value_dense = self._projection("value", value_shape[-1:], values)
+        outputs = self._output_shape or query_shape[-1:]
+        self.output_dense = self._projection("attention_output", values, outputs)
+
+    def _projection(self, name: str, inputs: Sequence[Any], outputs: Sequence[Any]) -> EinsumDense:
+        source = string.ascii_lowercase[: len(inputs)]
+        result = string.ascii_lowercase[len(inputs) :][: len(outputs)]
+        options = {
+            # A copy of an initializer draws other values, unless it has a seed.
+            f"{weight}_{part}": _copy(value)
+            for weight in ("kernel", "bias")
+            for part, value in self._description(weight).items()
+        }
+        layer = EinsumDense(
+            f"...{source},{source}{result}->...{result}",
+            tuple(outputs),
+            bias_axes=result if self.use_bias else None,
+            activity_regularizer=self._projection_penalty,
+            trainable=self.trainable,
+            name=name,
+            **options,
+        )
+        with layer._naming_errors():
+            layer.build((None, *inputs))
+        return layer
+
+    def call(
+        self,
+        query: Tensor,
+        value: Tensor,
+        key: Tensor | None = None,
+        query_mask: Any = None,
+        value_mask: Any = None,
+        key_mask: Any = None,
+        attention_mask: Any = None,
+        return_attention_scores: bool = False,
+        training: bool | None = None,
+        use_causal_mask: bool = False,
+    ) -> Any:
+        key = value if key is None else key
+        self._check_inputs(query, key, value)
+        # The attended axes go after the heads, and become one.
+        places = range(query.ndim - len(self._axes), query.ndim)
+        q, k, v = (
+            ops.moveaxis(dense(x), self._axes, places)
+            for dense, x in zip(self._inward, (query, key, value), strict=True)
+        )
+        stack, targets, sources = (
+            q.shape[: places[0]],
+            q.shape[places[0] : -1],
+            k.shape[places[0] : -1],
+        )
+        q, k, v = (ops.reshape(x, (*x.shape[: places[0]], -1, x.shape[-1])) for x in (q, k, v))
+
+        masks = [] if attention_mask is None else [ops.cast(attention_mask, "bool")]
+        masks += [] if query_mask is None else [ops.expand_dims(query_mask, -1)]
+        masks += [ops.expand_dims(m, -2) for m in (value_mask, key_mask) if m is not None]
+        masks += [_causal_mask(query.shape[1], key.shape[1])] if use_causal_mask else []
+        masks = [_for_each_head(mask, stack, targets, sources) for mask in masks]
+        scores = ops.matmul(q * (1 / math.sqrt(self.key_dim)), ops.swapaxes(k, -1, -2))
+        weights, cleared = _attention_weights(scores, masks, len(masks) > use_causal_mask)
+
+        attended = cleared(ops.matmul(self._dropped(weights, training), v))
+        attended = ops.reshape(attended, (*stack, *targets, self.value_dim))
+        outputs = self.output_dense(ops.moveaxis(attended, places, self._axes))
+        if not return_attention_scores:
+            return outputs
+        return outputs, ops.reshape(cleared(weights), (*stack, *targets, *sources))
+
+    @property
+    def _inward(self) -> tuple[EinsumDense, ...]:
+        return self.query_dense, self.key_dense, self.value_dense
+
+    def _check_inputs(self, query: Tensor, key: Tensor, value: Tensor) -> None:
+        for x, dense in zip((query, key, value), self._inward, strict=True):
+            shapes.expect(x, "batch", *["steps"] * (query.ndim - 2), dense.kernel.shape[0])
+        if key.shape[1:-1] != value.shape[1:-1]:
+            raise ValueError(
+                f"expected a value for each key, got the shapes {value.shape} and {key.shape}."
+            )
+
+
+class Attention(_Attending):
+    """Luong's attention, called on [query, value] or [query, value, key]."""
+
+    def __init__(
+        self,
+        use_scale: bool = False,
+        score_mode: str = "dot",
+        dropout: float = 0.0,
+        seed: int | None = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        self.use_scale = use_scale
+        self.score_mode = checks.choice(self, "score_mode", score_mode, ("dot", "concat"))
+        self._set_dropout(dropout, seed)
+
+    def build(self, input_shape: Any) -> None:
+        self.scale = self.add_weight((), "ones", name="scale") if self.use_scale else None
+        if self.score_mode == "concat":
+            self.concat_score_weight = self.add_weight((), "ones", name="concat_score_weight")
+
+    def call(
+        self,
+        inputs: Any,
+        mask: Any = None,
+        training: bool | None = False,
+        return_attention_scores: bool = False,
+        use_causal_mask: bool = False,
+    ) -> Any:
+        query, value, key = _query_value_key(inputs)
+        query_mask, value_mask = mask[:2] if mask else (None, None)
+        scores = self._scores(query, key)
+        masks = [] if value_mask is None else [ops.expand_dims(value_mask, -2)]
+        masks += [_causal_mask(*scores.shape[-2:])] if use_causal_mask else []
+        weights, cleared = _attention_weights(scores, masks, value_mask is not None)
+        weights = self._dropped(cleared(weights), training)
+        outputs = ops.matmul(weights, value)
+        if query_mask is not None:
+            outputs = ops.where(ops.expand_dims(query_mask, -1), outputs, 0.0)
+        return (outputs, weights) if return_attention_scores else outputs
+
+    def _scores(self, query: Tensor, key: Tensor) -> Tensor:
+        scale = 1.0 if self.scale is None else self.scale
+        if self.score_mode == "dot":
+            return ops.matmul(query, ops.swapaxes(key, -1, -2)) * scale
+        return self.concat_score_weight * ops.sum(ops.tanh(scale * _sums(query, key)), -1)
+
+    def compute_mask(self, inputs: Any, mask: Any = None) -> Any:
+        return mask[0] if mask else None
+
+
+class AdditiveAttention(Attention):
+    """Bahdanau's attention, called on [query, value] or [query, value, key]."""
+
+    def __init__(self, use_scale: bool = True, dropout: float = 0.0, **kwargs: Any) -> None:
+        checks.only_default(self, "score_mode", kwargs.get("score_mode", "dot"), "dot")
+        super().__init__(use_scale=use_scale, dropout=dropout, **kwargs)
+
+    def build(self, input_shape: Any) -> None:
+        features = _query_value_key(input_shape)[0][-1:]
+        self.scale = self.add_weight(features, name="scale") if self.use_scale else None
+
+    def _scores(self, query: Tensor, key: Tensor) -> Tensor:
+        scale = 1.0 if self.scale is None else self.scale
+        return ops.sum(scale * ops.tanh(_sums(query, key)), -1)
+
+
+def _attention_weights(
+    scores: Tensor, masks: Sequence[Tensor], may_hide_all: bool
+) -> tuple[Tensor, Callable[[Tensor], Tensor]]:
+    """The softmax over the keys that all masks allow, and what zeroes the rows that have none.
+
+    Adding the mask costs nothing in the backward pass, and the rows can be zeroed after the
+    product with the values, where there are fewer elements.
+    """
+    if not masks:
+        return ops.softmax(scores), lambda rows: rows
+    allowed = functools.reduce(ops.logical_and, masks)
+    weights = ops.softmax(scores + ops.where(allowed, 0.0, MASKED_SCORE))
+    has_any = ops.max(allowed, -1, keepdims=True)
+    return weights, lambda rows: ops.where(has_any, rows, 0.0) if may_hide_all else rows
+
+
+def _causal_mask(queries: int, keys: int) -> Tensor:
+    return ops.as_tensor(np.arange(queries)[:, None]) >= np.arange(keys)
+
+
+def _for_each_head(
+    mask: Tensor, stack: Sequence[int], targets: Sequence[int], sources: Sequence[int]
+) -> Tensor:
+    """The mask, to broadcast against scores of the shape (*stack, all targets, all sources)."""
+    whole, count = (*stack, *targets, *sources), 2 * len(targets)
+    ends = (1,) * (count - mask.ndim) + mask.shape[-count:]
+    starts = mask.shape[:-count] + (1,) * (len(stack) - len(mask.shape[:-count]))
+    if len(starts) > len(stack) or any(
+        n not in (1, full) for n, full in zip(starts + ends, whole, strict=True)
+    ):
+        expected = (stack[0], *targets, *sources)
+        raise ValueError(f"expected a mask that broadcasts to {expected}, got {mask.shape}.")
+    mask = ops.reshape(mask, starts + ends)
+    if len(targets) == 1:
+        return mask
+    mask = ops.broadcast_to(mask, (*starts, *targets, *sources))
+    return ops.reshape(mask, (*starts, math.prod(targets), -1))
+
+
+def _query_value_key(inputs: Any) -> tuple[Any, Any, Any]:
+    is_list = isinstance(inputs, list | tuple) and all(
+        isinstance(x, Tensor | tuple | list) for x in inputs
+    )
+    if not is_list or len(inputs) not in (2, 3):
+        raise ValueError(f"expected [query, value] or [query, value, key], got {inputs}.")
+    return inputs[0], inputs[1], inputs[-1]
+
+
+def _sums(query: Tensor, key: Tensor) -> Tensor:
+    """Of each query and each key."""
+    return ops.expand_dims(query, -2) + ops.expand_dims(key, -3)
+
+
+def _copy(value: Any) -> Any:
+    return value.from_config(value.get_config()) if isinstance(value, Configurable) else value

@@ -1,0 +1,130 @@
+"""Embeddings, the sources of masks, and layers made from functions."""
+
+import inspect
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+from crosstrain._graph import ops
+from crosstrain._graph.tensor import Tensor
+from crosstrain._keras import checks
+from crosstrain._keras.engine import signatures
+from crosstrain._keras.engine.layer import Layer
+from crosstrain._keras.layers import shapes
+from crosstrain._keras.layers.weighted import _Weighted
+
+
+class Embedding(_Weighted):
+    """Replaces each index by a row of a table. With `mask_zero`, the index 0 is padding."""
+
+    def __init__(
+        self,
+        input_dim: int,
+        output_dim: int,
+        embeddings_initializer: Any = "uniform",
+        embeddings_regularizer: Any = None,
+        embeddings_constraint: Any = None,
+        mask_zero: bool = False,
+        weights: Any = None,
+        **kwargs: Any,
+    ) -> None:
+        if kwargs.pop("input_length", None) is not None:
+            warnings.warn("Embedding: input_length has no effect. Remove it.", stacklevel=4)
+        super().__init__(**kwargs)
+        self.input_dim = checks.count(self, "input_dim", input_dim)
+        self.output_dim = checks.count(self, "output_dim", output_dim)
+        self.mask_zero = self.supports_masking = mask_zero
+        self._describe(
+            "embeddings", embeddings_initializer, embeddings_regularizer, embeddings_constraint
+        )
+        if weights is not None:
+            self.build()
+            is_listed = isinstance(weights, list) and len(weights) == 1
+            self.set_weights(weights if is_listed else [weights])
+
+    def build(self, input_shape: Any = None) -> None:
+        if not self.built:
+            self.embeddings = self._add_described("embeddings", self.input_dim, self.output_dim)
+
+    def call(self, inputs: Tensor) -> Tensor:
+        shapes.expect(inputs, "...")
+        return ops.gather(self.embeddings, inputs)
+
+    def compute_mask(self, inputs: Any, mask: Any = None) -> Any:
+        return inputs != 0 if self.mask_zero else None
+
+    def get_config(self) -> dict[str, Any]:
+        """The table is saved with the other weights."""
+        config = super().get_config()
+        return {name: config[name] for name in config if name not in ("weights", "input_length")}
+
+
+class Masking(Layer):
+    """Masks, and sets to 0, the steps whose features all equal `mask_value`."""
+
+    def __init__(self, mask_value: Any = 0.0, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.mask_value = mask_value
+
+    def call(self, inputs: Tensor) -> Tensor:
+        shapes.expect(inputs, "batch", "...", "features")
+        return ops.where(ops.expand_dims(self.compute_mask(inputs), -1), inputs, 0)
+
+    def compute_mask(self, inputs: Any, mask: Any = None) -> Any:
+        return ops.max(ops.not_equal(inputs, self.mask_value), -1)
+
+
+class Identity(Layer):
+    """Passes its inputs on."""
+
+    supports_masking = True
+
+    def call(self, inputs: Any) -> Any:
+        return inputs
+
+
+class Lambda(Layer):
+    """Applies `function(inputs, **arguments)`, which may also take `training` and `mask`.
+
+    The result's shape is found by tracing, so `output_shape` is only checked against it.
+    """
+
+    def __init__(
+        self,
+        function: Callable[..., Any],
+        output_shape: Any = None,
+        mask: Any = None,
+        arguments: dict[str, Any] | None = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        if not callable(function):
+            raise TypeError(f"expected a function, got {function!r}.")
+        self.function = function
+        self.mask = mask
+        self.arguments = arguments or {}
+        self.supports_masking = mask is not None
+        self._output_shape = output_shape
+
+    def call(self, inputs: Any, mask: Any = None, training: bool | None = None) -> Any:
+        parameters = inspect.signature(self.function).parameters
+        offered = dict(mask=mask, training=training)
+        taken = {name: value for name, value in offered.items() if name in parameters}
+        outputs = self.function(inputs, **{**self.arguments, **taken})
+        if self._output_shape is not None and isinstance(outputs, Tensor):
+            self._check_output(inputs, outputs)
+        return outputs
+
+    def _check_output(self, inputs: Any, outputs: Tensor) -> None:
+        stated = self._output_shape
+        stated = tuple(stated(signatures.shapes_of(inputs))[1:] if callable(stated) else stated)
+        found = outputs.shape[1:]
+        pairs = zip(stated, found, strict=False)
+        if len(stated) != len(found) or any(want not in (None, got) for want, got in pairs):
+            raise ValueError(
+                f"expected samples of the output_shape {stated} from the function, got {found}. "
+                "Remove output_shape, which is not needed."
+            )
+
+    def compute_mask(self, inputs: Any, mask: Any = None) -> Any:
+        return self.mask(inputs, mask) if callable(self.mask) else self.mask

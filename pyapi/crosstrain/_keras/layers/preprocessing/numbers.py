@@ -1,0 +1,152 @@
+"""Layers that shift and scale features."""
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from crosstrain._graph import ops
+from crosstrain._graph.ops.arguments import as_axes
+from crosstrain._graph.tensor import Tensor
+from crosstrain._keras import checks
+from crosstrain._keras.engine.layer import Layer
+from crosstrain._keras.layers import shapes
+
+_LEAST_DEVIATION = 1e-7
+# `adapt` reads an array in parts of about this many elements, so it may be larger than memory.
+_PART_SIZE = 1 << 20
+
+
+class Rescaling(Layer):
+    """`inputs * scale + offset`. Each is a number, or one for each channel."""
+
+    supports_masking = True
+
+    def __init__(self, scale: Any, offset: Any = 0.0, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.scale, self.offset = scale, offset
+        _finite(scale, "scale")
+        _finite(offset, "offset")
+
+    def call(self, inputs: Tensor) -> Tensor:
+        return ops.as_float(inputs) * ops.as_float(self.scale) + ops.as_float(self.offset)
+
+
+class Normalization(Layer):
+    """`(inputs - mean) / √variance`, with statistics that are given or found by `adapt`.
+
+    Each index along `axis` has its own. With `axis=None` there is one mean and one variance.
+    """
+
+    supports_masking = True
+
+    def __init__(
+        self,
+        axis: Any = -1,
+        mean: Any = None,
+        variance: Any = None,
+        invert: bool = False,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        self.axis = () if axis in (None, (), []) else checks.axes(self, "axis", axis)
+        self.invert = invert
+        if (mean is None) != (variance is None):
+            raise ValueError("expected both mean and variance, or neither, got one of them.")
+        self._given = None
+        if mean is not None:
+            self._given = _finite(mean, "mean"), _finite(variance, "variance")
+            if (self._given[1] < 0).any():
+                raise ValueError(f"expected a variance that is not negative, got {variance}.")
+
+    def build(self, input_shape: Any) -> None:
+        shapes.expect(input_shape, "...")
+        kept = as_axes(self.axis, len(input_shape), "axis")
+        self._expected = [n if axis in kept else "any" for axis, n in enumerate(input_shape)]
+        shape = tuple(input_shape[axis] for axis in sorted(kept))
+        if None in shape:
+            raise ValueError(
+                f"expected known extents along axis {self.axis}, got shape {input_shape}. "
+                "For one mean of everything, pass axis=None."
+            )
+        if self._given is None:
+            self.adapt_mean = self.add_weight(shape, "zeros", trainable=False, name="mean")
+            self.adapt_variance = self.add_weight(shape, "ones", trainable=False, name="variance")
+            # Never used, but it keeps the list of weights the same as Keras's.
+            self.count = self.add_weight((), "zeros", "int32", trainable=False, name="count")
+            self._statistics: list[Tensor] = [self.adapt_mean, self.adapt_variance]
+        else:
+            self._statistics = [ops.broadcast_to(ops.as_float(x), shape) for x in self._given]
+
+    @property
+    def mean(self) -> Tensor:
+        return self._spread(self._statistics[0])
+
+    @property
+    def variance(self) -> Tensor:
+        return self._spread(self._statistics[1])
+
+    def _spread(self, statistic: Tensor) -> Tensor:
+        extents = [1 if n == "any" else n for n in self._expected]
+        return ops.reshape(statistic, extents)
+
+    def adapt(self, data: Any) -> None:
+        """Take the statistics from an array, or from batches of inputs or of (inputs, targets)."""
+        with self._naming_errors():
+            if self._given is not None:
+                raise ValueError("expected adapt() or a given mean and variance, got both.")
+            count, mean, squares = 0, np.zeros(()), np.zeros(())
+            for part in self._parts(data):
+                if not self.built:
+                    self.build(part.shape)
+                shapes.expect(part, *self._expected)
+                axes = tuple(axis for axis, n in enumerate(self._expected) if n == "any")
+                added = math.prod(part.shape[axis] for axis in axes)
+                # Chan's update, which stays accurate when the mean is far from 0.
+                shift, share = part.mean(axes) - mean, added / (count + added)
+                squares = squares + part.var(axes) * added + shift**2 * count * share
+                count, mean = count + added, mean + shift * share
+            if not count:
+                raise ValueError("expected data to adapt to, got none.")
+            self.adapt_mean.assign(mean)
+            self.adapt_variance.assign(squares / count)
+
+    def _parts(self, data: Any) -> Iterator[NDArray[np.float64]]:
+        is_numbers = isinstance(data, list | tuple) and not any(
+            hasattr(item, "shape") or (isinstance(item, tuple) and hasattr(item[0], "shape"))
+            for item in data
+        )
+        if is_numbers or hasattr(data, "__array__"):
+            array = np.atleast_1d(data)
+            rows = max(_PART_SIZE * len(array) // max(array.size, 1), 1)
+            if 0 in as_axes(self.axis, array.ndim, "axis"):
+                rows = max(len(array), 1)
+            batches: Any = (array[start : start + rows] for start in range(0, len(array), rows))
+        elif hasattr(data, "__iter__"):
+            batches = data
+        else:
+            batches = (data[index] for index in range(len(data)))
+        for batch in batches:
+            part = _finite(batch[0] if isinstance(batch, list | tuple) else batch, "the data")
+            if part.size:
+                yield part
+
+    def call(self, inputs: Tensor) -> Tensor:
+        # Samples may come with other leading axes than those of the data given to `adapt`.
+        first = next((a for a, n in enumerate(self._expected) if n != "any"), len(self._expected))
+        ends = self._expected[first:]
+        shapes.expect(inputs, "...", *ends)
+        mean, variance = (ops.reshape(x, x.shape[first:]) for x in (self.mean, self.variance))
+        deviation = ops.maximum(ops.sqrt(variance), _LEAST_DEVIATION)
+        return mean + inputs * deviation if self.invert else (inputs - mean) / deviation
+
+
+def _finite(value: Any, name: str) -> NDArray[np.float64]:
+    array = np.asarray(value)
+    if array.dtype.kind not in "biuf":
+        raise TypeError(f"expected numbers for {name}, got elements of dtype {array.dtype}.")
+    if not np.isfinite(array).all():
+        raise ValueError(f"expected finite numbers for {name}, got NaN or infinity.")
+    return array.astype(np.float64)

@@ -1,0 +1,1 @@
+"""Recurrent layers: the cells, the loop that drives one, and the wrappers."""

@@ -1,0 +1,102 @@
+"""What every layer promises, on every backend: shapes, gradients, configs, and saving."""
+
+import functools
+import json
+
+import numpy as np
+import pytest
+
+import crosstrain
+from crosstrain._graph import ops
+from crosstrain._graph.autodiff import gradients
+from crosstrain._graph.tensor import Placeholder
+from crosstrain._graph.trace import trace
+from crosstrain._keras import config, tree
+from crosstrain._plan.plan import Plan
+from crosstrain._plan.workspace import Workspace
+from crosstrain._runtime.dispatch import open_device
+from graph.checking import weights_like
+from keras_api.layer_cases import BATCH, CASES, Case, perturb, scaled_square
+from keras_api.twins import assert_all_close, running_on
+
+each_case = pytest.mark.parametrize("case", CASES, ids=str)
+cpu = functools.cache(lambda: open_device("cpu"))
+CUSTOM = {"scaled_square": scaled_square}
+
+
+def model_and_data(case):
+    crosstrain.utils.set_random_seed(0)
+    random = np.random.default_rng(0)
+    model = crosstrain.Model(*case.connect(crosstrain))
+    perturb(model, random)
+    return model, case.data(random)
+
+
+def training_pass(model, arrays, device):
+    """Gives a loss, its gradients and the outputs. It changes no state, so noise repeats."""
+    inputs = [Placeholder(array.shape, array.dtype.name) for array in arrays]
+    with trace():
+        outputs = tree.flatten(model(inputs, training=True))
+        loss = sum([ops.sum(y * weights_like(y.shape)) for y in outputs] + model.losses)
+        found = gradients(loss, model.trainable_weights)
+    plan = Plan([loss, *found, *outputs], workspace=Workspace(device))
+    return lambda: plan(dict(zip(inputs, arrays, strict=True)))
+
+
+def test_the_table_holds_every_layer():
+    def names(value):
+        if isinstance(value, Case):
+            return {value.layer} | names(list(value.arguments.values()))
+        return set().union(*map(names, value)) if isinstance(value, list) else set()
+
+    public = (getattr(crosstrain.layers, name) for name in crosstrain.layers.__all__)
+    classes = {thing.__name__ for thing in public if isinstance(thing, type)}
+    assert names(CASES) == classes - {"Layer", "InputLayer"}
+
+
+@each_case
+def test_gradients_match_finite_differences(case):
+    model, arrays = model_and_data(case)
+    run = training_pass(model, arrays, cpu())
+    found = run()[1:]
+    random, step = np.random.default_rng(2), 2e-3
+    for weight, gradient in zip(model.trainable_weights, found, strict=False):
+        start, direction = weight.numpy(), random.normal(size=weight.shape)
+        direction /= np.linalg.norm(direction)
+        losses = []
+        for distance in (step, -step, 0):
+            weight.assign(start + distance * direction)
+            losses.append(float(run()[0]))
+        slope = (losses[0] - losses[1]) / (2 * step)
+        # The loss is float32, and a step may cross the kinks of maxima.
+        allowed = 0.01 * float(np.linalg.norm(gradient)) + 2e-3
+        assert slope == pytest.approx(np.sum(gradient * direction), abs=allowed), weight.path
+
+
+@each_case
+def test_contract(case, device, tmp_path):
+    model, arrays = model_and_data(case)
+    assert [y.shape for y in model.outputs] == [(None, *shape) for shape in case.outputs]
+    results = training_pass(model, arrays, device)()
+    assert [y.shape for y in results[-len(case.outputs) :]] == [(BATCH, *s) for s in case.outputs]
+    expected = training_pass(model, arrays, cpu())()
+    count = 1 + len(model.trainable_weights)
+    # A gradient that is 0 in theory is rounding noise, so all share one scale.
+    gradients = [np.concatenate([x.ravel() for x in each[1:count]]) for each in (results, expected)]
+    assert_all_close([gradients[0], results[count:]], [gradients[1], expected[count:]])
+
+    model.save(tmp_path / "model.crosstrain")
+    with running_on(device):
+        loaded = crosstrain.models.load_model(tmp_path / "model.crosstrain", custom_objects=CUSTOM)
+    for ours, theirs in zip(training_pass(loaded, arrays, device)(), results, strict=True):
+        np.testing.assert_array_equal(ours, theirs)
+
+
+@each_case
+def test_config_survives_json(case):
+    layer = case.make(crosstrain)
+    text = json.dumps(config.serialize(layer))
+    copy = config.deserialize(json.loads(text), CUSTOM)
+    assert type(copy) is type(layer)
+    assert copy.name == layer.name
+    assert json.dumps(config.serialize(copy)) == text
