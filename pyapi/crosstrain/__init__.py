@@ -2,6 +2,7 @@
 
 from crosstrain import (
     activations,
+    backend,
     callbacks,
     constraints,
     datasets,
@@ -25,6 +26,7 @@ from crosstrain._keras.engine.sequential import Sequential
 from crosstrain._keras.engine.symbolic import KerasTensor
 from crosstrain._keras.engine.weight import Weight as Variable
 from crosstrain._version import __version__
+from crosstrain.backend import devices
 
 __all__ = [
     "Input",
@@ -35,9 +37,11 @@ __all__ = [
     "Variable",
     "__version__",
     "activations",
+    "backend",
     "callbacks",
     "constraints",
     "datasets",
+    "devices",
     "graph",
     "initializers",
     "layers",

@@ -7,6 +7,7 @@ here loads a GPU driver into the calling process, so both are safe before a fork
 from typing import TYPE_CHECKING
 
 from crosstrain._lib._native import DeviceFaultError, DeviceMemoryError, DeviceUnavailableError
+from crosstrain._runtime import choice as _choice
 from crosstrain._runtime import dispatch as _dispatch
 from crosstrain._runtime.dispatch import DeviceWarning
 
@@ -32,5 +33,5 @@ def devices() -> "list[DeviceInfo]":
     """Every device seen, GPUs first. One that is not `usable` has a `reason`, with the fix."""
     from crosstrain._runtime import survey
 
-    listings = [survey.list_cards(name, "all") for name in _dispatch.GPU_BACKENDS]
+    listings = [survey.list_cards(name, "all") for name in _choice.GPU_BACKENDS]
     return survey.describe_all(listings, "all")

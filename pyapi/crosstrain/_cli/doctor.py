@@ -13,7 +13,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from crosstrain._lib import _native
-from crosstrain._runtime import code, dispatch, survey
+from crosstrain._runtime import code, survey
+from crosstrain._runtime.choice import GPU_BACKENDS, choose, environment_request
 from crosstrain._version import __version__
 
 _SETTINGS = ("CROSSTRAIN_", "CUDA_VISIBLE", "HIP_VISIBLE", "ROCR_VISIBLE", "HSA_OVERRIDE")
@@ -30,11 +31,11 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _examine() -> dict[str, Any]:
-    listings = [survey.list_cards(name, "none") for name in dispatch.GPU_BACKENDS]
+    listings = [survey.list_cards(name, "none") for name in GPU_BACKENDS]
     devices = survey.describe_all(listings, "none")
     backend = index = None
     try:
-        choice = dispatch.choose()
+        choice = choose(environment_request(), trust="all")
         backend, index, why = choice.backend, choice.card.index if choice.card else 0, choice.why
     except (ValueError, _native.DeviceUnavailableError) as error:
         why = str(error)
@@ -49,9 +50,7 @@ def _examine() -> dict[str, Any]:
             listing.vendor.backend: {"library": listing.library, "reason": listing.reason}
             for listing in listings
         },
-        "built": {
-            name: [each.target for each in code.built(name)] for name in dispatch.GPU_BACKENDS
-        },
+        "built": {name: [each.target for each in code.built(name)] for name in GPU_BACKENDS},
         "compilers": sorted({each.compiler for each in code.built()}),
         "left_out": code.left_out(),
         "environment": {
