@@ -17,6 +17,7 @@ from crosstrain._lib import _native
 from crosstrain._version import __version__
 
 COMMANDS = {
+    "demo": "train on handwritten digits; needs no network",
     "doctor": "show each device, what this build holds, and what is chosen",
     "selftest": "check every kernel of a device against the CPU",
 }

@@ -4,7 +4,8 @@ import argparse
 import functools
 import time
 
-from crosstrain._runtime.dispatch import default_device, open_device
+from crosstrain._runtime.choice import BACKENDS
+from crosstrain._runtime.dispatch import default_choice, open_device
 from crosstrain._selftest.checks import SelfTest
 
 _FAILURES_SHOWN = 3
@@ -13,7 +14,7 @@ _FAILURES_SHOWN = 3
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--backend",
-        choices=["cuda", "hip", "cpu", "sim32", "sim64"],
+        choices=BACKENDS,
         type=str.lower,
         help="the backend to check (default: the one that models would run on)",
     )
@@ -27,7 +28,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     start = time.perf_counter()
-    backend = arguments.backend or default_device().backend
+    backend = arguments.backend or default_choice().backend
     test = SelfTest(
         functools.partial(open_device, backend),
         arguments.quick,
