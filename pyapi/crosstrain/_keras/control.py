@@ -1,4 +1,4 @@
-"""Branches and loops inside a step. A plan has no jumps: both branches run, and counts are fixed."""
+"""Branches and loops in a step. A plan has no jumps: both branches run, and counts are fixed."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
