@@ -52,6 +52,11 @@ CT_INLINE float shuffle_xor(float value, int mask, int /*width*/) {
 
 CT_INLINE u32 multiply_high(u32 a, u32 b) { return static_cast<u32>(u64{a} * b >> 32); }
 
+CT_INLINE int pinned(int value) {
+  asm("" : "+v"(value));
+  return value;
+}
+
 constexpr bool kLoadsCrossBarriers = false;
 
 struct Site {};

@@ -17,17 +17,6 @@ std::string listed_variants() {
   return text;
 }
 
-void check_launch_options(const Options& options) {
-  const std::vector<std::string> variants = variant_names();
-  for (const auto& [key, value] : options) {
-    if (key != "variant") throw Error(CT_INVALID, "This backend has no option '" + key + "'.");
-    if (std::find(variants.begin(), variants.end(), value) == variants.end()) {
-      throw Error(CT_INVALID,
-                  "'variant': expected one of " + listed_variants() + ", got '" + value + "'.");
-    }
-  }
-}
-
 class GpuDevice final : public Device {
  public:
   GpuDevice(std::unique_ptr<Card> card, Options options)

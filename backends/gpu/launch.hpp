@@ -40,7 +40,10 @@ struct LaunchPlan {
 LaunchPlan plan_launches(const ct_call& call, const DeviceTraits& device, ct_address workspace,
                          const Options& options);
 
-// Every value that the "variant" option takes, for the self-test.
+// Throws unless `plan_launches` understands every option.
+void check_launch_options(const Options& options);
+
+// The values of the "variant" option, for the self-test. Several may be joined by '+'.
 std::vector<std::string> variant_names();
 
 }  // namespace ct::gpu

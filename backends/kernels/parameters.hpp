@@ -106,7 +106,7 @@ struct ConvAxis {
   Phase phases[kMaxPhases];
 };
 
-// The images of one launch hold fewer than 2^31 floats.
+// The images of one launch, and the weights, are each smaller than 4 GiB.
 struct ConvImages {
   const float* source;
   i32 source_channels;

@@ -31,7 +31,7 @@ inline std::vector<Chunk> chunks_of(const Planner& planner, i64 batch, const Win
 inline std::vector<Chunk> chunks_of(const Planner& planner, const ConvArgs& call) {
   planner.narrow(i64{call.height.size} * call.width.size * (call.in_channels / call.groups) *
                      call.out_channels,
-                 "weights");
+                 "weights", kMaxLaunchFloats);
   return chunks_of(planner, call.batch, call.height, call.width, call.in_channels,
                    call.out_channels);
 }

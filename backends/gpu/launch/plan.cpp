@@ -22,7 +22,7 @@ Variant read_variant(const Options& options) {
     if (std::find(names.begin(), names.end(), part) == names.end()) {
       std::string known;
       for (const std::string& name : names) known += (known.empty() ? "" : ", ") + name;
-      throw Error(CT_INVALID, "variant: expected any of " + known + ", got '" + part + "'.");
+      throw Error(CT_INVALID, "'variant': expected one of " + known + ", got '" + part + "'.");
     }
     if (part == "split" || part == "unsplit") {
       variant.split = part == "split";
@@ -93,6 +93,13 @@ LaunchPlan plan_launches(const ct_call& call, const DeviceTraits& device, ct_add
   Planner planner(device, read_variant(options), workspace, kKernelNames[call.kernel]);
   plan_call(planner, call);
   return planner.finish();
+}
+
+void check_launch_options(const Options& options) {
+  for (const auto& [key, value] : options) {
+    if (key != "variant") throw Error(CT_INVALID, "This backend has no option '" + key + "'.");
+  }
+  read_variant(options);
 }
 
 std::vector<std::string> variant_names() {

@@ -36,8 +36,8 @@ i32 Planner::narrow(i64 count, const char* what, i64 limit) const {
 }
 
 i64 Planner::items_per_launch(i64 floats, const char* what) const {
-  narrow(floats, what);
-  return std::max<i64>((variant.chunked ? kChunkedFloats : kMaxIndex) / floats, 1);
+  narrow(floats, what, kMaxLaunchFloats);
+  return std::max<i64>((variant.chunked ? kChunkedFloats : kMaxLaunchFloats) / floats, 1);
 }
 
 i64 Planner::choose_splits(i64 terms, i64 threads, i64 least_terms) const {
@@ -50,7 +50,11 @@ LaunchPlan Planner::finish() {
   const size_t prefix = std::strlen("ct_");
   plan_.variant =
       plan_.launches.empty() ? kernel_ : kEntryNames[int(plan_.launches[0].entry)] + prefix;
-  plan_.variant += remarks_;
+  i64 blocks = 0;
+  for (const Launch& launch : plan_.launches) {
+    if (launch.entry == plan_.launches[0].entry) blocks += launch.blocks[0];
+  }
+  plan_.variant += ", " + std::to_string(blocks) + (blocks == 1 ? " block" : " blocks") + remarks_;
   return std::move(plan_);
 }
 

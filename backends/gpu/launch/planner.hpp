@@ -20,6 +20,7 @@ struct Variant {
 };
 
 constexpr i64 kMaxIndex = 0x7fffffff;
+constexpr i64 kMaxLaunchFloats = (1 << 30) - 1;  // so that their bytes can be counted in 32 bits
 
 class Planner {
  public:

@@ -1,5 +1,6 @@
 #include "gpu/launch/products.hpp"
 
+#include <cmath>
 #include <limits>
 
 namespace ct::gpu {
@@ -32,6 +33,7 @@ constexpr TiledKernel kTiledKernels[] = {
 // A rough compute unit, in cycles. The figures are typical published ones, not measurements; they
 // only have to rank the tiles.
 constexpr double kLanes = 96;            // threads' instructions issued each cycle
+constexpr double kLoneWaveLanes = 16;    // and those of any one wave
 constexpr double kMemoryLatency = 500;   // which no step of a lone block can beat
 constexpr double kLaunchCycles = 8000;   // about 5 µs
 constexpr double kFloatsPerCycle = 1.5;  // its share of the memory's bandwidth
@@ -40,6 +42,8 @@ constexpr double kGlobalLoadCost = 14;   // with its address, bounds and stores 
 constexpr double kStepCost = 24;         // barrier and loop
 constexpr double kSetUpCost = 200;       // before the first step
 constexpr double kResultCost = 10;       // for each sum that a thread holds
+
+constexpr int kSmallTileSide = 32;
 constexpr i64 kMaxWorkspaceFloats = 1 << 24;
 
 double estimate_cycles(const Planner& planner, const TiledKernel& kernel, const ProductShape& shape,
@@ -53,12 +57,16 @@ double estimate_cycles(const Planner& planner, const TiledKernel& kernel, const 
   const double ends = kSetUpCost + sums * kResultCost;
 
   const i64 blocks = ceil_divide(tiles * splits, planner.device.compute_units);
-  const i64 resident_blocks = (sums > 16 ? 512 : 768) / kernel.threads;
+  const i64 resident_blocks = (sums > 32 ? 256 : 512) / kernel.threads;  // as registers allow
   const double issuing = blocks * kernel.threads * (steps * step + ends) / kLanes;
-  // A wave alone issues about every other cycle.
-  const double waiting = ceil_divide(blocks, resident_blocks) *
-                         (steps * std::max(kMemoryLatency, 2 * step) + 2 * ends + kMemoryLatency);
-  double cycles = std::max(issuing, waiting);
+  const double pace = planner.device.wave_size / kLoneWaveLanes;
+  // The results leave a run at a time, and about every other epilogue waits for a load.
+  const double leaving = kMemoryLatency * kernel.rows * kernel.columns / (8.0 * kernel.threads);
+  const double lone_block =
+      steps * std::max(kMemoryLatency, pace * step) + pace * ends + kMemoryLatency + leaving;
+  const double waiting = ceil_divide(blocks, resident_blocks) * lone_block;
+  // The longer of the two rules, but they never overlap perfectly.
+  double cycles = std::sqrt(std::hypot(issuing * issuing, waiting * waiting));
   if (splits > 1) {
     const double floats = 2.0 * splits * shape.matrices * shape.rows * shape.columns;
     cycles += kLaunchCycles + floats / (kFloatsPerCycle * planner.device.compute_units);
@@ -71,7 +79,7 @@ std::vector<TiledKernel> candidates(const Planner& planner, Family family, bool 
   for (const TiledKernel& kernel : kTiledKernels) {
     if (kernel.family != family || (kernel.width == 4 && !wide)) continue;
     if (kernel.name() == planner.variant.tile) return {kernel};
-    if (planner.device.small_tiles && kernel.thread_rows > 4) continue;
+    if (planner.device.small_tiles && kernel.rows > kSmallTileSide) continue;
     if (kernel.width == width_of(wide)) fitting.push_back(kernel);
   }
   return fitting;

@@ -21,17 +21,23 @@ class Accumulator {
     Left left;
     Right right;
     fetch(left, right);
+    const int slice_depth = slice_ * kSliceDepth;
+    const int left_store = device::pinned(Left::offset(left_berth));
+    const int right_store = device::pinned(Left::kFloats + Right::offset(right_berth));
+    const int left_load = device::pinned(Left::offset(slice_depth) + 4 * spot_.down);
+    const int right_load =
+        device::pinned(Left::kFloats + Right::offset(slice_depth) + 4 * spot_.across);
     int buffer = 0;
     CT_ROLLED for (int remaining = depth; remaining > 0; remaining -= Tile::kDepth) {
       float* panels = memory_.floats + buffer;
-      left.deposit(panels, left_berth);
-      right.deposit(panels + Left::kFloats, right_berth);
+      left.deposit(panels + left_store, left_berth);
+      right.deposit(panels + right_store, right_berth);
       // No compiler delays a load past a barrier, as it may past arithmetic.
       if (device::kLoadsCrossBarriers) fetch(left, right);
       device::barrier();
       if (!device::kLoadsCrossBarriers) fetch(left, right);
       if (sums_columns_) add_columns(panels + Left::kFloats);
-      add_products(panels, panels + Left::kFloats);
+      add_products(panels + left_load, panels + right_load);
       buffer = kBufferFloats - buffer;
     }
   }
@@ -95,8 +101,6 @@ class Accumulator {
   }
 
   CT_INLINE void add_products(const float* left, const float* right) {
-    left += Left::offset(slice_ * kSliceDepth) + 4 * spot_.down;
-    right += Right::offset(slice_ * kSliceDepth) + 4 * spot_.across;
     CT_EACH(depth, kSliceDepth) {
       Run<4> a[Tile::kThreadRows / 4], b[Tile::kThreadColumns / 4];
       CT_EACH(i, Tile::kThreadRows / 4) {

@@ -12,6 +12,11 @@
 
 namespace ct::kernels {
 
+// `array + offset`, within 4 GiB. Some GPUs add a 32-bit count of bytes as part of the load.
+CT_INLINE const float* nearby(const float* array, u32 offset) {
+  return reinterpret_cast<const float*>(reinterpret_cast<const char*>(array) + offset * 4);
+}
+
 // A number in three digits: (image, y, x) for a position, (y, x, channel) for a tap.
 struct Digits {
   u32 high;
@@ -98,7 +103,8 @@ class WindowReader {
       panel.runs[load] = {};
       if ((line.y + reach.y < u32(images_.height.source_extent)) &
           (line.x + reach.x < u32(images_.width.source_extent))) {
-        panel.runs[load] = load_run<Tile::kWidth>(images_.source + (line.offset + reach.offset));
+        panel.runs[load] =
+            load_run<Tile::kWidth>(nearby(images_.source, line.offset + reach.offset));
       }
     }
     depth_left_ -= Tile::kDepth;
@@ -126,7 +132,7 @@ class WeightReader {
         line_stride_(p.backward ? p.images.source_channels : 1),
         first_(first_weight + (share.first_column + berth.line) * line_stride_),
         forward_offset_(u32(share.first_depth + berth.depth) * p.images.target_channels),
-        lines_left_(share.columns - berth.line),
+        lines_left_(device::pinned(share.columns - berth.line)),
         depth_left_(share.depth - berth.depth) {}
 
   CT_INLINE void fetch(Panel<Tile, Tile::kColumns>& panel, const Digits& tap) {
@@ -137,7 +143,7 @@ class WeightReader {
       const int line = load * Tile::kLineStep;
       panel.runs[load] = {};
       if ((depth_left_ > 0) & (line < lines_left_)) {
-        panel.runs[load] = load_run<Tile::kWidth>(p_.weights + (offset + line * line_stride_));
+        panel.runs[load] = load_run<Tile::kWidth>(nearby(p_.weights, offset + line * line_stride_));
       }
     }
     forward_offset_ += u32{Tile::kDepth} * p_.images.target_channels;

@@ -66,7 +66,7 @@ struct Panel {
   // The padding sends the threads that store together to different banks, whichever way they read
   // the factor: the depths that they cover start 16, 8 and 4 banks apart.
   static constexpr bool kScalar = Tile::kWidth == 1;
-  static constexpr int kPitch = Tile::kLineStep < kBanks ? kLines | 16 : kLines;
+  static constexpr int kPitch = kScalar || Tile::kLineStep < kBanks ? kLines | 16 : kLines;
   static constexpr int kPairPadding = kScalar ? 8 : 0;
   static constexpr int kQuadPadding = kScalar || Tile::kDepth >= 32 ? 4 : 4 * kBanks / Tile::kDepth;
   static constexpr int kFloats = Tile::kDepth / 4 * (4 * kPitch + 2 * kPairPadding + kQuadPadding);
@@ -79,9 +79,11 @@ struct Panel {
   // On their way from global to shared memory, while the step before is multiplied.
   Run<Tile::kWidth> runs[kLoads];
 
-  CT_INLINE void deposit(float* panel, const Berth& berth) const {
+  static CT_INLINE int offset(const Berth& berth) { return offset(berth.depth) + berth.line; }
+
+  // `first` is the berth's place in the panel.
+  CT_INLINE void deposit(float* first, const Berth& berth) const {
     if (kLines < Tile::kLineStep && berth.line >= kLines) return;
-    float* first = panel + offset(berth.depth) + berth.line;
     if (!kScalar && berth.along_depth) {
       CT_EACH(load, kLoads) CT_EACH(i, Tile::kWidth) {
         device::store_shared(first + offset(i) + load * Tile::kLineStep, runs[load][i]);
@@ -134,7 +136,7 @@ class MatrixReader {
         next_(first + berth.line * line_stride + berth.depth * depth_stride),
         line_step_(line_stride * Tile::kLineStep),
         depth_step_(depth_stride * Tile::kDepth),
-        lines_left_(lines - berth.line),
+        lines_left_(device::pinned(lines - berth.line)),
         depth_left_(depth - berth.depth) {}
 
   template <class Panel>
