@@ -13,7 +13,7 @@ from crosstrain._training.runner import Runner
 
 _CHUNK_BYTES = 1 << 23
 _LARGEST_CONVERSION = 1 << 30  # a larger array is converted chunk by chunk, on each pass
-_MAPPED_ROWS_AT_A_TIME = 256
+_WINDOW_BYTES = 1 << 23  # of a mapped file, resident at one time
 
 
 class ArrayFeed:
@@ -98,9 +98,13 @@ def _take(array: NDArray[Any], rows: NDArray[Any]) -> NDArray[Any]:
     if mapping is None or getattr(array, "mode", None) not in ("r", "r+", "w+"):
         return array[rows]
     taken = np.empty((len(rows), *array.shape[1:]), array.dtype)
-    for start in range(0, len(rows), _MAPPED_ROWS_AT_A_TIME):
-        part = slice(start, start + _MAPPED_ROWS_AT_A_TIME)
-        taken[part] = array[rows[part]]
-        # The system keeps the pages cached, but they stop counting as this process's memory.
-        mapping.madvise(mmap.MADV_DONTNEED)
+    first_row = array.ctypes.data - np.frombuffer(mapping, np.uint8).ctypes.data
+    windows = (first_row + rows.astype(np.int64) * array.strides[0]) // _WINDOW_BYTES
+    by_window = np.argsort(windows, kind="stable")
+    for places in np.split(by_window, np.flatnonzero(np.diff(windows[by_window])) + 1):
+        taken[places] = array[rows[places]]
+        # The system keeps the pages cached, but they stop counting as this process's memory. It
+        # maps a page's neighbours along with it, so the windows on both sides go too.
+        start = max(int(windows[places[0]]) - 1, 0) * _WINDOW_BYTES
+        mapping.madvise(mmap.MADV_DONTNEED, start, 3 * _WINDOW_BYTES + abs(array.strides[0]))
     return taken

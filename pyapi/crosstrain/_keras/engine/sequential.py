@@ -1,5 +1,6 @@
 """A model that is one chain of layers."""
 
+import contextlib
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -81,9 +82,12 @@ class Sequential(Model):
 
     def _build_for(self, arguments: dict[str, Any]) -> None:
         inputs: Any = next(iter(arguments.values()), None)
-        if self._network is None and self._chain and hasattr(inputs, "shape") and inputs.shape:
+        if not self.built and self._chain and hasattr(inputs, "shape") and inputs.shape:
             self._is_input_inferred = True
-            self._connect(Input(inputs.shape[1:], dtype=inputs.dtype))
+            # The connections only serve `summary` and `inputs`, and some layers take only one size
+            # of batch. If the inputs are really wrong, the call that follows says so.
+            with contextlib.suppress(ValueError, IndexError):
+                self._connect(Input(inputs.shape[1:], dtype=inputs.dtype))
         self._remember_inputs(inputs)
 
     def call(self, inputs: Any, training: bool | None = None, mask: Any = None) -> Any:

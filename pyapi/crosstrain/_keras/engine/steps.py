@@ -21,6 +21,9 @@ def traced_step(model: Any, mode: str, nest: Any) -> Step:
             "planned ahead. Use add_loss() in call(), override compute_loss(), or write the step "
             "with crosstrain.graph."
         )
+    passes_training = "training" in parameters_of(type(model).call)
+    if mode == "train" and not passes_training:
+        _warn_of_idle_layers(model)
     present = tree.map_leaves(lambda leaf: leaf is not None, nest)
 
     def step(batch: list[Tensor]) -> Sequence[Tensor]:
@@ -28,7 +31,7 @@ def traced_step(model: Any, mode: str, nest: Any) -> Step:
         x, y, weights = tree.map_leaves(
             lambda is_there: next(tensors) if is_there else None, present
         )
-        y_pred = model(x, training=mode == "train")
+        y_pred = model(x, training=mode == "train") if passes_training else model(x)
         if mode == "predict":
             model._output_nest = tree.map_leaves(lambda _: 0, y_pred)
             return tree.flatten(y_pred)
@@ -43,6 +46,18 @@ def traced_step(model: Any, mode: str, nest: Any) -> Step:
         return []
 
     return step
+
+
+def _warn_of_idle_layers(model: Any) -> None:
+    for layer in model._family():
+        name = type(layer).__name__
+        if name == "BatchNormalization" or ("Dropout" in name and getattr(layer, "rate", 0)):
+            warnings.warn(
+                f"{model._where}: its call() has no `training` parameter, so as in Keras, "
+                f"{layer._where} is not told that it is training. Add training=None to call().",
+                stacklevel=2,
+            )
+            return
 
 
 def _descend(model: Any, loss: Tensor) -> None:

@@ -115,7 +115,7 @@ def connect(call: Call, function: Callable[..., Any]) -> Any:
             first, second = (_traced(call, function, turn, _OTHER_EXTENTS[1]) for turn in (0, 1))
         except (ValueError, IndexError):
             if error.args and isinstance(error.args[0], str):
-                batch = re.compile(rf"(?<=\()({_BATCH_SIZES[0]}|{_BATCH_SIZES[1]})(?=,)")
+                batch = re.compile(rf"(?<=\()({_BATCH_SIZES[0]}|{_BATCH_SIZES[1]})(?=, )")
                 error.args = (batch.sub("None", error.args[0]), *error.args[1:])
             raise error from None
 

@@ -229,7 +229,6 @@ class Trainer(Layer):
         class_weight: Any = None,
         return_dict: bool = False,
     ) -> Any:
-        """As in Keras 3, the results are means since the last `reset_metrics()`."""
         return self._on_batch("train", (x, y, sample_weight), class_weight, return_dict)
 
     def test_on_batch(
@@ -264,6 +263,7 @@ class Trainer(Layer):
         where = f"{mode}_on_batch"
         self._compiled(where)
         with self._source(mode, where, data, 2**31, class_weight) as source:
+            self.reset_metrics()
             source.start().advance()
         return _reported(self.get_metrics_result(), return_dict)
 
@@ -299,7 +299,8 @@ class Trainer(Layer):
             y, weights = (None, None) if mode == "predict" else (y, weights)
             return examples_of(self, where, x, y, weights, class_weight)
 
-        runner_for = functools.partial(self._runner, mode)
+        size = _optional(batch_size, where, "batch_size") or 32
+        runner_for = functools.partial(self._runner, mode, 2**31 if is_stream(data[0]) else size)
         source: Source
         if is_stream(data[0]):
             given = dict(y=data[1], sample_weight=data[2], batch_size=batch_size)
@@ -309,18 +310,17 @@ class Trainer(Layer):
                 )
             source = StreamSource(data[0], checked, runner_for, where)
         else:
-            size = _optional(batch_size, where, "batch_size") or 32
             source = ArraySource(checked(*data), size, runner_for, reused)
         try:
             yield source
         finally:
             source.runner.stage.clear()
 
-    def _runner(self, mode: str, examples: Examples) -> Runner:
+    def _runner(self, mode: str, batch_size: int, examples: Examples) -> Runner:
         if self._built_for is None:
             x = examples.nest[0]
             fields = map(Field.of, tree.flatten(x), examples.dtypes)
-            batch = min(len(examples), 2)
+            batch = min(len(examples), batch_size)
             self._build_from(
                 tree.pack(x, (Placeholder((batch, *f.row_shape), f.dtype) for f in fields))
             )
