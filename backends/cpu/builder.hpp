@@ -121,6 +121,9 @@ class Builder : public Footprint {
   virtual int threads() const = 0;
   virtual Caches caches() const = 0;
 
+  // How many of the program's calls have read from this address on since it was last written.
+  virtual int earlier_reads(const void* data) const = 0;
+
   // Adds `count` tasks, which start once the call's previous stage has ended. Thread t prefers the
   // t-th run of consecutive tasks, but any thread may take any task, so a result may depend on a
   // task's number and never on its thread. More tasks than threads even out the load.

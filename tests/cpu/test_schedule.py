@@ -79,6 +79,13 @@ def test_calls_that_keep_to_their_own_rows_never_wait():
     assert all(facts[f"variant.{call}"].endswith("2 threads") for call in range(len(calls)))
 
 
+def test_weights_that_are_read_again_and_again_stop_being_divided():
+    calls, floats = recurrence(rows=16, width=320, turns=6)
+    facts = Arena(cpu(2), floats).compile(calls).describe()
+    assert "slices" in facts["variant.0"]
+    assert facts["variant.10"].endswith("tiles, 2 threads")
+
+
 def test_a_small_program_runs_on_one_thread():
     calls, floats = recurrence(rows=4, width=16)
     facts = Arena(cpu(4), floats).compile(calls).describe()

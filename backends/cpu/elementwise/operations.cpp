@@ -1,23 +1,11 @@
 #include "cpu/elementwise/operations.hpp"
 
-#include "cpu/vector.hpp"
-#include "crosstrain/formulas.hpp"
+#include "cpu/rows.hpp"
 
 namespace ct::cpu::elementwise {
 namespace {
 
-template <ElementOp kOp>
-void run(const Place& first, const Place& second, const Place& third, float* target, i64 vectors) {
-  Place a = first, b = second, c = third;
-  for (const float* end = target + vectors * kLanes; target != end; target += kLanes) {
-    store(target, ElementFormula<kOp>::apply(load(a.data), load(b.data), load(c.data)));
-    a.data += a.step;
-    b.data += b.step;
-    c.data += c.step;
-  }
-}
-
-int cycles_of(ElementOp op) {
+constexpr int cycles_of(ElementOp op) {
   switch (op) {
     case ElementOp::divide:
     case ElementOp::sqrt:
@@ -38,6 +26,25 @@ int cycles_of(ElementOp op) {
     default:
       return 2;
   }
+}
+
+template <ElementOp kOp>
+void run(const Place& first, const Place& second, const Place& third, float* target, i64 vectors) {
+  Place a = first, b = second, c = third;
+  const auto next = [&]() CT_LAMBDA {
+    store(target, ElementFormula<kOp>::apply(load(a.data), load(b.data), load(c.data)));
+    target += kLanes;
+    a.data += a.step;
+    b.data += b.step;
+    c.data += c.step;
+  };
+  if constexpr (cycles_of(kOp) <= 2) {
+    for (; vectors >= 4; vectors -= 4) {
+      CT_UNROLL
+      for (int i = 0; i < 4; ++i) next();
+    }
+  }
+  for (; vectors > 0; --vectors) next();
 }
 
 }  // namespace

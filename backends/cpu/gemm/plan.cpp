@@ -42,19 +42,21 @@ double matrix_cycles(const GemmArgs& g) {
 // outweigh its batch, the cheapest grid hands out rows of the weights in all three products: it
 // cuts k going forward, n for the input's gradient, and m for the update. So each thread keeps the
 // same weights and moments in its own cache from step to step.
-double grid_cycles(const GemmArgs& g, const Plan& plan, Grid grid) {
+double grid_cycles(const GemmArgs& g, const Plan& plan, Grid grid, bool is_b_cached) {
   const double rows = divide_up(g.m, grid.rows);
   const double columns =
       static_cast<double>(g.n) * divide_up(plan.panels.count(), grid.columns) / plan.panels.count();
   const double depth = static_cast<double>(g.k) / grid.slices;
   const double touched = std::min<double>(g.n, std::max<double>(columns, kLeastPrivateRun));
-  double fetched = rows * depth + depth * (g.b_strides.column == 1 ? touched : columns) +
-                   rows * touched * output_arrays(g) / grid.slices;
+  double fetched = rows * depth + rows * touched * output_arrays(g) / grid.slices;
+  if (!is_b_cached || g.b_strides.column != 1) {
+    fetched += depth * (g.b_strides.column == 1 ? touched : columns);
+  }
   if (grid.slices > 1) fetched += 2 * rows * columns + kStageCycles / kFetchCycles;
   return matrix_cycles(g) * rows / g.m * columns / g.n / grid.slices + fetched * kFetchCycles;
 }
 
-Grid choose_grid(const GemmArgs& g, const Plan& plan, i64 threads) {
+Grid choose_grid(const GemmArgs& g, const Plan& plan, i64 threads, bool is_b_cached) {
   constexpr i64 kLeastSliceDepth = 32;
   const i64 most_slices = g.outer * g.inner > 1 ? 1 : std::max<i64>(1, g.k / kLeastSliceDepth);
   // A lower band could not keep the multipliers busy.
@@ -64,7 +66,7 @@ Grid choose_grid(const GemmArgs& g, const Plan& plan, i64 threads) {
   for (i64 slices = 1; slices <= std::min(threads, most_slices); ++slices) {
     for (i64 columns = 1; columns <= std::min(threads / slices, plan.panels.count()); ++columns) {
       const Grid grid{std::min(threads / slices / columns, most_row_parts), columns, slices};
-      if (const double cycles = grid_cycles(g, plan, grid); cycles < least) {
+      if (const double cycles = grid_cycles(g, plan, grid, is_b_cached); cycles < least) {
         least = cycles;
         best = grid;
       }
@@ -159,7 +161,10 @@ Plan make_plan(const GemmArgs& g, const Builder& builder) {
   const i64 threads = builder.threads_to_follow(static_cast<i64>(cycles), builder.threads());
   // Groups of threads take whole matrices, if there are enough to go round evenly.
   const i64 groups = matrices >= 4 * threads ? threads : std::gcd(matrices, threads);
-  const Grid grid = choose_grid(g, plan, threads / groups);
+  // A recurrent layer's weights are read turn after turn, so every thread can keep all of them.
+  const bool is_b_cached = builder.earlier_reads(g.b) >= 4 &&
+                           g.k * g.n * i64{sizeof(float)} <= builder.caches().level2 / 2;
+  const Grid grid = choose_grid(g, plan, threads / groups, is_b_cached);
   plan.bands = EvenCuts(g.m, most_rows(plan.panels.largest()), grid.rows);
   plan.threads = groups * grid.size();
   plan.slices = grid.slices;

@@ -5,8 +5,6 @@
 namespace ct::cpu::gemm {
 namespace {
 
-constexpr i64 kStepsPerRequest = 8;
-
 template <int kHeight, int kVectors>
 void multiply(const Tile& tile) {
   const i64 last_vector = kVectors == 1 ? 0 : tile.last_vector;
@@ -24,11 +22,12 @@ void multiply(const Tile& tile) {
   const float* a = tile.a;
   const float* b = tile.b;
   const i64 a_row = tile.a_row, a_step = tile.a_step, b_step = tile.b_step;
+  const i64 steps_per_request = std::clamp<i64>(tile.depth / (3 * kHeight), 1, 8);
   for (i64 left = tile.depth, requests = tile.upcoming_count; left > 0;) {
     i64 steps = left;
     if (requests > 0) {
       prefetch_run(tile.upcoming[--requests], kMaxWidth);
-      steps = std::min(left, kStepsPerRequest);
+      steps = std::min(left, steps_per_request);
     }
     left -= steps;
     do {

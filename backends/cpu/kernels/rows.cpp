@@ -4,19 +4,29 @@
 namespace ct::cpu {
 namespace {
 
-void softmax_row(const RowArgs& arguments, i64 row) {
+// One row is a long chain of dependent steps. Taking each pass over several rows lets them overlap.
+void softmax_rows(const RowArgs& arguments, Range rows) {
+  constexpr i64 kRowsAtOnce = 8;
   const i64 size = arguments.columns;
-  const float* x = arguments.x + row * size;
-  float* y = arguments.y + row * size;
-  const Vec largest = largest_of(x, size);
-  const Vec sum = sum_vectors(size, [&](i64 i, i64 count) CT_LAMBDA {
-    const Vec power = maths::exp(load(x + i, count) - largest);
-    store(y + i, power, count);
-    return keep_first(power, count);
-  });
-  const Vec scale = 1.0f / sum_across(sum);
-  for_each_vector(
-      size, [&](i64 i, i64 count) CT_LAMBDA { store(y + i, load(y + i, count) * scale, count); });
+  for (i64 first = rows.begin; first < rows.end; first += kRowsAtOnce) {
+    const float* x = arguments.x + first * size;
+    float* y = arguments.y + first * size;
+    const i64 height = std::min(kRowsAtOnce, rows.end - first);
+    Vec found[kRowsAtOnce];  // each row's largest value, then its sums, then its scale
+    for (i64 row = 0; row < height; ++row) found[row] = largest_of(x + row * size, size);
+    for (i64 row = 0; row < height; ++row) {
+      found[row] = sum_vectors(size, [&, largest = found[row]](i64 i, i64 count) CT_LAMBDA {
+        const Vec power = maths::exp(load(x + row * size + i, count) - largest);
+        store(y + row * size + i, power, count);
+        return keep_first(power, count);
+      });
+    }
+    for (i64 row = 0; row < height; ++row) found[row] = 1.0f / sum_across(found[row]);
+    for (i64 row = 0; row < height; ++row, y += size) {
+      for_each_vector(size, [&, scale = found[row]](i64 i, i64 count)
+                                CT_LAMBDA { store(y + i, load(y + i, count) * scale, count); });
+    }
+  }
 }
 
 void softmax_backward_row(const RowArgs& arguments, i64 row) {
@@ -71,14 +81,17 @@ void layer_norm_backward_row(const RowArgs& arguments, i64 row) {
 }
 
 template <void kRow(const RowArgs&, i64)>
+void each_row(const RowArgs& arguments, Range rows) {
+  for (i64 row = rows.begin; row < rows.end; ++row) kRow(arguments, row);
+}
+
+template <void kRows(const RowArgs&, Range)>
 void prepare_rows(const RowArgs& arguments, Builder& builder, bool is_backward,
                   i64 cycles_per_vector) {
   const i64 row_cycles = 20 + divide_up(arguments.columns, kLanes) * cycles_per_vector;
   builder.split_rows(
       arguments.rows, arguments.rows * row_cycles,
-      [arguments](Range rows, float*) {
-        for (i64 row = rows.begin; row < rows.end; ++row) kRow(arguments, row);
-      },
+      [arguments](Range rows, float*) { kRows(arguments, rows); },
       [&](Range rows, Footprint& footprint) {
         const Range elements = rows * arguments.columns;
         if (is_backward) {
@@ -97,19 +110,19 @@ void prepare_rows(const RowArgs& arguments, Builder& builder, bool is_backward,
 }  // namespace
 
 void prepare_softmax(const RowArgs& arguments, Builder& builder) {
-  prepare_rows<softmax_row>(arguments, builder, false, 14);
+  prepare_rows<softmax_rows>(arguments, builder, false, 14);
 }
 
 void prepare_softmax_backward(const RowArgs& arguments, Builder& builder) {
-  prepare_rows<softmax_backward_row>(arguments, builder, true, 5);
+  prepare_rows<each_row<softmax_backward_row>>(arguments, builder, true, 5);
 }
 
 void prepare_layer_norm(const RowArgs& arguments, Builder& builder) {
-  prepare_rows<layer_norm_row>(arguments, builder, false, 6);
+  prepare_rows<each_row<layer_norm_row>>(arguments, builder, false, 6);
 }
 
 void prepare_layer_norm_backward(const RowArgs& arguments, Builder& builder) {
-  prepare_rows<layer_norm_backward_row>(arguments, builder, true, 6);
+  prepare_rows<each_row<layer_norm_backward_row>>(arguments, builder, true, 6);
 }
 
 }  // namespace ct::cpu

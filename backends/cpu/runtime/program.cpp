@@ -2,6 +2,7 @@
 
 #include <chrono>
 #include <limits>
+#include <map>
 
 namespace ct::cpu {
 namespace {
@@ -11,14 +12,41 @@ constexpr Access kSharedScratch{kSharedScratchAddress, kEverything.end, true};
 // Prefetchers run on to the end of a page, and would take lines from the next thread's scratch.
 constexpr i64 kPageFloats = 1024;
 
+// How often the calls so far have begun a read at each address, since it was last written.
+class ReadCounts {
+ public:
+  int at(u64 address) const {
+    const auto found = counts_.find(address);
+    return found == counts_.end() ? 0 : found->second.reads;
+  }
+
+  void note(const Access& access, size_t call) {
+    if (access.is_write) {
+      counts_.erase(counts_.lower_bound(access.begin), counts_.lower_bound(access.end));
+    } else if (Count& count = counts_[access.begin]; count.reads == 0 || count.last_call != call) {
+      count = {count.reads + 1, call};
+    }
+  }
+
+ private:
+  struct Count {
+    int reads;
+    size_t last_call;
+  };
+  std::map<u64, Count> counts_;
+};
+
 // Records what one call's kernel asks for.
 class CallBuilder final : public Builder {
  public:
-  CallBuilder(Workshop& workshop, std::vector<Stage>& stages)
-      : workshop_(workshop), stages_(stages), first_stage_(stages.size()) {}
+  CallBuilder(Workshop& workshop, std::vector<Stage>& stages, const ReadCounts& reads)
+      : workshop_(workshop), stages_(stages), reads_(reads), first_stage_(stages.size()) {}
 
   int threads() const override { return workshop_.threads; }
   Caches caches() const override { return workshop_.caches; }
+  int earlier_reads(const void* data) const override {
+    return reads_.at(reinterpret_cast<uintptr_t>(data));
+  }
   void variant(const std::string& name) override { variant_ = name; }
 
   void stage(i64 count, Task task, i64 scratch_floats, DeclareTask declare) override {
@@ -76,6 +104,7 @@ class CallBuilder final : public Builder {
 
   Workshop& workshop_;
   std::vector<Stage>& stages_;
+  const ReadCounts& reads_;
   size_t first_stage_;
   std::string variant_;
   i64 shared_floats_ = 0;
@@ -86,14 +115,18 @@ class CpuProgram final : public Program {
  public:
   CpuProgram(std::shared_ptr<Workshop> workshop, const std::vector<ct_call>& calls)
       : workshop_(std::move(workshop)) {
+    ReadCounts reads;
     for (const ct_call& call : calls) {
-      CallBuilder builder(*workshop_, stages_);
+      CallBuilder builder(*workshop_, stages_, reads);
       if (!workshop_->prepare(&call, &builder)) {
         throw Error(CT_INVALID, "cpu: this build has no kernel " + std::to_string(call.kernel) +
                                     " that takes " + std::to_string(call.size) +
                                     " bytes of arguments. Reinstall crosstrain.");
       }
       variants_.push_back(builder.finish());
+      for (size_t stage = call_starts_.back(); stage < stages_.size(); ++stage) {
+        for (const Access& access : stages_[stage].accesses) reads.note(access, variants_.size());
+      }
       call_starts_.push_back(stages_.size());
     }
     schedule_ = schedule_of(0, calls.size());

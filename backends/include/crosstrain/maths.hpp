@@ -131,7 +131,12 @@ CT_INLINE F log1p(F x) {
 // Relative error below 5e-7.
 template <class F>
 CT_INLINE F tanh(F x) {
-  const F e = expm1(clamp(abs(x), 0.0f, 10.0f) * 2.0f);
+  // e^2x - 1 = 2^n (e^r - 1) + (2^n - 1). In this range it costs half of what expm1 does.
+  const F doubled = (abs(x) > 10.0f ? splat<F>(10.0f) : abs(x)) * 2.0f;
+  const F shifted = doubled * 1.44269504f + kRoundingShift;
+  const F n = shifted - kRoundingShift;
+  const F power = bit_cast<F>((bits_of(shifted) + 127u) << 23);
+  const F e = expm1_near_zero((doubled - n * kLn2High) - n * kLn2Low) * power + (power - 1.0f);
   return with_sign_of(e / (e + 2.0f), x);
 }
 

@@ -77,7 +77,9 @@ class Loop(Op):
             if index in wanted:
                 lowering.bind(wanted[index], _entry(history, last))
         for inner, outer in zip(self.boundary[count:], node.inputs[count:], strict=True):
-            given[inner] = lowering.view(outer)
+            # Weights are transposed once here, instead of in each turn's product.
+            is_transposed = isinstance(outer.op, Transpose) and inner in set(self.captured)
+            given[inner] = lowering.dense(outer) if is_transposed else lowering.view(outer)
         for inner in self.slices:
             stacked[inner], given[inner] = given[inner], self._each_turn(given[inner])
         for key, result in wanted.items():
