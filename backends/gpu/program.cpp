@@ -49,7 +49,9 @@ class GpuProgram final : public Program {
     runs_ += times;
     // Making a graph costs more than it saves on a program that runs once.
     if (runs_ > 1 && !replay_.executable.get() && replay_.obstacle.empty()) {
-      replay_ = capture(context_, launches_);
+      replay_.obstacle = workshop_->replay_obstacle;
+      if (replay_.obstacle.empty()) replay_ = capture(context_, launches_);
+      workshop_->replay_obstacle = replay_.obstacle;  // a driver that failed once is not trusted
     }
     for (int64_t i = 0; i < times; ++i) {
       if (const Executable graph = replay_.executable.get()) {

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from crosstrain._lib._native import DeviceFaultError, DeviceMemoryError, DeviceUnavailableError
 from crosstrain._runtime import choice as _choice
 from crosstrain._runtime import dispatch as _dispatch
-from crosstrain._runtime.dispatch import DeviceWarning
+from crosstrain._runtime.device import DeviceWarning
 
 if TYPE_CHECKING:
     from crosstrain._runtime.survey import DeviceInfo

@@ -2,6 +2,7 @@
 
 import os
 import threading
+import warnings
 import weakref
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -14,6 +15,10 @@ from crosstrain._lib import _native
 from crosstrain._runtime.arguments import Call, pack
 
 LIBRARY_FOLDER = Path(_native.__file__).parent
+
+
+class DeviceWarning(RuntimeWarning):
+    """A GPU is not used, or runs slower than it could."""
 
 
 def load_library(name: str) -> _native.Library:
@@ -66,6 +71,15 @@ class Device:
 
     def synchronize(self) -> None:
         self.native.synchronize()
+
+    def notice_failed_capture(self) -> None:
+        """After one, a GPU launches every new program directly."""
+        if self.facts.get("replay") != "graph":
+            return
+        self.facts.update(self.native.describe())
+        if obstacle := self.facts.get("replay_obstacle"):
+            message = f"{self}. It launches kernels one by one, because {obstacle}."
+            warnings.warn(message, DeviceWarning, stacklevel=1)
 
     def _on_collection(self, owner: object, free: Callable[[Any], None], handle: Any) -> None:
         process = os.getpid()
@@ -125,9 +139,13 @@ class Program:
     def __init__(self, device: Device, handle: _native.Program) -> None:
         self.device = device
         self._handle = handle
+        self._runs = 0
 
     def run(self, times: int = 1) -> None:
         self.device.native.run(self._handle, times)
+        if self._runs <= 1 < self._runs + times:  # a GPU makes its graph for the second run
+            self.device.notice_failed_capture()
+        self._runs += times
 
     def time_calls(self) -> list[float]:
         return self.device.native.time_calls(self._handle)

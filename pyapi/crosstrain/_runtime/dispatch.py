@@ -16,14 +16,10 @@ from crosstrain._runtime.choice import (
     requested_index,
 )
 from crosstrain._runtime.cpu import open_cpu
-from crosstrain._runtime.device import Device, load_library
+from crosstrain._runtime.device import Device, DeviceWarning, load_library
 
 if TYPE_CHECKING:
     from crosstrain._runtime.survey import Card
-
-
-class DeviceWarning(RuntimeWarning):
-    """A GPU is not used, or runs slower than it could."""
 
 
 def open_device(backend: str, **options: str) -> Device:

@@ -69,10 +69,11 @@ def _cached(depends_on: object, request: Answer, seconds: float, trust: Trust) -
     path = cache_folder() / "probes" / f"{key}.json"
     with contextlib.suppress(OSError, ValueError, LookupError, TypeError):
         entry = json.loads(path.read_bytes())
-        answer: Answer = entry["answer"]
+        answer: Answer = dict(entry["answer"])
         if trust != "none" and (answer.get("cards") or answer.get("facts")):
             return answer
-        if trust == "all" and entry["boot"] == _boot() and not answer.get("transient"):
+        lasting = answer.keys() & {"cards", "failure"} and not answer.get("transient")
+        if trust == "all" and lasting and entry["boot"] == _boot():
             return answer
     answer = _ask_child(request, seconds)
     # Without a cache every run probes again, which is slower and just as right.

@@ -1,0 +1,273 @@
+"""Which device is chosen, and what the user is told. No driver is loaded into this process."""
+
+import json
+import os
+import re
+import warnings
+
+import pytest
+
+import crosstrain
+from crosstrain._cli import main
+from crosstrain._runtime import code, dispatch
+from crosstrain._runtime.choice import Request, choose
+from crosstrain.backend import DeviceUnavailableError, DeviceWarning, backend
+
+
+def chosen(machine):
+    """The backend, the card's index, and the warnings of a process that asks twice."""
+    machine.restart()
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", DeviceWarning)
+        assert backend() == backend()
+    card = dispatch.default_choice().card
+    return backend(), card and card.index, [str(each.message) for each in caught]
+
+
+def assert_refused(machine, name, message):
+    """`auto` warns once and takes the CPU; naming the backend is an error; devices() tells why."""
+    *device, (warning,) = chosen(machine)
+    assert device == ["cpu", None]
+    assert re.search(message, warning)
+    gpu, cpu = crosstrain.devices()
+    assert (gpu.backend, gpu.usable, cpu.backend, cpu.usable) == (name, False, "cpu", True)
+    assert re.search(message, gpu.reason)
+    machine.set(CROSSTRAIN_BACKEND=name)
+    machine.restart()
+    with pytest.raises(DeviceUnavailableError, match=f"(?s)CROSSTRAIN_BACKEND={name}: .*{message}"):
+        backend()
+
+
+def test_a_machine_without_a_gpu_is_quiet_and_starts_nothing(machine, monkeypatch):
+    monkeypatch.setattr("subprocess.Popen", None)
+    assert chosen(machine) == ("cpu", None, [])
+    assert [device.backend for device in crosstrain.devices()] == ["cpu"]
+
+
+@pytest.mark.parametrize(("release", "start"), [("cuda", 0), ("cuda", 34), ("hip", 0)])
+def test_a_driver_without_a_gpu_is_quiet_and_probed_once(machine, release, start):
+    machine.install(release, start=start)
+    assert chosen(machine) == chosen(machine) == ("cpu", None, [])
+    assert machine.log() == ["started"]
+
+
+@pytest.mark.parametrize(("name", "fix"), [("cuda", "NVIDIA's driver"), ("hip", "ROCm's HIP")])
+def test_no_driver(machine, name, fix):
+    machine.plug_in(name)
+    assert_refused(machine, name, f"no driver was found .* Install {fix}")
+    assert crosstrain.devices()[0].pci_address.endswith("1:00.0")
+
+
+def test_a_library_that_is_missing_or_damaged(machine):
+    machine.set(CROSSTRAIN_HIP_LIBRARY=machine.root / "libamdhip64.so")
+    assert_refused(machine, "hip", "CROSSTRAIN_HIP_LIBRARY names .* which is no file")
+    machine.write("libamdhip64.so", "not a library")
+    machine.set(CROSSTRAIN_BACKEND="auto")
+    assert_refused(machine, "hip", "the driver does not load: .* Reinstall it")
+
+
+@pytest.mark.parametrize(
+    ("release", "settings", "message"),
+    [
+        ("cuda6", {}, "too old: it lacks cuDevicePrimaryCtxRetain. Update the driver"),
+        ("cuda", dict(version=9020), "too old: it supports CUDA 9.2"),
+        ("hip5", dict(version=40500000), "too old: it is older than HIP 5.0"),
+        ("cuda", dict(start=803), "differ in version.* Restart the machine"),
+        ("cuda", dict(start=999), "CUDA_ERROR_UNKNOWN.* nvidia-smi"),
+        ("cuda", dict(start="crash"), r"crashed a trial process \(Segmentation fault"),
+        ("hip", dict(start="crash"), r"crashed a trial process \(Segmentation fault"),
+        ("hip", dict(start="hang"), "gave no answer in 0.3 s"),
+    ],
+)
+def test_a_driver_that_cannot_start(machine, release, settings, message):
+    name = release.rstrip("56")
+    machine.install(release, "sm_75" if name == "cuda" else "gfx906", **settings)
+    machine.set(CROSSTRAIN_PROBE_TIMEOUT=0.3 if "hang" in settings.values() else "")
+    assert_refused(machine, name, message)
+
+
+def test_a_driver_too_old_for_the_build(machine, monkeypatch):
+    held = [code.CodeObject("cuda", "sm_86", "", "nvcc 13.0", 13000)]
+    monkeypatch.setattr(code, "built", lambda backend: held)
+    machine.install("cuda", "sm_86", version=12040)
+    assert_refused(machine, "cuda", "supports CUDA 12.4, and this build needs CUDA 13. .* 580")
+
+
+@pytest.mark.parametrize(("name", "node"), [("cuda", "/dev/nvidiactl"), ("hip", "/dev/kfd")])
+def test_no_device(machine, name, node):
+    machine.plug_in(name)
+    machine.install(name)
+    assert_refused(machine, name, f"sees no device, and {node} is missing")
+
+
+@pytest.mark.parametrize(
+    ("name", "node", "start"),
+    [("hip", "dev/kfd", 0), ("hip", "dev/dri/renderD128", 101), ("cuda", "dev/nvidia0", 0)],
+)
+def test_no_permission_names_the_group(machine, monkeypatch, name, node, start):
+    machine.plug_in(name)
+    machine.install(name, start=start)
+    for each in ("dev/kfd", "dev/nvidiactl"):
+        machine.write(each)
+    forbidden = machine.write(node)
+    forbidden.chmod(0)
+    if os.geteuid() == 0:  # who may open anything
+        monkeypatch.setattr(os, "access", lambda path, mode: bool(os.stat(path).st_mode & 0o600))
+    monkeypatch.setattr("grp.getgrgid", lambda _: type("Group", (), {"gr_name": "render"}))
+    assert_refused(machine, name, f"may not open .*{node}, .* 'render'. .*usermod -aG render")
+
+
+@pytest.mark.parametrize(
+    ("name", "variable", "value"),
+    [
+        ("cuda", "CUDA_VISIBLE_DEVICES", ""),
+        ("hip", "CUDA_VISIBLE_DEVICES", "-1"),
+        ("hip", "HIP_VISIBLE_DEVICES", "3"),
+        ("hip", "ROCR_VISIBLE_DEVICES", ""),
+    ],
+)
+def test_a_variable_that_hides_every_card(machine, name, variable, value):
+    machine.plug_in(name)
+    machine.install(name, "sm_75" if name == "cuda" else "gfx906")
+    machine.set(**{variable: value})
+    assert_refused(machine, name, f"sees no device with {variable}='{value}'")
+
+
+@pytest.mark.parametrize(
+    ("name", "card", "held", "message"),
+    [
+        ("cuda", "sm_61", ["sm_75", "compute_75"], "holds sm_75, compute_75. Rebuild with CUDA 12"),
+        ("cuda", "sm_30", [], "holds no cuda code. Rebuild with clang"),
+        ("hip", "gfx1031", ["gfx1030"], "holds gfx1030. Rebuild with hipcc or clang"),
+    ],
+)
+def test_an_architecture_that_the_build_lacks(machine, monkeypatch, name, card, held, message):
+    objects = [code.CodeObject(name, target, "", "", 0) for target in held]
+    monkeypatch.setattr(code, "built", lambda backend: objects)
+    machine.install(name, card)
+    assert_refused(machine, name, f"{message} and CROSSTRAIN_TARGETS={card}")
+
+
+def test_code_that_the_driver_refuses(machine):
+    machine.install("hip", machine.target("gfx1"), refuse="all")
+    *device, (warning,) = chosen(machine)
+    assert device == ["cpu", None]
+    assert re.search("none of this build's code loads.*hipErrorInvalidImage.* Update the", warning)
+
+
+def test_a_card_that_computes_wrongly_is_refused_until_it_passes(machine):
+    card = machine.target("sm_")
+    machine.install("cuda", card, wrong="ct_softmax")
+    *device, (warning,) = chosen(machine)
+    assert device == ["cpu", None]
+    assert re.search("computes wrongly: softmax.* `crosstrain selftest --backend cuda`", warning)
+    machine.install("cuda", card)
+    assert chosen(machine)[0] == "cpu"
+    assert main(["doctor"]) == 0
+    assert chosen(machine) == ("cuda", 0, [])
+
+
+def test_the_short_self_test_runs_once_for_a_card_driver_and_build(machine):
+    def trials(**settings):
+        machine.install("hip", machine.target("gfx1"), **settings)
+        assert chosen(machine) == ("hip", 0, [])
+        return sum(line.startswith("loaded") for line in machine.log())
+
+    assert trials() == 1
+    machine.write("proc/sys/kernel/random/boot_id", "after a restart")
+    assert trials() == 0
+    assert trials(version=60300000) == 1
+
+
+def test_a_damaged_or_unwritable_cache_only_costs_time(machine):
+    machine.install("cuda")
+    chosen(machine)
+    (entry,) = (machine.folder / "cache").rglob("*.json")
+    for damage in ["", "[]", '{"boot": "", "answer": 3}', '{"boot": "", "answer": {}}']:
+        entry.write_text(damage)
+        assert chosen(machine) == ("cpu", None, [])
+    machine.set(XDG_CACHE_HOME=machine.write("a file"))
+    assert chosen(machine) == ("cpu", None, [])
+    assert machine.log() == ["started"] * 6
+
+
+def test_an_uncovered_igpu_ahead_of_a_covered_card(sound_machine):
+    sound_machine.install("hip", f"gfx902:integrated:big,{sound_machine.target('gfx1')}")
+    assert chosen(sound_machine) == ("hip", 1, [])
+    card, igpu, _ = crosstrain.devices()
+    assert (card.index, card.usable, igpu.integrated, igpu.usable) == (1, True, True, False)
+    assert "CROSSTRAIN_TARGETS=gfx902" in igpu.reason
+
+
+def test_a_card_that_aborts_does_not_take_the_next_one_with_it(machine):
+    card = machine.target("gfx1")
+    machine.install("hip", f"{card}:aborts,{card}")
+    *device, (warning,) = chosen(machine)
+    assert device == ["hip", 1]
+    assert "(Aborted), after printing 'Memory access fault by GPU node-1'" in warning
+
+
+def test_both_vendors_in_one_machine(sound_machine):
+    machine = sound_machine
+    nvidia, amd = machine.target("sm_"), machine.target("gfx1")
+    machine.install("cuda", nvidia)
+    machine.install("hip", f"{amd},{amd}:big")
+    assert chosen(machine) == ("hip", 1, [])
+    listed = [(device.backend, device.index, device.usable) for device in crosstrain.devices()]
+    assert listed == [("hip", 1, True), ("cuda", 0, True), ("hip", 0, True), ("cpu", 0, True)]
+    machine.set(CROSSTRAIN_DEVICE=0)
+    assert chosen(machine) == ("cuda", 0, [])
+    machine.set(CROSSTRAIN_BACKEND=" HIP\r")
+    assert chosen(machine) == ("hip", 0, [])
+    machine.set(CROSSTRAIN_DEVICE=2)
+    with pytest.raises(DeviceUnavailableError, match=r"DEVICE=2: no GPU has that index. Choose fr"):
+        chosen(machine)
+
+
+def test_one_vendor_failing_leaves_the_other(sound_machine):
+    sound_machine.plug_in("cuda")
+    sound_machine.install("hip", sound_machine.target("gfx1"))
+    assert chosen(sound_machine) == ("hip", 0, [])
+    sound_machine.install("cuda", start="crash")
+    *device, (warning,) = chosen(sound_machine)
+    assert device == ["hip", 0]
+    assert "NVIDIA GPU [10de:1c82]: the driver crashed" in warning
+
+
+def test_a_job_that_needs_a_gpu_hears_of_both_vendors(machine):
+    with pytest.raises(DeviceUnavailableError, match=r"(?s)--gpu 0: .*NVIDIA: no driver.*AMD: no"):
+        choose(Request("gpu", 0, "--gpu 0"))
+
+
+@pytest.mark.parametrize(
+    ("variables", "message"),
+    [
+        (dict(CROSSTRAIN_BACKEND="rocm"), "got 'rocm'. Did you mean 'hip'"),
+        (dict(CROSSTRAIN_DEVICE="0,1"), "CROSSTRAIN_DEVICE: expected a device's index"),
+        (dict(CROSSTRAIN_DEVICE="1"), "CROSSTRAIN_DEVICE=1: no GPU is usable"),
+        (dict(CROSSTRAIN_BACKEND="cpu", CROSSTRAIN_DEVICE="1"), "has only device 0"),
+    ],
+)
+def test_a_bad_setting_is_an_error_and_doctor_still_reports(machine, capsys, variables, message):
+    machine.set(**variables)
+    with pytest.raises((ValueError, DeviceUnavailableError), match=message):
+        backend()
+    assert main(["doctor"]) == 1
+    assert re.search(f"(?s)Devices.*Nothing can run.*{message}", capsys.readouterr().out)
+
+
+def test_doctor_describes_the_machine(machine, capsys):
+    card = machine.target("gfx1")
+    machine.plug_in("cuda")
+    machine.install("hip", card)
+    assert main(["doctor", "--json"]) == 0
+    report = json.loads(capsys.readouterr().out)
+    assert (report["backend"], report["index"]) == ("hip", 0)
+    assert sorted(report["built"]) == ["cuda", "hip"]
+    assert card in report["built"]["hip"]
+    amd, nvidia, cpu = report["devices"]
+    expected = dict(name=f"stand-in {card}", architecture=card, memory=2**31, wave_size=32)
+    expected |= dict(compute_units=12, pci_address="0000:c1:00.0", driver="HIP 6.2", usable=True)
+    assert amd.items() >= expected.items()
+    assert "no driver" in nvidia["reason"]
+    assert cpu["usable"]
