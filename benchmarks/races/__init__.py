@@ -1,0 +1,1 @@
+"""The same networks, written for crosstrain and for each of its peers."""
