@@ -12,6 +12,7 @@
 #include "kernels/products/sum_splits.hpp"
 #include "kernels/reduce.hpp"
 #include "kernels/rows.hpp"
+#include "kernels/transpose.hpp"
 #include "kernels/updates.hpp"
 
 #define CT_PRODUCT(name, threads, Parameters, ...)                 \

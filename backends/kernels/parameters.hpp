@@ -263,6 +263,17 @@ struct ElementwiseParameters {
   Step steps[kMaxInstructions];
 };
 
+constexpr int kTransposeSide = 32;
+
+// The source is contiguous along axis 0, and the target along axis 1. Those two are cut in squares.
+struct TransposeParameters {
+  u32 first_block;
+  i32 extents[2];
+  Divisor blocks[kMaxRank];
+  Operand source;
+  Operand target;
+};
+
 struct IndexParameters {
   u32 first_block;
   Teams teams;

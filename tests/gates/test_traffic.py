@@ -70,6 +70,8 @@ def others():
         yield of_kernel(kernel, "rows", moves.index, outer=1, extent=50, count=4, inner=256)
     yield of_kernel("load_batch", "images", moves.batch, rows=8, arrays=[("float32", 784)])
     yield case("update", "adam", updates.update, optimizer="adam", sizes=[4096, 1001])
+    turned = dict(source=dict(order=(0, 2, 1)), target={})
+    yield case("elementwise", "transpose", elementwise.copy, shape=(2, 64, 96), **turned)
     for name, (shape, layouts) in {
         "flat": ((4096,), [{}] * 4),
         "odd": ((4099,), [{}] * 4),

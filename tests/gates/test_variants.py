@@ -1,6 +1,7 @@
 """Every tile, and every way of dividing a call, against the float64 oracles."""
 
 import functools
+import math
 
 import pytest
 from hypothesis import assume, given, settings
@@ -8,7 +9,7 @@ from hypothesis import strategies as st
 
 from crosstrain._runtime.arguments import KERNELS
 from crosstrain._selftest.case import Case
-from crosstrain._selftest.cases import CASES, gemm, moves, windows
+from crosstrain._selftest.cases import CASES, elementwise, gemm, moves, windows
 from crosstrain._selftest.cases.epilogues import FEW_EPILOGUES
 from crosstrain._selftest.runner import compare, run_case
 from gates.planning import simulator
@@ -151,6 +152,17 @@ def test_any_matrix_product(data, device, multiple, epilogue):
     layouts = {name: data.draw(st.sampled_from(list(gemm.MATRIX_LAYOUTS))) for name in "ab"}
     shape = dict(mnk=mnk, stack=stack, epilogue=epilogue, **layouts)
     check(device, Case("gemm", "drawn", gemm.gemm, shape, least_magnitude=1))
+
+
+@settings(max_examples=100)
+@given(st.data(), devices(), st.lists(st.sampled_from([1, 2, 4, 16, 37]), min_size=1, max_size=4))
+def test_any_copy(data, device, shape):
+    assume(math.prod(shape) < 20000)
+    order, some = st.permutations(range(len(shape))), st.sets(st.integers(0, len(shape) - 1))
+    source = dict(order=data.draw(order), reverse=data.draw(some | st.just(())))
+    target = dict(order=data.draw(order), gap=data.draw(st.sampled_from([0, 1, 4])))
+    layouts = dict(shape=shape, source=source, target=target)
+    check(device, Case("elementwise", "drawn", elementwise.copy, layouts, tolerance=0))
 
 
 @pytest.mark.parametrize("bad", [None, -1, 90])

@@ -29,7 +29,7 @@ class ElementwisePlan {
     }
     merge_axes(call);
     pack_registers(call);
-    launch(int(shape_.size()) - 1, 0);
+    if (!try_transpose()) launch(int(shape_.size()) - 1, 0);
   }
 
  private:
@@ -71,6 +71,36 @@ class ElementwisePlan {
       std::transform(operands, operands + step.operand_count, step.operands, slot_of);
     }
     few_registers_ = planner_.narrow(slots.size(), "registers", kRegisters) <= kFewRegisters;
+  }
+
+  // An axis along which the operand is contiguous and fills at least half a square, or -1.
+  int contiguous_axis(const Operand& operand) const {
+    for (size_t axis = 0; axis < shape_.size(); ++axis) {
+      const bool fits = shape_[axis] >= kTransposeSide / 2 && shape_[axis] <= kMaxIndex;
+      if (operand.strides[axis] == 1 && fits) return int(axis);
+    }
+    return -1;
+  }
+
+  bool try_transpose() {
+    const Operand &source = p_.inputs[0], &target = p_.outputs[0];
+    const bool copies = p_.input_count == 1 && p_.output_count == 1 && p_.step_count == 0;
+    std::vector<int> axes{contiguous_axis(source), contiguous_axis(target)};
+    if (!copies || axes[0] < 0 || axes[1] < 0 || axes[0] == axes[1]) return false;
+    for (int axis = 0; axis < kMaxRank; ++axis) {
+      if (axis != axes[0] && axis != axes[1]) axes.push_back(axis);
+    }
+    shape_.resize(kMaxRank, 1);
+    TransposeParameters p{0, {i32(shape_[axes[0]]), i32(shape_[axes[1]])}, {}, source, target};
+    i64 blocks = 1;
+    for (int i = 0; i < kMaxRank; ++i) {
+      p.blocks[i] = divisor(ceil_divide(shape_[axes[i]], i < 2 ? kTransposeSide : 1));
+      p.source.strides[i] = source.strides[axes[i]];
+      p.target.strides[i] = target.strides[axes[i]];
+      blocks *= p.blocks[i].value;
+    }
+    planner_.launch(Entry::ct_transpose, blocks, p);
+    return true;
   }
 
   bool is_wide(i64 fastest_extent) const {
