@@ -1,4 +1,5 @@
 // The device of every GPU backend.
+#include <algorithm>
 #include <charconv>
 #include <optional>
 #include <unordered_map>
@@ -16,13 +17,6 @@ std::string listed_variants() {
   return text;
 }
 
-void check_launch_options(const Options& options, const DeviceTraits& traits) {
-  for (const auto& [key, value] : options) {
-    if (key != "variant") throw Error(CT_INVALID, "This backend has no option '" + key + "'.");
-  }
-  plan_increment(0, traits, options);  // which refuses an unknown variant
-}
-
 class GpuDevice final : public Device {
  public:
   GpuDevice(std::unique_ptr<Card> card, Options options)
@@ -30,7 +24,7 @@ class GpuDevice final : public Device {
     if (!take_number(options, "graphs", context_.card().replays_by_default)) {
       workshop_->replay_obstacle = "graphs are turned off";
     }
-    check_launch_options(options, context_.card().traits);
+    check_launch_options(options);
     workshop_->launch_options = options;
   }
 

@@ -32,14 +32,6 @@ Replay capture(Context& context, const std::vector<Launch>& launches) {
   return replay;
 }
 
-Launch plan_increment(Address counter, const DeviceTraits& traits, const Options& options) {
-  TallyArgs tally{};
-  tally.counter_count = 1;
-  tally.counters[0] = {reinterpret_cast<u32*>(counter), 1};
-  const ct_call call{static_cast<int32_t>(Kernel::tally), sizeof tally, &tally};
-  return plan_launches(call, traits, 0, options).launches.at(0);
-}
-
 std::string rehearse_replay(Context& context) {
   const Driver& driver = context.driver;
   if (!driver.has_graphs()) return "this driver has no graphs";
@@ -48,7 +40,11 @@ std::string rehearse_replay(Context& context) {
   u32 count = 0;
   context.check(driver.upload(counter.get(), &count, sizeof count, context.stream()), "uploading");
 
-  const Launch increment = plan_increment(counter.get(), context.card().traits, {});
+  TallyArgs tally{};
+  tally.counter_count = 1;
+  tally.counters[0] = {reinterpret_cast<u32*>(counter.get()), 1};
+  const ct_call call{static_cast<int32_t>(Kernel::tally), sizeof tally, &tally};
+  const Launch increment = plan_launches(call, context.card().traits, 0, {}).launches.at(0);
   const Replay replay = capture(context, {increment, increment});
   if (!replay.executable.get()) return replay.obstacle;
 

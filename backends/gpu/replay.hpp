@@ -12,9 +12,6 @@ struct Replay {
 
 Replay capture(Context& context, const std::vector<Launch>& launches);
 
-// The least that a kernel can do.
-Launch plan_increment(Address counter, const DeviceTraits& traits, const Options& options);
-
 // Why this driver's graphs cannot be trusted, or nothing. Some drivers run launches that they were
 // asked to capture, so the first capture must be of work that does no harm.
 std::string rehearse_replay(Context& context);
