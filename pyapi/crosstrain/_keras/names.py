@@ -28,7 +28,8 @@ def reset_names() -> None:
 
 def unknown_name(what: str, name: Any, known: Iterable[str]) -> ValueError:
     choices = sorted(known)
-    close = difflib.get_close_matches(str(name), choices, 1)
+    close = [choice for choice in choices if choice.lower() == str(name).lower()]
+    close = close or difflib.get_close_matches(str(name), choices, 1)
     fix = f"Did you mean '{close[0]}'?" if close else f"Choose from: {', '.join(choices)}."
     return ValueError(f"Unknown {what} {name!r}. {fix}")
 

@@ -12,7 +12,7 @@ from crosstrain._graph.composed import noise
 from crosstrain._graph.composed.selection import argsort
 from crosstrain._graph.dtypes import standard_dtype
 from crosstrain._graph.ops.arguments import as_axis, as_integer, as_shape
-from crosstrain._graph.tensor import Constant, Tensor
+from crosstrain._graph.tensor import Constant, Placeholder, Tensor, ancestors
 from crosstrain._graph.trace import current_effects
 from crosstrain._keras import checks
 from crosstrain._keras.engine.symbolic import recorded
@@ -33,6 +33,16 @@ def _source(seed: Any) -> noise.Uniform:
 
     # Outside a step the numbers are drawn at once, so that a later seed cannot change them.
     return draw if current_effects() else lambda shape: Constant(draw(shape).numpy())
+
+
+def _given(where: str, x: Any) -> Tensor:
+    x = ops.as_tensor(x)
+    if not current_effects() and any(isinstance(leaf, Placeholder) for leaf in ancestors([x])):
+        raise TypeError(
+            f"{where}: drawn here, its numbers would be the same on every call. "
+            "Draw them inside a function that is decorated with graph.compile."
+        )
+    return x
 
 
 def _check_dtype(where: str, dtype: Any, expected: str) -> None:
@@ -83,7 +93,7 @@ def randint(shape: Any, minval: Any, maxval: Any, dtype: Any = "int32", seed: An
 def categorical(logits: Any, num_samples: int, dtype: Any = "int32", seed: Any = None) -> Tensor:
     """(batch, num_samples) classes, drawn from the softmax of each row of logits."""
     _check_dtype("categorical", dtype, "int32")
-    logits = ops.as_float(logits)
+    logits = ops.as_float(_given("categorical", logits))
     if logits.ndim != 2:
         raise ValueError(f"categorical: expected logits (batch, classes), got {logits.shape}.")
     shape = (len(logits), checks.count("categorical", "num_samples", num_samples), logits.shape[1])
@@ -92,13 +102,13 @@ def categorical(logits: Any, num_samples: int, dtype: Any = "int32", seed: Any =
 
 
 def shuffle(x: Any, axis: int = 0, seed: Any = None) -> Tensor:
-    x = ops.as_tensor(x)
+    x = _given("shuffle", x)
     axis = as_axis(axis, x.ndim, "shuffle")
     return ops.gather(x, argsort(_source(seed)((x.shape[axis],))), axis)
 
 
 def _dropout(inputs: Any, rate: float, noise_shape: Any = None, seed: Any = None) -> Tensor:
-    x = ops.as_float(inputs)
+    x = ops.as_float(_given("dropout", inputs))
     if checks.number("dropout", "rate", rate, 0, 1) in (0, 1):
         return x * (1.0 - rate)
     shape = noise.noise_shape_for(x.shape, noise_shape)

@@ -99,12 +99,15 @@ def categorical_crossentropy(
 def sparse_categorical_crossentropy(
     target: Any, output: Any, from_logits: bool = False, axis: int = -1
 ) -> Tensor:
-    labels, (logits, _) = as_labels(target), _class_logits(output, from_logits, axis)
+    labels = as_labels(target)
+    logits, is_normalised = _class_logits(output, from_logits, axis)
     if labels.ndim == logits.ndim and labels.shape[axis] == 1:
         labels = ops.squeeze(labels, axis)
     if effects := current_effects():
         effects.checked_labels.add(_origin(labels))
-    return ops.cross_entropy(logits, labels)
+    losses = ops.cross_entropy(logits, labels)
+    # Clipped probabilities may not add up to 1, and the kernel's softmax would make them.
+    return losses - ops.log(ops.sum(ops.exp(logits), -1)) if is_normalised else losses
 
 
 def binary_crossentropy(target: Any, output: Any, from_logits: bool = False) -> Tensor:

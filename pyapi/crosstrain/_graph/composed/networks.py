@@ -92,7 +92,7 @@ def dot_product_attention(
     scale = 1 / math.sqrt(query.shape[3]) if scale is None else scale
     scores = einsum("bthf,bshf->bhts", query * scale, key)
     scores = scores if bias is None else scores + bias
-    for allowed in (mask, tri(*scores.shape[2:], dtype="bool") if is_causal else None):
+    for allowed in (mask, tri(query.shape[1], key.shape[1]) if is_causal else None):
         scores = scores if allowed is None else ops.where(allowed, scores, -1e30)
     return einsum("bhts,bshf->bthf", ops.softmax(scores), value)
 

@@ -49,7 +49,7 @@ def softmax(x: Any, axis: int = -1) -> Tensor:
     return swapaxes(Softmax()(swapaxes(x, axis, -1)), axis, -1)
 
 
-def log_softmax(x: Any, axis: int = -1) -> Tensor:
+def log_softmax(x: Any, axis: Any = -1) -> Tensor:
     x = as_float(x)
     shifted = x - stop_gradient(reductions.max(x, axis, keepdims=True))
     return shifted - log(reductions.sum(exp(shifted), axis, keepdims=True))

@@ -324,7 +324,8 @@ class Trainer(Layer):
             self._build_from(
                 tree.pack(x, (Placeholder((batch, *f.row_shape), f.dtype) for f in fields))
             )
-        if (fingerprint := self._fingerprint()) != self._traced_as:
+        fingerprint = self._fingerprint(), self.optimizer and self.optimizer._settings
+        if fingerprint != self._traced_as:
             self._runners, self._traced_as = {}, fingerprint
         key = mode, tree.outline(examples.nest)
         if key not in self._runners:

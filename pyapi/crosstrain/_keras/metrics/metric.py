@@ -89,7 +89,7 @@ class Metric(Configurable):
         return f"<{type(self).__name__} name={self.name}>"
 
 
-def _settled(result: Callable[[Any], Any]) -> Callable[[Any], Any]:
+def _settled(result: Callable[..., Any]) -> Callable[..., Any]:
     """Computes the result at once, so that it keeps its value when the state changes."""
 
     @functools.wraps(result)

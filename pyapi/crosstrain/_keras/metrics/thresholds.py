@@ -46,7 +46,7 @@ class _Counting(Metric):
         if self._is_grid:
             above = self._above_grid(scores, sides)
         else:
-            is_above = scores.T[:, None, :] > np.float32(self.thresholds)[:, None]
+            is_above = scores.T[:, None, :] > np.reshape(self.thresholds, (-1, 1))
             above = ops.swapaxes(ops.as_float(is_above) @ ops.swapaxes(sides, 0, 1), 0, 1)
         below = ops.sum(sides, 0) - above
         counts = above[..., 0], above[..., 1], below[..., 1], below[..., 0]
@@ -219,7 +219,7 @@ class AUC(_Counting):
         return np.average(areas.sum(0), weights=weights)
 
     def _strips(self, x: NDArray[np.float64], y: NDArray[np.float64]) -> NDArray[np.float64]:
-        height = {"interpolation": np.mean, "minoring": np.min, "majoring": np.max}
+        height: dict[str, Any] = {"interpolation": np.mean, "minoring": np.min, "majoring": np.max}
         return (x[:-1] - x[1:]) * height[self.summation_method]([y[:-1], y[1:]], axis=0)
 
 

@@ -91,6 +91,11 @@ class Optimizer(Configurable):
         return list(self._indices)
 
     @property
+    def _settings(self) -> dict[str, float]:
+        """The numbers that a traced step holds as constants."""
+        return {k: x for k, x in vars(self).items() if isinstance(x, int | float) and k != "built"}
+
+    @property
     def iterations(self) -> Tensor:
         """How many updates have been made."""
         if not self.gradient_accumulation_steps:
