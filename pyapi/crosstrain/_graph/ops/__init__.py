@@ -1,5 +1,6 @@
 """The primitive ops. Each one's shape rule, gradient and lowering stand together."""
 
+from crosstrain._graph.ops.custom import custom_gradient
 from crosstrain._graph.ops.elementwise import (
     absolute,
     add,
@@ -82,6 +83,7 @@ __all__ = [
     "convolve_transposed",
     "cos",
     "cross_entropy",
+    "custom_gradient",
     "divide",
     "equal",
     "erf",

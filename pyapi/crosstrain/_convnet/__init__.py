@@ -1,0 +1,1 @@
+"""cuda-convnet's job files, as graphs for the common runner."""

@@ -1,0 +1,1 @@
+"""What the Caffe and cuda-convnet front ends have in common."""
