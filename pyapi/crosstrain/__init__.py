@@ -55,3 +55,9 @@ __all__ = [
     "saving",
     "utils",
 ]
+
+
+def __getattr__(name: str) -> object:
+    if name == "caffe":  # it needs an extra, so it is imported on first use
+        return __import__("crosstrain.caffe", fromlist=["Net"])
+    raise AttributeError(f"module 'crosstrain' has no attribute {name!r}")

@@ -20,6 +20,11 @@ COMMANDS = {
     "demo": "train on handwritten digits; needs no network",
     "doctor": "show each device, what this build holds, and what is chosen",
     "selftest": "check every kernel of a device against the CPU",
+    "train": "train a Caffe or cuda-convnet job",
+    "test": "score a trained Caffe model",
+    "time": "time a Caffe net, layer by layer",
+    "convert": "write images to an LMDB database for Caffe jobs",
+    "image-mean": "compute the mean image of an LMDB database",
 }
 
 # Any other exception is a fault in crosstrain, and keeps its traceback.

@@ -1,0 +1,111 @@
+"""`caffe train`, `caffe test` and `caffe time`, from their parsed flags."""
+
+import argparse
+import signal
+
+from crosstrain._caffe import log, schema
+from crosstrain._caffe.data.feed import Feed
+from crosstrain._caffe.definition import make_state, read_definition
+from crosstrain._caffe.network import Network
+from crosstrain._caffe.passes import Forward, Means, named_values
+from crosstrain._caffe.settings import Settings
+from crosstrain._caffe.solver import Solver, describe
+from crosstrain._caffe.timing import benchmark
+from crosstrain._caffe.weights import load_weights
+from crosstrain._jobs.devices import preferred_device, required_gpu
+from crosstrain._jobs.progress import progress_bar
+from crosstrain._jobs.signals import listening
+from crosstrain._plan.workspace import Workspace
+from crosstrain._runtime.device import Device
+from crosstrain._training.randomness import new_seed
+
+
+def train(flags: argparse.Namespace) -> int:
+    if flags.snapshot and flags.weights:
+        raise ValueError("Give --snapshot to resume or --weights to fine-tune, but not both.")
+    with log.copied_to(flags.log_dir):
+        settings = Settings.read(flags.solver)
+        options = settings.solver
+        options.train_state.MergeFrom(make_state(None, flags.level, _items(flags.stage)))
+        wish = "solver_mode: GPU" if schema.enum_name(options, "solver_mode") == "GPU" else None
+        index = options.device_id if options.HasField("device_id") else None
+        device = _device(flags.gpu, wish, index)
+        weights = _items(flags.weights or ",".join(options.weights))
+        solver = Solver(settings, device, weights, flags.snapshot)
+        effects = {
+            signal.SIGINT: flags.sigint_effect or "stop",
+            signal.SIGHUP: flags.sighup_effect or "snapshot",
+            signal.SIGTERM: "stop",
+        }
+        with listening(effects) as requests:
+            solver.solve(requests)
+        log.info("caffe.cpp:259", "Optimization Done.")
+    return requests.exit_status
+
+
+def test(flags: argparse.Namespace) -> int:
+    with log.copied_to(flags.log_dir):
+        network, device = _load(flags, schema.TEST)
+        feed = Feed(network.streams, device, flags.iterations)
+        forward, means, done = Forward(network, feed, Workspace(device)), Means(), 0
+        log.info("caffe.cpp:290", f"Running for {flags.iterations} iterations.")
+        with progress_bar("Batch", 0, flags.iterations) as show:
+            for stretch in forward.stretches(range(flags.iterations)):
+                means.add(stretch)
+                for row in range(len(stretch.losses)):
+                    for name, value, _ in named_values(network, [a[row] for a in stretch.outputs]):
+                        log.info("caffe.cpp:313", f"Batch {done}, {name} = {value:g}")
+                    done += 1
+                show(done)
+        log.info("caffe.cpp:318", f"Loss: {means.loss:g}")
+        for score in named_values(network, means.outputs):
+            log.info("caffe.cpp:330", log.scored(*score))
+    return 0
+
+
+def time(flags: argparse.Namespace) -> int:
+    with log.copied_to(flags.log_dir):
+        phase = schema.TEST if flags.phase == "TEST" else schema.TRAIN
+        profile = benchmark(*_load(flags, phase), flags.iterations)
+    if flags.trace:
+        profile.save_chrome_trace(flags.trace)
+    return 0
+
+
+def _load(flags: argparse.Namespace, phase: int) -> tuple[Network, Device]:
+    state = make_state(phase, flags.level, _items(flags.stage))
+    definition = read_definition(flags.model, state)
+    device = _device(flags.gpu)
+    network = Network(definition, new_seed())
+    describe(network)
+    if device.uses_host_memory:
+        network.check_memory(2)
+    paths = _items(flags.weights)
+    loaded = {each for path in paths for x in load_weights(path, network) for each in x.parameters}
+    for layer in network.layers:
+        if paths and not loaded.issuperset(layer.parameters):
+            log.warning(f"{flags.weights} has no layer '{layer.name}', so it is untrained.")
+    return network, device
+
+
+def _device(gpus: str | None, wish: str | None = None, index: int | None = None) -> Device:
+    if not gpus:
+        device = preferred_device(wish, index, log.warning)
+    elif gpus == "all":
+        device = required_gpu("--gpu all", None)
+        log.warning(
+            "--gpu all: a job runs on one GPU. To keep the batch of several, set iter_size."
+        )
+    elif gpus.isascii() and gpus.isdecimal():
+        device = required_gpu(f"--gpu {gpus}", int(gpus))
+    else:
+        raise ValueError(
+            f"--gpu: expected one GPU's index, got {gpus!r}. A job runs on one GPU; to keep the "
+            "batch of several, set iter_size."
+        )
+    log.info("caffe.cpp:211", f"{'Use CPU.' if device.backend == 'cpu' else 'Use GPU.'} {device}")
+    return device
+
+
+def _items(text: str | None) -> list[str]:
+    return [item.strip() for item in (text or "").split(",") if item.strip()]
