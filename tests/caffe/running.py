@@ -56,3 +56,28 @@ def edit(path, old, new):
 def append(path, text):
     with open(path, "a") as file:
         file.write(text + "\n")
+
+
+def layer(kind, bottoms="x", tops="y", body="", name=None):
+    links = [f'bottom: "{each}"' for each in bottoms.split()]
+    links += [f'top: "{each}"' for each in tops.split()]
+    name = name or tops.replace(" ", "_") or kind
+    return f'layer {{ name: "{name}" type: "{kind}" {" ".join(links)} {body} }}\n'
+
+
+def write_net(*layers, **inputs):
+    declared = [
+        f'input: "{n}" input_shape {{ dim: {list(shape)} }}\n' for n, shape in inputs.items()
+    ]
+    Path("net.prototxt").write_text("".join([*declared, *layers]))
+    return "net.prototxt"
+
+
+def assert_same_snapshots(first, second):
+    assert first.keys() == second.keys()
+    for key, array in first.items():
+        np.testing.assert_array_equal(array, second[key], key)
+
+
+TRAIN = "train", "--solver=solver.prototxt"
+FINETUNE = (*TRAIN, "--weights=init.caffemodel")

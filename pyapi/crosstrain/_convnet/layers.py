@@ -76,6 +76,7 @@ def filter_bank(layer: Layer, *inputs: Tensor) -> Tensor:
     if len({term.shape for term in terms}) > 1:
         shapes = [term.shape[1:] for term in terms]
         raise ValueError(f"expected each input to give an output of one size, got {shapes}.")
+    check_shape(terms[0].shape, "its output")
     y = functools.reduce(ops.add, terms)
     _, side, _, filters = y.shape
     if layer.type == "conv" and layer.keys.one("sharedBiases", config.truth, True):

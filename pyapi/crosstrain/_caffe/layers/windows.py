@@ -58,6 +58,7 @@ def _convolve(layer: Layer, x: Tensor, is_transposed: bool) -> Tensor:
         y = ops.convolve_transposed(x, weights, height, width, groups)
     else:
         y = ops.convolve(x, weights, height, width)
+    check_shape(shape_of(y), "its top")
     if options.bias_term:
         y = y + layer.parameter(1, Layout.of((outputs,)), name, "bias_filler")
     return y
