@@ -15,10 +15,14 @@ UPDATE = dict(a="transposed", column_sums=True)
 
 # Each shape, with the words by which the backend must describe it on two threads.
 PATHS = {
-    "in_place": (dict(mnk=(70, 100, 60), epilogue="bias+relu"), "tiles, 2 threads"),
+    "in_place": (dict(mnk=(70, 110, 60), epilogue="bias+relu"), "tiles, 2 threads"),
     "packed_b": (dict(mnk=(300, 131, 150), epilogue="accumulate+relu_gate"), "b packed"),
     "transposed_b": (dict(mnk=(33, 531, 141), b="transposed", epilogue="tanh"), "b packed"),
-    "narrow": (dict(mnk=(700, 3, 300), epilogue="accumulate"), "b packed"),
+    "one_vector": (dict(mnk=(700, 3, 300), a="stepped", epilogue="accumulate"), "b packed"),
+    "narrow": (dict(mnk=(701, 1, 300), epilogue="bias+addend+tanh+sigmoid_gate"), "narrow"),
+    "narrow_update": (dict(mnk=(701, 1, 300), optimizer="adam", **UPDATE), "narrow"),
+    "narrow_rest": (dict(mnk=(37, 33, 70), epilogue="bias+relu"), "narrow rest"),
+    "narrow_rest_update": (dict(mnk=(37, 33, 70), optimizer="sgd", **UPDATE), "narrow rest"),
     "slices": (dict(mnk=(18, 100, 1000), epilogue="bias+addend+tanh+sigmoid_gate"), "2 slices"),
     "narrow_slices": (dict(mnk=(6, 3, 9000), **UPDATE), "2 slices"),
     "updated_slices": (dict(mnk=(30, 50, 900), optimizer="nesterov", **UPDATE), "2 slices"),
@@ -49,6 +53,14 @@ def test_every_size_of_tile(height):
     for width in [3, 4, 7, 8, 11, 16, 29, 41, 61]:
         case = case_of("gemm", gemm, mnk=(height, width, 20), epilogue="accumulate+relu_gate")
         check_every_instruction_set(case, [1])
+
+
+@pytest.mark.parametrize("columns", [2, 3, 4, 18, 35, 100])
+def test_every_narrow_width(columns):
+    for more in [dict(epilogue="accumulate+relu_gate"), dict(optimizer="momentum", **UPDATE)]:
+        for m, k in [(150, 77), (21, 1500)]:
+            case = case_of("gemm", gemm, mnk=(m, columns, k), **more)
+            check_every_instruction_set(case, [1, 3])
 
 
 extents = st.integers(1, 20) | st.integers(21, 330)

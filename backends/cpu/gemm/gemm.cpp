@@ -3,6 +3,7 @@
 #include <memory>
 
 #include "cpu/gemm/destination.hpp"
+#include "cpu/gemm/narrow.hpp"
 #include "cpu/gemm/pack.hpp"
 #include "cpu/rows.hpp"
 
@@ -24,7 +25,9 @@ struct Product {
 
   // A task's scratch holds a packed block of b, and then the sums of a block that is unfinished.
   i64 packed_b_floats() const {
-    return plan.packs_b ? plan.block_panels * packed_panel_floats(plan) : 0;
+    const i64 narrow = (arguments.n - plan.tiled_columns) * divide_up(arguments.k, plan.slices);
+    const i64 block = plan.packs_b ? plan.block_panels * packed_panel_floats(plan) : 0;
+    return std::max(block, round_up(narrow, kCacheLineFloats));
   }
   i64 unfinished_floats() const {
     if (plan.block_depth >= divide_up(arguments.k, plan.slices)) return 0;
@@ -59,31 +62,63 @@ class Multiplier {
 
   void run() {
     if (piece_.bands.size() == 0 || piece_.panels.size() == 0) return;
-    const EvenCuts band_blocks(piece_.bands.size(), plan_.block_bands);
     const Range slice = part_of(g_.k, plan_.slices, piece_.slice);
+    const bool has_narrow = plan_.tiled_columns < g_.n && piece_.panels.end == plan_.panels.count();
     for (i64 matrix = piece_.matrices.begin; matrix < piece_.matrices.end; ++matrix) {
       a_ = g_.a + matrix_offset(g_, g_.a_strides, matrix);
       b_ = g_.b + matrix_offset(g_, g_.b_strides, matrix);
       c_offset_ = matrix_offset(g_, g_.c_strides, matrix);
-      for (i64 panel = piece_.panels.begin; panel < piece_.panels.end; panel = panels_.end) {
-        panels_ = {panel, std::min(panel + plan_.block_panels, piece_.panels.end)};
-        for (i64 block = 0; block < band_blocks.count(); ++block) {
-          const i64 first_band = piece_.bands.begin + band_blocks.begin(block);
-          for (i64 step = slice.begin; step < slice.end; step = steps_.end) {
-            steps_ = {step, std::min(step + plan_.block_depth, slice.end)};
-            is_first_ = step == slice.begin;
-            is_last_ = steps_.end == slice.end;
-            if (plan_.packs_b && !(block > 0 && is_first_ && is_last_)) {
-              pack_b(g_, plan_, b_ + step * g_.b_strides.row, steps_.size(), panels_, packed_b_);
-            }
-            multiply_block({first_band, first_band + band_blocks.size(block)});
+      if (plan_.tiled_columns > 0) multiply_panels(slice);
+      if (has_narrow) multiply_last_columns(slice);
+    }
+  }
+
+ private:
+  void multiply_panels(Range slice) {
+    const EvenCuts band_blocks(piece_.bands.size(), plan_.block_bands);
+    for (i64 panel = piece_.panels.begin; panel < piece_.panels.end; panel = panels_.end) {
+      panels_ = {panel, std::min(panel + plan_.block_panels, piece_.panels.end)};
+      for (i64 block = 0; block < band_blocks.count(); ++block) {
+        const i64 first_band = piece_.bands.begin + band_blocks.begin(block);
+        for (i64 step = slice.begin; step < slice.end; step = steps_.end) {
+          steps_ = {step, std::min(step + plan_.block_depth, slice.end)};
+          is_first_ = step == slice.begin;
+          is_last_ = steps_.end == slice.end;
+          const bool is_still_packed = block > 0 && is_first_ && is_last_;
+          if (plan_.packs_b && !is_still_packed) {
+            pack_b(g_, plan_, b_ + step * g_.b_strides.row, steps_.size(), panels_, packed_b_);
           }
+          multiply_block({first_band, first_band + band_blocks.size(block)});
         }
       }
     }
   }
 
- private:
+  void multiply_last_columns(Range slice) {
+    constexpr i64 kRowsAtOnce = kMaxHeight * kMaxWidth / kMaxNarrowColumns;
+    const i64 column = plan_.tiled_columns;
+    const i64 columns = g_.n - column;
+    const i64 depth = slice.size();
+    const MatrixStrides& strides = g_.a_strides;
+    pack_columns(b_ + slice.begin * g_.b_strides.row + column * g_.b_strides.column, g_.b_strides,
+                 depth, columns, packed_b_);
+    const Range rows = plan_.bands.span(piece_.bands);
+    for (i64 row = rows.begin; row < rows.end; row += kRowsAtOnce) {
+      const i64 height = std::min(kRowsAtOnce, rows.end - row);
+      const float* a = a_ + row * strides.row + slice.begin * strides.column;
+      multiply_narrow({a, strides.row, strides.column, packed_b_, height, columns, depth}, sums_);
+      results_.finish(sums_, columns, c_offset_ + row * results_.stride + column, column, height,
+                      columns);
+    }
+    if (!g_.column_sums || rows.begin > 0) return;
+    for (i64 number = 0; number < columns; ++number) {
+      sums_[number] = sum_lanes(sum_vectors(depth, [&](i64 i, i64 count) CT_LAMBDA {
+        return load(packed_b_ + number * depth + i, count);
+      }));
+    }
+    column_sums_.finish(sums_, 0, column, column, 1, columns);
+  }
+
   void multiply_block(Range bands) {
     float* unfinished = unfinished_;
     const i64 band_floats = panels_.size() * product_.tile_floats();
@@ -118,7 +153,7 @@ class Multiplier {
     const bool finishes_in_tile = is_last_ && g_.n >= kLanes && destination.suits_tiles();
     const float* packed = packed_b_;
     for (i64 panel = panels_.begin; panel < panels_.end; ++panel) {
-      const Range columns = columns_of(plan_, panel, g_.n);
+      const Range columns = columns_of(plan_, panel);
       const i64 vectors = plan_.panels.size(panel);
       const i64 width = vectors * kLanes;
       const i64 index = row_offset + columns.begin;
@@ -229,9 +264,10 @@ void declare_piece(const Product& product, const Piece& piece, Footprint& footpr
   }
 }
 
-std::string describe(const Plan& plan) {
+std::string describe(const Plan& plan, i64 n) {
   std::string name = std::to_string(plan.bands.largest()) + "x" +
                      std::to_string(plan.panels.largest() * kLanes) + " tiles";
+  if (plan.tiled_columns < n) name = plan.tiled_columns > 0 ? name + ", narrow rest" : "narrow";
   if (plan.packs_a) name += ", a packed";
   if (plan.packs_b) name += ", b packed";
   if (plan.slices > 1) name += ", k in " + std::to_string(plan.slices) + " slices";
@@ -245,7 +281,7 @@ void ct::cpu::prepare_gemm(const GemmArgs& g, Builder& builder) {
   using namespace gemm;
   const auto product = std::make_shared<Product>(Product{g, make_plan(g, builder), {}, {}});
   const Plan& plan = product->plan;
-  builder.variant(describe(plan));
+  builder.variant(describe(plan, g.n));
   if (plan.slices > 1) {
     product->slices = builder.shared_scratch(plan.slices * product->slice_floats());
   }

@@ -13,12 +13,11 @@ constexpr i64 kRowsAhead = 8;
 void pack_rows(const GemmArgs& g, const Plan& plan, const float* b, i64 depth, Range panels,
                float* packed) {
   const i64 stride = g.b_strides.row;
-  const i64 n = g.n;
   const i64 panel_floats = packed_panel_floats(plan);
   for (i64 first = 0; first < depth; first += kRowsAhead) {
     const i64 rows = std::min(kRowsAhead, depth - first);
     for (i64 panel = panels.begin; panel < panels.end; ++panel) {
-      const Range columns = columns_of(plan, panel, n);
+      const Range columns = columns_of(plan, panel);
       const i64 width = round_up(columns.size(), kLanes);
       const float* source = b + first * stride + columns.begin;
       float* target = packed + (panel - panels.begin) * panel_floats + first * width;
@@ -37,7 +36,7 @@ void pack_rows(const GemmArgs& g, const Plan& plan, const float* b, i64 depth, R
   }
 }
 
-void pack_narrow(const float* source, i64 stride, i64 depth, i64 columns, float* target) {
+void pack_one_vector(const float* source, i64 stride, i64 depth, i64 columns, float* target) {
   for (i64 row = 0; row < depth; ++row) {
     store(target + row * kLanes, load(source + row * stride, columns));
   }
@@ -85,11 +84,11 @@ void pack_a(const GemmArgs& g, const Plan& plan, Range bands, float* packed) {
 void pack_b(const GemmArgs& g, const Plan& plan, const float* b, i64 depth, Range panels,
             float* packed) {
   if (g.b_strides.column == 1 && g.n < kLanes) {
-    return pack_narrow(b, g.b_strides.row, depth, g.n, packed);
+    return pack_one_vector(b, g.b_strides.row, depth, g.n, packed);
   }
   if (g.b_strides.column == 1) return pack_rows(g, plan, b, depth, panels, packed);
   for (i64 panel = panels.begin; panel < panels.end; ++panel) {
-    const Range columns = columns_of(plan, panel, g.n);
+    const Range columns = columns_of(plan, panel);
     const float* source = b + columns.begin * g.b_strides.column;
     float* target = packed + (panel - panels.begin) * packed_panel_floats(plan);
     const i64 width = round_up(columns.size(), kLanes);
@@ -101,6 +100,16 @@ void pack_b(const GemmArgs& g, const Plan& plan, const float* b, i64 depth, Rang
       }
     } else {
       pack_strided(source, g.b_strides, depth, columns.size(), target, width);
+    }
+  }
+}
+
+void pack_columns(const float* b, MatrixStrides strides, i64 depth, i64 columns, float* packed) {
+  for (i64 column = 0; column < columns; ++column, b += strides.column, packed += depth) {
+    if (strides.row == 1) {
+      copy_run(packed, b, depth);
+    } else {
+      for (i64 row = 0; row < depth; ++row) packed[row] = b[row * strides.row];
     }
   }
 }

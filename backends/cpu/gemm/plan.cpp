@@ -4,6 +4,8 @@
 #include <limits>
 #include <numeric>
 
+#include "cpu/gemm/narrow.hpp"
+
 namespace ct::cpu::gemm {
 namespace {
 
@@ -118,6 +120,17 @@ void share_out(const GemmArgs& g, Plan& plan, Grid grid, i64 groups) {
   }
 }
 
+// A narrow product passes over a once more. Beside tiles, that pays only while a is in the cache
+// and the vector that it saves is one of few.
+i64 narrow_columns(const GemmArgs& g, i64 cache_bytes) {
+  const i64 rest = g.n % kLanes;
+  const bool can_be_narrow = g.a_strides.column == 1 || (g.a_strides.row == 1 && g.m >= kLanes);
+  if (rest > kMaxNarrowColumns || !can_be_narrow) return 0;
+  if (g.n == rest) return g.k >= kLanes * rest ? rest : 0;
+  const bool is_cached = g.m * g.k * i64{sizeof(float)} <= cache_bytes / 4;
+  return g.n > 2 * kLanes && g.n < 12 * kLanes && g.k >= 64 && is_cached ? rest : 0;
+}
+
 void choose_blocks(const GemmArgs& g, Plan& plan, Grid grid, Caches caches) {
   const i64 rows = divide_up(g.m, grid.rows);
   const i64 depth = divide_up(g.k, grid.slices);
@@ -130,10 +143,11 @@ void choose_blocks(const GemmArgs& g, Plan& plan, Grid grid, Caches caches) {
   // Packing b pays once enough bands use it.
   plan.packs_b = g.b_strides.column != 1 || g.n < kLanes ||
                  (rows >= 128 && depth * b_step * 4 > caches.level1 && b_step > width);
+  plan.packs_b &= plan.tiled_columns > 0;
   // Walking down a's columns touches a line for each few floats, and at a long stride those lines
   // compete for a few cache sets.
   plan.packs_a = g.a_strides.row == 1 && g.outer * g.inner == 1 && g.m >= 4 * plan.bands.count() &&
-                 a_step * depth > level2 && g.n >= 256;
+                 a_step * depth > level2 && g.n >= 256 && plan.tiled_columns == g.n;
 
   // A block of b leaves room for a and c to pass through, and more room for an optimizer's state.
   const i64 block_floats = level2 / (g.update.optimizer == Optimizer::none ? 2 : 4);
@@ -155,10 +169,11 @@ void choose_blocks(const GemmArgs& g, Plan& plan, Grid grid, Caches caches) {
 
 Plan make_plan(const GemmArgs& g, const Builder& builder) {
   Plan plan{};
-  plan.panels = EvenCuts(divide_up(g.n, kLanes), kMaxVectors);
   const i64 matrices = g.outer * g.inner;
   const double cycles = std::min(matrix_cycles(g) * matrices, 1e15);
   const i64 threads = builder.threads_to_follow(static_cast<i64>(cycles), builder.threads());
+  plan.tiled_columns = g.n - narrow_columns(g, builder.caches().level2 * threads);
+  plan.panels = EvenCuts(std::max<i64>(1, divide_up(plan.tiled_columns, kLanes)), kMaxVectors);
   // Groups of threads take whole matrices, if there are enough to go round evenly.
   const i64 groups = matrices >= 4 * threads ? threads : std::gcd(matrices, threads);
   // A recurrent layer's weights are read turn after turn, so every thread can keep all of them.

@@ -42,8 +42,9 @@ struct Piece {
 // c is cut into bands of rows and panels of columns; a tile is where one of each meets. A block of
 // b, some panels wide and some rows deep, stays in the cache while the bands pass over it.
 struct Plan {
-  EvenCuts bands;   // in rows
-  EvenCuts panels;  // in vectors
+  i64 tiled_columns;  // any others make a narrow product, which goes with the last panel
+  EvenCuts bands;     // in rows
+  EvenCuts panels;    // in vectors
   i64 block_bands;
   i64 block_panels;
   i64 block_depth;
@@ -57,9 +58,9 @@ struct Plan {
 
 Plan make_plan(const GemmArgs& arguments, const Builder& builder);
 
-// The columns of a panel, out of n.
-inline Range columns_of(const Plan& plan, i64 panel, i64 n) {
-  return {plan.panels.begin(panel) * kLanes, std::min(n, plan.panels.begin(panel + 1) * kLanes)};
+inline Range columns_of(const Plan& plan, i64 panel) {
+  return {plan.panels.begin(panel) * kLanes,
+          std::min(plan.tiled_columns, plan.panels.begin(panel + 1) * kLanes)};
 }
 
 }  // namespace ct::cpu::gemm
