@@ -146,7 +146,7 @@ def fault():
 
 def open_default():
     device = default_device()
-    return dict(device=str(device), backend=keras.backend.backend())
+    return dict(device=str(device), pci=device.facts.get("pci"), backend=keras.backend.backend())
 
 
 if __name__ == "__main__":

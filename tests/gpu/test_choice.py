@@ -107,8 +107,7 @@ def test_no_device(machine, name, node):
 def test_no_permission_names_the_group(machine, monkeypatch, name, node, start):
     machine.plug_in(name)
     machine.install(name, start=start)
-    for each in ("dev/kfd", "dev/nvidiactl"):
-        machine.write(each)
+    machine.write("dev/kfd" if name == "hip" else "dev/nvidiactl")
     forbidden = machine.write(node)
     forbidden.chmod(0)
     if os.geteuid() == 0:  # who may open anything
@@ -271,3 +270,27 @@ def test_doctor_describes_the_machine(machine, capsys):
     assert amd.items() >= expected.items()
     assert "no driver" in nvidia["reason"]
     assert cpu["usable"]
+
+
+def test_a_card_known_only_by_its_node_is_still_missed(machine):
+    machine.write("dev/nvidiactl")
+    assert_refused(machine, "cuda", "no driver was found")
+
+
+def test_doctor_says_why_a_driver_sees_nothing(machine, capsys):
+    machine.install("cuda", "sm_75")
+    machine.set(CUDA_VISIBLE_DEVICES="")
+    assert main(["doctor"]) == 0
+    assert "sees no device with CUDA_VISIBLE_DEVICES=''" in capsys.readouterr().out
+
+
+def test_a_card_that_took_anothers_index_is_noticed(sound_machine):
+    """A scheduler changes the cards without changing anything that the cache depends on."""
+    machine, card = sound_machine, sound_machine.target("gfx1")
+    machine.install("hip", f"{card},{card}", offered="offered.txt")
+    (machine.folder / "offered.txt").write_text("0")
+    assert machine.run("open_default")["pci"] == "0000:C1:00.0"
+    (machine.folder / "offered.txt").write_text("1")
+    outcome = machine.run("open_default")
+    assert (outcome["pci"], outcome["warnings"]) == ("0000:C2:00.0", [])
+    assert crosstrain.devices()[0].pci_address == "0000:c2:00.0"

@@ -67,10 +67,9 @@ def _lines(report: dict[str, Any]) -> Iterator[str]:
     yield "\nDrivers"
     with_devices = {device["backend"] for device in report["devices"]}
     for backend, driver in report["drivers"].items():
-        unused = (
-            "" if backend in with_devices or not driver["library"] else ", which sees no device"
-        )
-        yield f"  {backend:8}{driver['library'] or 'not found'}{unused}"
+        yield f"  {backend:8}{driver['library'] or 'not found'}"
+        if driver["library"] and backend not in with_devices:
+            yield f"{'':10}{driver['reason']}"
     compilers = ", ".join(report["compilers"])
     yield "\nGPU code in this build" + (f", by {compilers}" if compilers else "")
     for backend, targets in report["built"].items():

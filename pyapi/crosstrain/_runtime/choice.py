@@ -19,7 +19,7 @@ class Request(NamedTuple):
     backend: (
         str  # one of BACKENDS; or "gpu", for either vendor; or "auto", which allows the CPU too
     )
-    index: int | None
+    index: int | None  # type: ignore[assignment]  # it hides a method of tuple
     origin: str  # the setting that asked for it, which opens an error's message
 
 

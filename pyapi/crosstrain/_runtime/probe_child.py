@@ -40,6 +40,8 @@ def main() -> None:
         answer = check_card(request) if "index" in request else list_cards(request)
     except (RuntimeError, MemoryError) as error:
         answer = {"failure": str(error), "transient": True}
+    except Exception as error:  # or the parent would blame the driver for a crash
+        answer = {"failure": f"its trial raised {error!r}. Please report that.", "transient": True}
     json.dump(answer, answers)
     answers.flush()
     os._exit(0)  # a driver's exit handlers are one more place to hang

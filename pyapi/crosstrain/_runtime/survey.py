@@ -106,7 +106,7 @@ class Listing:
             dataclasses.replace(unknown, name=f"{name} [{number}]", pci_address=address)
             for address, number in self.vendor.cards_on_the_bus().items()
         ]
-        return on_the_bus or ([unknown] if self.broken else [])
+        return on_the_bus or ([unknown] if self.broken or self.vendor.nodes() else [])
 
 
 def list_cards(backend: str, trust: probe.Trust) -> Listing:

@@ -179,6 +179,10 @@ Result start() {
     for (const std::string& text : split(setting("cards"), ',')) {
       visible.push_back(describe_card(text, visible.size()));
     }
+    if (FILE* file = std::fopen(setting("offered").c_str(), "r")) {
+      visible = {visible.at(std::fgetc(file) - '0')};
+      std::fclose(file);
+    }
     for (const char* variable : kVisibilityVariables) apply_visibility(variable);
   }
   return cards().empty() ? kNoDevice : kSuccess;

@@ -5,6 +5,7 @@
 //   cards=gfx1036:integrated,gfx906   each may add :integrated, :big, :aborts (at its first
 //                                     launch) or :busy (it gives no context)
 //   version=12040  memory=BYTES       the driver's version; each card's memory
+//   offered=PATH                      a file with the index of the only card to show
 //   start=crash | hang | CODE         how starting the driver goes wrong
 //   refuse=cubin | all                which code it will not load
 //   capture=fails | fails_later | runs | drops
