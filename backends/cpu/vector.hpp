@@ -155,6 +155,19 @@ CT_INLINE Vec load_or(const float* source, i64 count, float filler) {
   return lane_numbers() < static_cast<i32>(count) ? load(source, count) : broadcast(filler);
 }
 
+// a > b ? a : b, which compilers do not always see to be one instruction.
+CT_INLINE Vec first_if_greater(Vec a, Vec b) {
+#if defined(CT_AVX512)
+  return _mm512_maskz_max_ps(0xffff, a, b);
+#elif defined(CT_AVX2)
+  return _mm256_max_ps(a, b);
+#elif defined(CT_SSE2)
+  return _mm_max_ps(a, b);
+#else
+  return a > b ? a : b;
+#endif
+}
+
 // Whether any lane is other than zero. A NaN is.
 CT_INLINE bool has_nonzero(Vec x) {
 #if defined(CT_AVX512)

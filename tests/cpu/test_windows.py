@@ -64,8 +64,8 @@ PATHS = {
         "winograd 4x4",
         dict(height=axis(8, 3, pad=(1, 1)), width=axis(139, 3, pad=(0, 2)), channels=(17, 18)),
     ),
-    "stride_2": ("winograd", square(31, 3, 2, (0, 2), channels=(64, 64), batch=3)),
-    "stride_2_padded": ("winograd", square(31, 3, 2, (1, 1), channels=(64, 64), batch=3)),
+    "stride_2": ("winograd", square(31, 3, 2, (0, 2), channels=(64, 64), batch=8)),
+    "stride_2_padded": ("winograd", square(31, 3, 2, (1, 1), channels=(64, 64), batch=8)),
     "tiled_groups": ("winograd", square(15, 3, pad=(1, 1), channels=(64, 96), groups=2, batch=4)),
     "tiled_line": (
         "winograd 1x4",
@@ -79,8 +79,8 @@ PATHS = {
     "many_weights": ("direct", square(3, 1, channels=(500, 810), batch=3)),
     "one_panel": ("direct", square(4, 4, pad=(1, 1), channels=(1700, 16), batch=1)),
     "shortcut": ("direct", square(30, 1, 2, channels=(16, 32), batch=5)),
-    "depthwise": ("depthwise", square(30, 3, pad=(1, 1), channels=(43, 43), groups=43)),
-    "depthwise_in_place": ("depthwise", square(29, 5, 2, channels=(32, 32), groups=32)),
+    "depthwise": ("sliding", square(30, 3, pad=(1, 1), channels=(43, 43), groups=43)),
+    "depthwise_even": ("depthwise", square(29, 4, 2, (1, 2), channels=(35, 35), groups=35)),
 }
 
 
@@ -138,6 +138,20 @@ def test_any_convolution(kernel, groups, per_group, cache_kib, **shape):
 )
 def test_tiled_convolution(kernel, **shape):
     check(case_of(conv, kernel, **shape))
+
+
+@pytest.mark.parametrize("kernel", PASSES)
+@settings(max_examples=40)
+@given(
+    height=any_axis,
+    width=axes([3, 5, 7], [1, 2], [1], st.integers(1, 40)),
+    groups=st.integers(2, 40),
+    batch=st.integers(1, 5),
+    epilogue=epilogues,
+    bias_gradient=st.booleans(),
+)
+def test_sliding_depthwise_convolution(kernel, groups, **shape):
+    check(case_of(conv, kernel, groups=groups, channels=(groups, groups), **shape))
 
 
 @pytest.mark.parametrize("kernel", ["conv", "conv_backward_weights"])

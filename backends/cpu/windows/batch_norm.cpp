@@ -8,6 +8,7 @@
 
 #include "cpu/epilogue.hpp"
 #include "cpu/windows/images.hpp"
+#include "cpu/windows/prefetch.hpp"
 
 namespace ct::cpu {
 namespace {
@@ -82,6 +83,8 @@ void sum_run(const float* x, const float* gradient, const float* centres, i64 li
       CT_UNROLL
       for (int line = 0; line < line_count.value; ++line) {
         const i64 at = (first + line) * width + i;
+        prefetch_ahead(x + at);
+        if (kHasGradient) prefetch_ahead(gradient + at);
         const Vec deviation = load(x + at, count) - centre;
         const Vec term = kHasGradient ? load(gradient + at, count) : deviation;
         sum += term;
@@ -225,6 +228,9 @@ void write_results(const BatchNormArgs& norm, const Layout& layout, i64 piece, f
   for (i64 line = 0; line < lines.count; ++line) {
     for_each_vector(lines.width, [&](i64 i, i64 count) CT_LAMBDA {
       const i64 at = lines.first + line * lines.width + i;
+      prefetch_ahead(x + at);
+      prefetch_ahead(results + at);
+      if (kIsBackward) prefetch_ahead(gradient + at);
       const Vec centred = load(x + at, count) - load(means + i);
       const Vec result =
           kIsBackward

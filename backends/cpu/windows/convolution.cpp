@@ -1,4 +1,5 @@
 // Declares what each convolution touches, and chooses how it runs.
+#include "cpu/windows/depthwise.hpp"
 #include "cpu/windows/direct/direct.hpp"
 #include "cpu/windows/winograd/winograd.hpp"
 
@@ -9,6 +10,7 @@ i64 input_count(const ConvArgs& conv) { return conv.batch * inputs_of(conv).imag
 i64 output_count(const ConvArgs& conv) { return conv.batch * outputs_of(conv).image_stride(); }
 
 void prepare_pass(const ConvArgs& conv, Pass pass, Builder& builder) {
+  if (prepare_sliding_depthwise(conv, pass, builder)) return;
   const auto tiling = winograd::choose_tiling(conv, pass, builder);
   if (pass == Pass::weights) {
     tiling ? winograd::prepare_weight_gradient(conv, *tiling, builder)

@@ -1,23 +1,14 @@
 #include "cpu/windows/images.hpp"
 
+#include "cpu/epilogue.hpp"
+
 namespace ct::cpu {
 
-void copy_padded(const Images& source, const Block& block, const Images& target) {
-  const auto [before, inside, after] = overlap_of(block.columns, source.width);
-  const i64 pitch = source.channels;
-  for (i64 image = block.images.begin; image < block.images.end; ++image) {
-    for (i64 row = block.rows.begin; row < block.rows.end; ++row) {
-      float* to = target.at(image - block.images.begin, row - block.rows.begin, 0);
-      if (row < 0 || row >= source.height || inside == 0) {
-        fill_run(to, Vec{}, block.columns.size() * pitch);
-        continue;
-      }
-      fill_run(to, Vec{}, before * pitch);
-      copy_run(to + before * pitch, source.at(image, row, block.columns.begin + before),
-               inside * pitch);
-      fill_run(to + (before + inside) * pitch, Vec{}, after * pitch);
-    }
-  }
+void finish_row(const Epilogue& epilogue, const float* values, const Images& target, i64 row) {
+  // Only a bias tells one cell from the next.
+  const i64 pitch = epilogue.bias ? target.channels : target.row_stride();
+  finish_block(epilogue, values, pitch, target.data, row * target.row_stride(), pitch, 0,
+               epilogue.bias ? target.width : 1, pitch);
 }
 
 void add_rows(float* sums, const float* values, i64 stride, i64 rows, i64 columns) {

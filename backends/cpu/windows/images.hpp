@@ -43,36 +43,6 @@ struct Block {
   i64 cells() const { return images.size() * rows.size() * columns.size(); }
 };
 
-// Cuts (batch, height, width) into nearly equal blocks: several images, rows of one, or part of a
-// row.
-class Blocks {
- public:
-  Blocks() = default;
-  Blocks(i64 batch, i64 height, i64 width, i64 most_cells)
-      : batch_(batch),
-        height_(height),
-        width_(width),
-        stacks_(divide_up(batch, std::max<i64>(1, most_cells / (height * width)))),
-        bands_(divide_up(height, std::max<i64>(1, most_cells / width))),
-        strips_(divide_up(width, std::max<i64>(1, most_cells))) {}
-
-  i64 count() const { return stacks_ * bands_ * strips_; }
-  Block operator[](i64 number) const {
-    return {part_of(batch_, stacks_, number / (bands_ * strips_)),
-            part_of(height_, bands_, number / strips_ % bands_),
-            part_of(width_, strips_, number % strips_)};
-  }
-  Block largest() const {
-    return {{0, divide_up(batch_, stacks_)},
-            {0, divide_up(height_, bands_)},
-            {0, divide_up(width_, strips_)}};
-  }
-
- private:
-  i64 batch_, height_, width_;
-  i64 stacks_, bands_, strips_;
-};
-
 // How a range of cells lies over [0, extent).
 struct Overlap {
   i64 before;
@@ -99,9 +69,8 @@ inline bool is_piecewise_linear(const Epilogue& epilogue) {
   return epilogue.activation <= Activation::relu && epilogue.gate_activation <= Activation::relu;
 }
 
-// Copies a block, which may reach outside the images, to the corner of `target`, with zeros for the
-// cells outside.
-void copy_padded(const Images& source, const Block& block, const Images& target);
+// Sends `values` through the epilogue to a row of the target, counted through the whole batch.
+void finish_row(const Epilogue& epilogue, const float* values, const Images& target, i64 row);
 
 // sums (columns) += the sum of `rows` rows that lie `stride` apart.
 void add_rows(float* sums, const float* values, i64 stride, i64 rows, i64 columns);
@@ -115,23 +84,10 @@ inline i64 task_count(const Builder& builder, i64 cycles, i64 pieces) {
   return threads * std::clamp<i64>(std::min(cycles / kTaskCycles, pieces) / threads, 1, 16);
 }
 
-// Writes the offset of each cell of (images, rows, columns), in order, and returns their number.
-inline i64 list_cells(i64* offsets, i64 images, i64 image_stride, i64 rows, i64 row_stride,
-                      i64 columns, i64 column_stride) {
-  i64* next = offsets;
-  for (i64 image = 0; image < images; ++image) {
-    for (i64 row = 0; row < rows; ++row) {
-      const i64 first = image * image_stride + row * row_stride;
-      for (i64 column = 0; column < columns; ++column) *next++ = first + column * column_stride;
-    }
-  }
-  return next - offsets;
-}
-
 // 0, stride, 2 · stride, ...
 inline std::vector<i64> multiples(i64 count, i64 stride) {
   std::vector<i64> offsets(count);
-  list_cells(offsets.data(), 1, 0, 1, 0, count, stride);
+  for (i64 i = 0; i < count; ++i) offsets[i] = i * stride;
   return offsets;
 }
 

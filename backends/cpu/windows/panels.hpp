@@ -36,6 +36,11 @@ inline bool is_depthwise(const ConvArgs& conv) {
   return conv.groups > 1 && conv.groups == conv.in_channels && conv.groups == conv.out_channels;
 }
 
+// How many channels of a cell a panel reads.
+inline i64 panel_sources(const ConvArgs& conv, const Images& source) {
+  return is_depthwise(conv) ? kLanes : source.channels / conv.groups;
+}
+
 // Of the output channels, or backward of the input channels.
 std::vector<Panel> make_panels(const ConvArgs& conv, bool is_backward);
 

@@ -7,6 +7,7 @@
 
 #include "cpu/epilogue.hpp"
 #include "cpu/windows/images.hpp"
+#include "cpu/windows/prefetch.hpp"
 
 namespace ct::cpu {
 namespace {
@@ -63,83 +64,136 @@ AxisTerms list_terms(const WindowAxis& axis, PoolMode mode, bool is_backward, i6
   return result;
 }
 
-// One vector of a row of results. Several are done together, to hide the latency of each.
+Term joined(const Term& down, const Term& across) {
+  return {down.offset + across.offset, down.tap + across.tap, down.weight * across.weight};
+}
+
+// One vector of a row of results.
 struct Slot {
   i64 source;
   i64 target;
 };
-constexpr int kTogether = 4;
-#define CT_FOR_SLOTS(s) CT_UNROLL for (int s = 0; s < kTogether; ++s)
 
 // Winners are moved as floats, bit for bit.
-struct RowPointers {
+struct Row {
   const float* source;
   float* target;
   float* winners;
 };
 
+// A rule starts from nothing, adds the terms of a slot in order, and writes its result.
+template <bool kHeedsNan>
 struct Maximum {
-  static CT_INLINE void gather(RowPointers row, const Slot* slots, const Terms& down,
-                               const Terms& across, i64 count) {
-    Vec best[kTogether];
-    IntVec winner[kTogether];
-    CT_FOR_SLOTS(s) {
-      best[s] = broadcast(-maths::infinity<float>());
-      winner[s] = IntVec{} + (down[0].tap + across[0].tap);
-    }
-    for (const Term& i : down) {
-      for (const Term& j : across) {
-        const IntVec tap = IntVec{} + (i.tap + j.tap);
-        CT_FOR_SLOTS(s) {
-          const Vec cell = load(row.source + (i.offset + j.offset) + slots[s].source, count);
-          // `displaces`, with one comparison fewer.
-          const IntVec stays = (cell <= best[s]) | (best[s] != best[s]);
-          best[s] = stays ? best[s] : cell;
-          winner[s] = stays ? winner[s] : tap;
-        }
-      }
-    }
-    CT_FOR_SLOTS(s) {
-      store(row.target + slots[s].target, best[s], count);
-      if (row.winners) store(row.winners + slots[s].target, bit_cast<Vec>(winner[s]), count);
-    }
+  Vec best = broadcast(-maths::infinity<float>());
+  Vec sum{};  // shows a NaN at the cost of one addition
+  IntVec winner;
+
+  CT_INLINE explicit Maximum(i32 first_tap) : winner(IntVec{} + first_tap) {}
+  CT_INLINE void add(const Row& row, i64 at, const Term& term, i64 count) {
+    const Vec cell = load(row.source + at, count);
+    const IntVec wins = kHeedsNan ? displaces(cell, best) : cell > best;
+    winner = wins ? IntVec{} + term.tap : winner;
+    best = kHeedsNan ? (wins ? cell : best) : first_if_greater(cell, best);
+    sum += cell;
+  }
+  CT_INLINE void end_line() {}
+  CT_INLINE Vec write(const Row& row, i64 at, i64 count) const {
+    store(row.target + at, best, count);
+    if (row.winners) store(row.winners + at, bit_cast<Vec>(winner), count);
+    return sum;
   }
 };
 
 struct ToWinners {
-  static CT_INLINE void gather(RowPointers row, const Slot* slots, const Terms& down,
-                               const Terms& across, i64 count) {
-    Vec sums[kTogether] = {};
-    for (const Term& i : down) {
-      for (const Term& j : across) {
-        CT_FOR_SLOTS(s) {
-          const i64 at = i.offset + j.offset + slots[s].source;
-          const IntVec winner = bit_cast<IntVec>(load(row.winners + at, count));
-          const Vec gradient = load(row.source + at, count);
-          sums[s] += winner == i.tap + j.tap ? gradient : Vec{};
-        }
-      }
-    }
-    CT_FOR_SLOTS(s) store(row.target + slots[s].target, sums[s], count);
+  Vec sum{};
+
+  CT_INLINE explicit ToWinners(i32) {}
+  CT_INLINE void add(const Row& row, i64 at, const Term& term, i64 count) {
+    const Vec more = sum + load(row.source + at, count);
+    sum = bit_cast<IntVec>(load(row.winners + at, count)) == term.tap ? more : sum;
+  }
+  CT_INLINE void end_line() {}
+  CT_INLINE Vec write(const Row& row, i64 at, i64 count) const {
+    store(row.target + at, sum, count);
+    return Vec{};
   }
 };
 
+// Lines are summed apart, so that rounding errors grow slowly in a large window.
 struct Average {
-  static CT_INLINE void gather(RowPointers row, const Slot* slots, const Terms& down,
-                               const Terms& across, i64 count) {
-    Vec sums[kTogether] = {};
-    for (const Term& i : down) {
-      Vec lines[kTogether] = {};
-      for (const Term& j : across) {
-        CT_FOR_SLOTS(s) {
-          lines[s] += load(row.source + (i.offset + j.offset) + slots[s].source, count) * j.weight;
-        }
-      }
-      CT_FOR_SLOTS(s) sums[s] += lines[s] * i.weight;
-    }
-    CT_FOR_SLOTS(s) store(row.target + slots[s].target, sums[s], count);
+  Vec sum{};
+  Vec line{};
+
+  CT_INLINE explicit Average(i32) {}
+  CT_INLINE void add(const Row& row, i64 at, const Term& term, i64 count) {
+    line += load(row.source + at, count) * term.weight;
+  }
+  CT_INLINE void end_line() { sum += std::exchange(line, Vec{}); }
+  CT_INLINE Vec write(const Row& row, i64 at, i64 count) const {
+    store(row.target + at, sum, count);
+    return Vec{};
   }
 };
+
+// Both return the sum of what the rule's `write` returns.
+template <class Rule, bool kIsNarrow>
+Vec gather_any(Row row, const std::vector<Slot>& slots, const Terms& down, const Terms& across,
+               i64 channels) {
+  const i64 count = kIsNarrow ? std::min<i64>(channels, kLanes - 1) : kLanes;
+  const i32 first_tap = down.empty() || across.empty() ? 0 : down[0].tap + across[0].tap;
+  Vec total{};
+  for (const Slot slot : slots) {
+    Rule rule(first_tap);
+    for (const Term& i : down) {
+      for (const Term& j : across)
+        rule.add(row, slot.source + i.offset + j.offset, joined(i, j), count);
+      rule.end_line();
+    }
+    total += rule.write(row, slot.target, count);
+  }
+  return total;
+}
+
+// A few terms stay in registers.
+template <class Rule, int kTerms>
+Vec gather_few(Row row, const std::vector<Slot>& slots, const Terms& down, const Terms& across) {
+  Term terms[kTerms] = {};
+  Term* next = terms;
+  for (const Term& i : down) {
+    for (const Term& j : across) *next++ = joined(i, j);
+  }
+  Term kept[kTerms];
+  CT_UNROLL
+  for (int i = 0; i < kTerms; ++i) kept[i] = terms[i];
+  Vec total{};
+  for (const Slot slot : slots) {
+    prefetch_ahead(row.target + slot.target);
+    Rule rule(kept[0].tap);
+    CT_UNROLL
+    for (int i = 0; i < kTerms; ++i) rule.add(row, slot.source + kept[i].offset, kept[i], kLanes);
+    rule.end_line();
+    total += rule.write(row, slot.target, kLanes);
+  }
+  return total;
+}
+
+template <class Rule>
+Vec gather(Row row, const std::vector<Slot>& slots, const Terms& down, const Terms& across,
+           i64 channels) {
+  if (channels < kLanes) return gather_any<Rule, true>(row, slots, down, across, channels);
+  switch (down.size() * across.size()) {
+    case 1:
+      return gather_few<Rule, 1>(row, slots, down, across);
+    case 2:
+      return gather_few<Rule, 2>(row, slots, down, across);
+    case 4:
+      return gather_few<Rule, 4>(row, slots, down, across);
+    case 9:
+      return gather_few<Rule, 9>(row, slots, down, across);
+    default:
+      return gather_any<Rule, false>(row, slots, down, across, channels);
+  }
+}
 
 class Pooling {
  public:
@@ -151,8 +205,7 @@ class Pooling {
     if (is_backward) std::swap(source_, target_);
     down_ = list_terms(pool.height, pool.mode, is_backward, source_.row_stride(), pool.width.size);
     across_ = list_terms(pool.width, pool.mode, is_backward, pool.channels, 1);
-    // Doing a slot twice is harmless. So a cell's last vector overlaps the one before it, rather
-    // than being partial, and a list is filled up with repeats.
+    // A cell's last vector overlaps the one before it, rather than being partial.
     slots_.resize(across_.kinds.size());
     for (i64 column = 0; column < target_.width; ++column) {
       const auto [first, kind] = across_.positions[column];
@@ -161,20 +214,11 @@ class Pooling {
         slots_[kind].push_back({first + channel, column * pool.channels + channel});
       }
     }
-    for (std::vector<Slot>& slots : slots_)
-      slots.resize(round_up(slots.size(), kTogether), Slot{slots.back()});
   }
 
   const Images& source() const { return source_; }
   const Images& target() const { return target_; }
 
-  void run(Range rows, float* scratch) const {
-    if (pool_.mode == PoolMode::average) return run<Average>(rows, scratch);
-    is_backward_ ? run<ToWinners>(rows, scratch) : run<Maximum>(rows, scratch);
-  }
-
- private:
-  template <class Rule>
   void run(Range rows, float* scratch) const {
     const Epilogue& epilogue = pool_.epilogue;
     float* const winners = reinterpret_cast<float*>(pool_.winners);
@@ -184,28 +228,30 @@ class Pooling {
       const auto [first, kind] = down_.positions[row];
       const i64 from = image * source_.image_stride() + first;
       const i64 to = number * target_.row_stride();
-      const RowPointers pointers{source_.data + from,
-                                 is_empty(epilogue) ? target_.data + to : scratch,
-                                 winners ? winners + (is_backward_ ? from : to) : nullptr};
-      pool_.channels < kLanes ? gather_row<Rule, true>(pointers, down_.kinds[kind])
-                              : gather_row<Rule, false>(pointers, down_.kinds[kind]);
-      if (epilogue.bias) {
-        finish_block(epilogue, scratch, pool_.channels, target_.data, to, pool_.channels, 0,
-                     target_.width, pool_.channels);
-      } else if (!is_empty(epilogue)) {
-        finish_block(epilogue, scratch, 0, target_.data, to, 0, 0, 1, target_.row_stride());
+      const Row pointers{source_.data + from, is_empty(epilogue) ? target_.data + to : scratch,
+                         winners ? winners + (is_backward_ ? from : to) : nullptr};
+      if (!is_backward_ && target_.height > 1) {
+        prefetch_run(pointers.source + pool_.height.size * source_.row_stride(),
+                     std::min(pool_.height.size, pool_.height.stride) * source_.row_stride());
       }
+      gather_row(pointers, down_.kinds[kind]);
+      if (!is_empty(epilogue)) finish_row(epilogue, scratch, target_, number);
       if (++row == target_.height) row = 0, ++image;
     }
   }
 
-  template <class Rule, bool kIsNarrow>
-  __attribute__((noinline)) void gather_row(RowPointers pointers, const Terms& down) const {
-    const i64 count = kIsNarrow ? std::min(pool_.channels, kLanes - 1) : kLanes;
+ private:
+  void gather_row(Row row, const Terms& down) const {
     for (size_t kind = 0; kind < slots_.size(); ++kind) {
-      const Slot* const end = slots_[kind].data() + slots_[kind].size();
-      for (const Slot* slots = slots_[kind].data(); slots != end; slots += kTogether) {
-        Rule::gather(pointers, slots, down, across_.kinds[kind], count);
+      const std::vector<Slot>& slots = slots_[kind];
+      const Terms& across = across_.kinds[kind];
+      if (pool_.mode == PoolMode::average) {
+        gather<Average>(row, slots, down, across, pool_.channels);
+      } else if (is_backward_) {
+        gather<ToWinners>(row, slots, down, across, pool_.channels);
+      } else if (const Vec sum = gather<Maximum<false>>(row, slots, down, across, pool_.channels);
+                 has_nonzero(sum != sum ? sum : Vec{})) {
+        gather<Maximum<true>>(row, slots, down, across, pool_.channels);
       }
     }
   }

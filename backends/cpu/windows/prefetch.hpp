@@ -2,13 +2,19 @@
 // arithmetic. The processor's own prefetchers work only while a loop is already waiting for memory.
 #pragma once
 
-#include "cpu/builder.hpp"
+#include "cpu/rows.hpp"
 
 namespace ct::cpu {
 
+// For a loop that streams through an array.
+CT_INLINE void prefetch_ahead(const float* position) {
+  constexpr i64 kFloatsAhead = 1536;
+  __builtin_prefetch(position + kFloatsAhead, 0, 2);
+}
+
 class Prefetcher {
  public:
-  explicit Prefetcher(i64 portions) : portions_(portions) {}
+  explicit Prefetcher(i64 portions) : portions_(std::max<i64>(portions, 1)) {}
 
   // The stretch of an array that is to it as `part` is to [0, whole). A null array is ignored.
   void add(const float* array, i64 size, Range part, i64 whole) {
@@ -30,11 +36,10 @@ class Prefetcher {
   void fetch_portion() {
     for (int i = 0; i < count_; ++i) {
       Stream& stream = streams_[i];
-      const i64 floats = std::min(stream.portion, stream.left);
-      for (i64 at = 0; at < floats; at += kCacheLineFloats)
-        __builtin_prefetch(stream.next + at, 0, 2);
-      stream.next += floats;
-      stream.left -= floats;
+      if (stream.left <= 0) continue;
+      prefetch_run(stream.next, stream.portion);
+      stream.next += stream.portion;
+      stream.left -= stream.portion;
     }
   }
 

@@ -3,8 +3,10 @@
 // the taps that land on its cells, so no product is spent on zeros between strides.
 //
 // The first stage packs the weights into panels; in the second a task takes one block of cells.
+#include <map>
 #include <memory>
 
+#include "cpu/windows/direct/blocks.hpp"
 #include "cpu/windows/direct/direct.hpp"
 
 namespace ct::cpu {
@@ -25,8 +27,6 @@ struct Axis {
   std::vector<AxisPhase> phases;
   Reach reach;
   i64 target_step;
-
-  i64 positions() const { return phases[0].positions; }
 };
 
 Axis forward_axis(const WindowAxis& axis) {
@@ -38,7 +38,7 @@ Axis forward_axis(const WindowAxis& axis) {
 }
 
 Axis backward_axis(const WindowAxis& axis) {
-  Axis result{{}, {1, 0, 0}, axis.stride};
+  Axis result{{}, {divide_up(axis.input, axis.stride), 1, 0, 0}, axis.stride};
   for (i64 first = 0; first < std::min(axis.stride, axis.input); ++first) {
     AxisPhase phase{first, divide_up(axis.input - first, axis.stride), {}};
     for (i64 tap = axis.size; tap-- > 0;) {
@@ -66,13 +66,10 @@ class Correlation {
     tap_depth_ = source.channels / conv.groups;
     panels_ = make_panels(conv, is_backward);
     threads_ = builder.threads_for(direct_cycles(conv), builder.threads());
-    blocks_ =
-        cut_into_blocks(conv.batch, down_.positions(), across_.positions(),
-                        source.channels * down_.reach.step * across_.reach.step, threads_, builder);
-    const bool is_copied = !down_.reach.stays_within(down_.positions(), source.height) ||
-                           !across_.reach.stays_within(across_.positions(), source.width) ||
-                           (is_depthwise_ && source.channels % kLanes != 0);
-    source_ = {source, down_.reach, across_.reach, is_copied, blocks_.largest()};
+    const i64 cell_floats = source.channels * down_.reach.step * across_.reach.step;
+    blocks_ = {conv.batch, down_.reach.positions, across_.reach.positions, cell_floats,
+               threads_,   builder.caches()};
+    source_ = {source, panel_sources(conv, source), down_.reach, across_.reach, blocks_.largest()};
     slices_ =
         threads_ == 1 ? 1 : std::min<i64>(panels_.size(), divide_up(4 * threads_, blocks_.count()));
     list_phases();
@@ -80,7 +77,7 @@ class Correlation {
     packed_ = builder.shared_scratch(total_width(panels_) * packed_rows());
     most_depth_ = builder.caches().level2 / 4 / sizeof(float) / kPanelColumns;
     if (static_cast<i64>(steps_.size()) > most_depth_) {
-      partial_rows_ = multiples(kMostBlockCells, kPanelColumns);
+      partial_rows_ = multiples(blocks_.largest().cells(), kPanelColumns);
     }
   }
 
@@ -110,39 +107,67 @@ class Correlation {
   void run(i64 task, float* scratch) const {
     const Block block = blocks_[task / slices_];
     const Range slice = part_of(panels_.size(), slices_, task % slices_);
-    const float* source = source_.fetch(block, scratch);
-    i64 windows[kMostBlockCells];
-    i64 cells[kMostBlockCells];
-    for (const Phase& phase : phases_) {
-      const i64 rows = std::min(block.rows.end, phase.down->positions) - block.rows.begin;
-      const i64 columns =
-          std::min(block.columns.end, phase.across->positions) - block.columns.begin;
-      if (rows <= 0 || columns <= 0) continue;
-      Product product{};
-      product.a_rows = windows;
-      product.c_rows = cells;
-      product.rows = source_.list_windows(windows, block.images.size(), rows, columns);
-      list_cells(cells, block.images.size(), target_.image_stride(), rows,
-                 down_.target_step * target_.row_stride(), columns,
-                 across_.target_step * target_.channels);
-      const i64 corner = target_.index(
-          block.images.begin, phase.down->first + block.rows.begin * down_.target_step,
-          phase.across->first + block.columns.begin * across_.target_step);
-      for (i64 number = slice.begin; number < slice.end; ++number) {
-        product.a = source + panels_[number].source;
-        product.c = target_.data + corner + panels_[number].target;
-        product.epilogue = epilogue_at(conv_.epilogue, corner + panels_[number].target);
-        multiply_deep(product, number, phase.steps, scratch + source_.scratch_floats());
+    Prefetcher prefetcher(phases_.size() * count_tiles(block.cells(), panels_, slice));
+    if (slices_ == 1) {
+      const Range next{task + 1, task + 2};
+      const Images& source = source_.images();
+      prefetcher.add(source.data, conv_.batch * source.image_stride(), next, blocks_.count());
+      prefetcher.add(target_.data, conv_.epilogue, conv_.batch * target_.image_stride(), next,
+                     blocks_.count());
+    }
+    Product product{};
+    product.prefetcher = &prefetcher;
+    for (i64 number = slice.begin; number < slice.end; ++number) {
+      const Panel& panel = panels_[number];
+      if (number == slice.begin || panel.source != panels_[number - 1].source) {
+        product.a = source_.fetch(block, panel.source, scratch);
+      }
+      for (const Phase& phase : phases_) {
+        const Block part = part_in_phase(block, *phase.down, *phase.across);
+        if (part.cells() == 0) continue;
+        const i64 corner =
+            panel.target +
+            target_.index(block.images.begin,
+                          phase.down->first + block.rows.begin * down_.target_step,
+                          phase.across->first + block.columns.begin * across_.target_step);
+        product.a_rows = phase.cells->windows.data();
+        product.c_rows = phase.cells->targets.data();
+        product.rows = part.cells();
+        product.c = target_.data + corner;
+        product.epilogue = epilogue_at(conv_.epilogue, corner);
+        multiply_deep(product, panel, phase.steps, scratch + source_.scratch_floats());
       }
     }
   }
 
  private:
+  struct CellLists {
+    std::vector<i64> windows;
+    std::vector<i64> targets;
+  };
+
   struct Phase {
     const AxisPhase* down;
     const AxisPhase* across;
+    const CellLists* cells;
     Range steps;
   };
+
+  // A later phase may be one position shorter than the first.
+  static Block part_in_phase(Block block, const AxisPhase& down, const AxisPhase& across) {
+    block.rows.end = std::min(block.rows.end, down.positions);
+    block.columns.end = std::min(block.columns.end, across.positions);
+    return block;
+  }
+
+  const CellLists& cell_lists(const Block& block) {
+    const auto [entry, is_new] = cell_lists_.try_emplace({block.rows.end, block.columns.end});
+    if (is_new) {
+      entry->second = {source_.list_windows(block),
+                       list_cells(block, target_, down_.target_step, across_.target_step)};
+    }
+    return entry->second;
+  }
 
   void list_phases() {
     for (const AxisPhase& down : down_.phases) {
@@ -156,7 +181,8 @@ class Correlation {
             for (i64 c = 0; c < tap_depth_; ++c) steps_.push_back(cell + c);
           }
         }
-        phases_.push_back({&down, &across, {first, static_cast<i64>(steps_.size())}});
+        const CellLists& cells = cell_lists(part_in_phase(blocks_.largest(), down, across));
+        phases_.push_back({&down, &across, &cells, {first, static_cast<i64>(steps_.size())}});
       }
     }
   }
@@ -167,8 +193,7 @@ class Correlation {
   }
 
   // Takes the depth in pieces whose weights stay in cache, with the sums so far in `partial`.
-  void multiply_deep(const Product& whole, i64 number, Range steps, float* partial) const {
-    const Panel& panel = panels_[number];
+  void multiply_deep(const Product& whole, const Panel& panel, Range steps, float* partial) const {
     const float* packed = packed_panel(panel);
     const i64 pieces = std::max<i64>(1, divide_up(steps.size(), most_depth_));
     for (i64 piece = 0; piece < pieces; ++piece) {
@@ -204,7 +229,8 @@ class Correlation {
   WindowSource source_;
   std::vector<Panel> panels_;
   std::vector<Phase> phases_;
-  std::vector<i64> taps_;   // in the order of the phases
+  std::map<std::pair<i64, i64>, CellLists> cell_lists_;  // by rows and columns
+  std::vector<i64> taps_;                                // in the order of the phases
   std::vector<i64> steps_;  // for each of those taps, its channels' offsets in a window
   std::vector<i64> partial_rows_;
   SharedScratch packed_;

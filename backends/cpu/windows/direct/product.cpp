@@ -5,9 +5,6 @@
 namespace ct::cpu {
 namespace {
 
-// Each row takes a general register for its address, and x86 has ten to spare.
-constexpr int most_rows(int vectors) { return std::min(10, kVectorRegisters * 3 / 4 / vectors); }
-
 __attribute__((noinline)) void finish_slowly(const Product& product, i64 first, int rows,
                                              int vectors, const Vec* sums) {
   const Epilogue epilogue = product.epilogue;
@@ -24,14 +21,19 @@ template <int kRows, int kVectors>
 CT_INLINE void finish_tile(const Product& product, i64 first, Vec (&sums)[kRows][kVectors]) {
   const Epilogue& epilogue = product.epilogue;
   const i64 last = product.columns - (kVectors - 1) * kLanes;
-  if (!is_piecewise_linear(epilogue) || (last < kLanes && (epilogue.addend || epilogue.gate))) {
+  if (!is_piecewise_linear(epilogue) || (last < kLanes && epilogue.gate)) {
     Vec spilled[kRows * kVectors];
     CT_FOR_TILE(r, v) spilled[r * kVectors + v] = sums[r][v];
     return finish_slowly(product, first, kRows, kVectors, spilled);
   }
   const i64* rows = product.c_rows + first;
   if (const float* addend = epilogue.addend) {
-    CT_FOR_TILE(r, v) sums[r][v] += load(addend + rows[r] + v * kLanes);
+    if (last < kLanes) {
+      CT_FOR_TILE(r, v)
+      sums[r][v] += load(addend + rows[r] + v * kLanes, v + 1 < kVectors ? kLanes : last);
+    } else {
+      CT_FOR_TILE(r, v) sums[r][v] += load(addend + rows[r] + v * kLanes);
+    }
   }
   if (epilogue.activation == Activation::relu) {
     CT_FOR_TILE(r, v) sums[r][v] = activate(Activation::relu, sums[r][v]);
@@ -52,6 +54,7 @@ CT_INLINE void finish_tile(const Product& product, i64 first, Vec (&sums)[kRows]
 template <int kRows, int kVectors, bool kLanewise>
 void multiply_tiles(const Product& product, i64 first, i64 end) {
   for (; first < end; first += kRows) {
+    product.prefetcher->fetch_portion();
     Vec sums[kRows][kVectors];
     if (const float* start = product.start) {
       CT_FOR_TILE(r, v) sums[r][v] = load(start + (first + r) * product.start_stride + v * kLanes);

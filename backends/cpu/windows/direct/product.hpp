@@ -6,8 +6,17 @@
 
 #include "cpu/epilogue.hpp"
 #include "cpu/windows/panels.hpp"
+#include "cpu/windows/prefetch.hpp"
 
 namespace ct::cpu {
+
+// Each row takes a general register for its address, and x86 has ten to spare.
+constexpr int most_rows(int vectors) { return std::min(10, kVectorRegisters * 3 / 4 / vectors); }
+
+// How many register tiles it takes to cover some panels.
+inline i64 count_tiles(i64 rows, const std::vector<Panel>& panels, Range some) {
+  return some.size() * divide_up(rows, most_rows(panels[some.begin].vectors()));
+}
 
 struct Product {
   const float* a;
@@ -21,7 +30,8 @@ struct Product {
   i64 depth;
   const float* start;  // optional, and readable like b
   i64 start_stride;
-  Epilogue epilogue;  // without a bias; its addend and gate are offset like c
+  Epilogue epilogue;       // without a bias; its addend and gate are offset like c
+  Prefetcher* prefetcher;  // fetches a portion before each register tile
 };
 
 void multiply(const Product& product);

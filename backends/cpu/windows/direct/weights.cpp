@@ -4,6 +4,7 @@
 // A task takes a part of the cells and a slice of the weights.
 #include <memory>
 
+#include "cpu/windows/direct/blocks.hpp"
 #include "cpu/windows/direct/direct.hpp"
 #include "cpu/windows/partial_gradients.hpp"
 
@@ -17,12 +18,12 @@ class WeightGradient {
     const Reach down = reach_of(conv.height);
     const Reach across = reach_of(conv.width);
     const i64 threads = builder.threads_for(direct_cycles(conv), builder.threads());
-    blocks_ = cut_into_blocks(conv.batch, gradient_.height, gradient_.width,
-                              conv.in_channels * down.step * across.step, threads, builder);
-    const bool is_copied = !down.stays_within(gradient_.height, conv.height.input) ||
-                           !across.stays_within(gradient_.width, conv.width.input) ||
-                           (is_depthwise(conv) && conv.in_channels % kLanes != 0);
-    source_ = {inputs_of(conv), down, across, is_copied, blocks_.largest()};
+    const Images source = inputs_of(conv);
+    blocks_ = {conv.batch,      gradient_.height,
+               gradient_.width, source.channels * down.step * across.step + gradient_.channels,
+               threads,         builder.caches()};
+    source_ = {source, panel_sources(conv, source), down, across, blocks_.largest()};
+    windows_ = source_.list_windows(blocks_.largest());
     for (i64 row = 0; row < conv.height.size; ++row) {
       for (i64 column = 0; column < conv.width.size; ++column) {
         const i64 cell =
@@ -51,56 +52,68 @@ class WeightGradient {
     const Range panels = part_of(panels_.size(), panel_slices_, task / row_slices_ % panel_slices_);
     const Range rows = part_of(taps_.size(), row_slices_, task % row_slices_);
     const Range blocks = part_of(blocks_.count(), partial_.parts(), part);
-    i64 windows[kMostBlockCells];
     for (i64 number = blocks.begin; number < blocks.end; ++number) {
       const Block block = blocks_[number];
-      const float* source = source_.fetch(block, scratch);
-      source_.list_windows(windows, block.images.size(), block.rows.size(), block.columns.size());
-      // A block's cells are consecutive in the gradient.
-      const float* gradient =
-          gradient_.at(block.images.begin, block.rows.begin, block.columns.begin);
+      Prefetcher prefetcher(count_tiles(rows.size(), panels_, panels) *
+                            piece_count(block, panels_[panels.begin]));
+      for (const Images& images : {source_.images(), gradient_}) {
+        prefetcher.add(images.data, conv_.batch * images.image_stride(), {number + 1, number + 2},
+                       blocks_.count());
+      }
+      Product product{};
+      product.prefetcher = &prefetcher;
+      product.a_rows = taps_.data() + rows.begin;
+      product.c_rows = sum_rows_.data() + rows.begin;
+      product.rows = rows.size();
       for (i64 p = panels.begin; p < panels.end; ++p) {
         const Panel& panel = panels_[p];
-        const i64 pieces =
-            divide_up(block.cells(), std::max<i64>(1, cached_floats_ / panel.width()));
-        for (i64 piece = 0; piece < pieces; ++piece) {
-          const Range cells = part_of(block.cells(), pieces, piece);
-          const bool is_first = number == blocks.begin && piece == 0;
-          Product product{};
-          product.a = source + panel.source;
-          product.a_rows = taps_.data() + rows.begin;
-          product.a_steps = windows + cells.begin;
-          product.c = partial_.weights(part) + panel.target;
-          product.c_rows = sum_rows_.data() + rows.begin;
-          product.rows = rows.size();
-          product.columns = panel.columns;
-          product.depth = cells.size();
-          product.epilogue.addend = is_first ? nullptr : product.c;
-          fetch_gradient(product, gradient + cells.begin * gradient_.channels + panel.target,
-                         scratch + source_.scratch_floats());
-          if (conv_.bias_gradient && rows.begin == 0) {
-            float* bias = partial_.bias(part) + panel.target;
-            if (is_first) fill_run(bias, Vec{}, panel.columns);
-            add_rows(bias, product.b, panel.width(), product.depth, panel.columns);
-          }
-          is_depthwise(conv_) ? multiply_lanewise(product) : multiply(product);
+        if (p == panels.begin || panel.source != panels_[p - 1].source) {
+          product.a = source_.fetch(block, panel.source, scratch);
         }
+        product.c = partial_.weights(part) + panel.target;
+        product.columns = panel.columns;
+        float* bias =
+            conv_.bias_gradient && rows.begin == 0 ? partial_.bias(part) + panel.target : nullptr;
+        add_block(product, block, panel, bias, number == blocks.begin,
+                  scratch + source_.scratch_floats());
       }
     }
   }
 
  private:
+  // A piece of a panel's gradients stays in the first-level cache.
+  i64 piece_count(const Block& block, const Panel& panel) const {
+    return divide_up(block.cells(), std::max<i64>(1, cached_floats_ / panel.width()));
+  }
+
+  void add_block(Product product, const Block& block, const Panel& panel, float* bias,
+                 bool is_first, float* scratch) const {
+    if (bias && is_first) fill_run(bias, Vec{}, panel.columns);
+    const float* gradient = gradient_.at(block.images.begin, block.rows.begin, block.columns.begin);
+    const i64 pieces = piece_count(block, panel);
+    for (i64 piece = 0; piece < pieces; ++piece) {
+      const Range cells = part_of(block.cells(), pieces, piece);
+      product.a_steps = windows_.data() + cells.begin;
+      product.depth = cells.size();
+      product.epilogue.addend = is_first && piece == 0 ? nullptr : product.c;
+      fetch_gradient(product, gradient + cells.begin * gradient_.channels + panel.target, scratch);
+      if (bias) add_rows(bias, product.b, panel.width(), product.depth, panel.columns);
+      is_depthwise(conv_) ? multiply_lanewise(product) : multiply(product);
+    }
+  }
+
   // A panel that is not the whole gradient is copied, or its rows would compete for cache sets.
   void fetch_gradient(Product& product, const float* gradient, float* scratch) const {
     const i64 width = round_up(product.columns, kLanes);
     product.b = gradient;
     if (product.columns == width && width == gradient_.channels) return;
     product.b = scratch;
-    for (i64 k = 0; k < product.depth; ++k, gradient += gradient_.channels, scratch += width) {
-      for (i64 j = 0; j < width; j += kLanes) {
-        store(scratch + j, load(gradient + j, product.columns - j));
-      }
-    }
+    const i64 depth = product.depth;
+    const i64 stride = gradient_.channels;
+    for_each_vector(product.columns, [&](i64 j, i64 count) CT_LAMBDA {
+      for (i64 k = 0; k < depth; ++k)
+        store(scratch + k * width + j, load(gradient + k * stride + j, count));
+    });
   }
 
   ConvArgs conv_;
@@ -109,6 +122,7 @@ class WeightGradient {
   Blocks blocks_;
   WindowSource source_;
   std::vector<i64> taps_;  // the offset in a window of each row of the weights
+  std::vector<i64> windows_;
   std::vector<i64> sum_rows_;
   i64 cached_floats_;
   i64 panel_slices_;

@@ -26,14 +26,21 @@ double transform_cycles(const Tiling& tiling, i64 cells_across) {
   return 1.5 * tiling.points() + 1.5 * tiling.down.method->points() * cells_across;
 }
 
-double tiled_cycles(const Tiling& tiling, const Shape& shape, Pass pass, i64 threads) {
+double tiled_cycles(const Tiling& tiling, const Shape& shape, Pass pass, const Builder& builder) {
   const Method& across = *tiling.across.method;
   const double tile = tiling.points() * (shape.product_cycles() + 1.5 * shape.targets) +
                       shape.sources * transform_cycles(tiling, across.inputs.step) +
                       shape.targets * transform_cycles(tiling, across.cells());
-  const double weights = 6 * tiling.points() * shape.depth * shape.targets;
+  // Transformed weights that outgrow the cache go out to memory and back.
+  const double vectors = tiling.points() * shape.depth * shape.targets;
+  const bool are_cached = vectors * sizeof(Vec) <= builder.caches().level2;
+  const double weights = vectors * (are_cached ? 6 : 16);
+  const i64 threads = builder.threads();
   if (pass == Pass::weights) return tiling.tiles() * tile + threads * weights;
-  return round_up(tiling.tiles(), 12 * threads) * tile + weights;
+  // A thread with few tiles waits for the weights, and takes as long as with several.
+  constexpr i64 kLeastTiles = 8;
+  const i64 share = std::max(kLeastTiles, divide_up(tiling.runs(), threads) * tiling.run_tiles);
+  return threads * share * tile + weights;
 }
 
 }  // namespace
@@ -61,7 +68,7 @@ std::optional<Tiling> choose_tiling(const ConvArgs& conv, Pass pass, const Build
           (tiling.tiles() < kLeastCoarseTiles || !is_piecewise_linear(conv.epilogue))) {
         continue;
       }
-      const double cycles = tiled_cycles(tiling, shape, pass, builder.threads());
+      const double cycles = tiled_cycles(tiling, shape, pass, builder);
       if (cycles < least) least = cycles, best = tiling;
     }
   }

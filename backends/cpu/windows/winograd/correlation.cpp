@@ -28,9 +28,10 @@ class Correlation {
         weight_stride_(uneven_stride(depth_ * total_width(panels_))) {
     // Weights that the cache cannot hold are fetched anew for each block, so blocks grow.
     const bool are_cached = tiling.points() * weight_stride_ * 4 <= builder.caches().level2;
-    const bool are_many = tiling.tiles() >= 192 * builder.threads();
-    const i64 tiles = !are_cached && are_many ? 48 : 24;
-    block_runs_ = std::max<i64>(1, tiles / tiling.run_tiles);
+    const i64 most_runs = std::max<i64>(1, (are_cached ? 24 : 72) / tiling.run_tiles);
+    block_count_ =
+        std::min(tiling.runs(), round_up(divide_up(tiling.runs(), most_runs), builder.threads()));
+    block_runs_ = divide_up(tiling.runs(), block_count_);
     spreader_ = {source_, tiling, true};
     inputs_ = {block_runs_ * tiling.run_tiles, source_.channels};
     results_ = {block_runs_ * tiling.run_tiles, target_.channels};
@@ -76,7 +77,7 @@ class Correlation {
     }
   }
 
-  i64 block_count() const { return divide_up(tiling_.runs(), block_runs_); }
+  i64 block_count() const { return block_count_; }
   i64 block_floats() const {
     return strip_floats() + std::max((tiling_.across.method->points() + 1) * inputs_.point_stride,
                                      tiling_.down.method->cells() * run_stride_);
@@ -85,7 +86,7 @@ class Correlation {
   // The results of each strip, and of each point, replace the inputs of the one before it. That
   // halves the memory in use.
   void run(i64 number, float* strips) const {
-    const Range block{number * block_runs_, std::min(tiling_.runs(), (number + 1) * block_runs_)};
+    const Range block = part_of(tiling_.runs(), block_count_, number);
     const Method& across = *tiling_.across.method;
     float* points = strips + strip_floats();
     tiling_.for_each_run(block, [&](const Run& run, i64 place) {
@@ -161,7 +162,8 @@ class Correlation {
   i64 depth_;
   std::vector<Panel> panels_;
   i64 weight_stride_;  // between points
-  i64 block_runs_;
+  i64 block_count_;
+  i64 block_runs_;  // at most
   i64 run_cells_;
   i64 run_stride_;  // of the results in a strip
   i64 strip_stride_;

@@ -41,7 +41,11 @@ struct ApplyWeights {
     for (int i = 0; i < kPointers; ++i) rows[i] = inputs.data + (first + 3 * i) * inputs.stride;
     RegisterTile<kRows, kVectors> tile;
     const float* const end = weights + depth * kVectors * kLanes;
+    // Between them the register tiles fetch the next weights, which follow these in memory.
+    const float* ahead = end + first / kRows * depth * kCacheLineFloats;
     do {
+      if (kVectors == kPanelVectors) __builtin_prefetch(ahead, 0, 2);
+      ahead += kCacheLineFloats;
       CT_UNROLL
       for (int i = 0; i < kPointers; ++i) asm("" : "+r"(rows[i]));
       tile.add(weights, [&](int r) CT_LAMBDA { return rows[r / 3][r % 3 * inputs.stride]; });
@@ -59,7 +63,11 @@ struct Correlate {
                   bool accumulates) {
     RegisterTile<kRows, kVectors> tile;
     inputs.data += first;
+    // It fetches the next sums, which follow these in memory.
+    const float* ahead = sums + (first + kRows) * kVectors * kLanes;
     do {
+      if (kVectors == kPanelVectors) __builtin_prefetch(ahead, 0, 2);
+      ahead += kCacheLineFloats;
       tile.add(gradients.data, [&](int r) CT_LAMBDA { return inputs.data[r]; });
       inputs.data += inputs.stride;
       gradients.data += gradients.stride;

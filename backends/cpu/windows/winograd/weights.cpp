@@ -25,9 +25,12 @@ class WeightGradient {
         taps_down_(tiling.down.method->weights.transposed()),
         taps_across_(tiling.across.method->weights.transposed()) {
     constexpr i64 kLeastPartTiles = 384;
-    constexpr i64 kMostSumFloats = 1 << 19;
+    constexpr i64 kMostSumFloats = 1 << 20;
     const i64 threads = builder.threads();
-    const i64 tiles = 24;
+    // Sums that the cache cannot hold are fetched anew for each block, so blocks grow.
+    const bool are_cached =
+        tiling.points() * depth_ * total_width(panels_) * 4 <= builder.caches().level2;
+    const i64 tiles = are_cached ? 24 : 72;
     block_runs_ = std::max<i64>(1, tiles / tiling.run_tiles);
     const i64 wanted =
         threads == 1 ? 1 : std::clamp(tiling.tiles() / kLeastPartTiles, threads, 4 * threads);
@@ -37,7 +40,7 @@ class WeightGradient {
     partial_ = {conv, parts, builder};
     slices_ = std::min(panels, std::max(divide_up(threads, parts),
                                         divide_up(tiling.points() * depth_ * total_width(panels_),
-                                                  kMostSumFloats)));
+                                                  i64{kMostSumFloats})));
     const i64 slice_width =
         std::min(total_width(panels_), divide_up(panels, slices_) * kPanelColumns);
     sum_stride_ = uneven_stride(depth_ * slice_width);
