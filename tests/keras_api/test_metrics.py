@@ -189,6 +189,15 @@ def test_masked_steps_are_left_out(name):
     assert_close(metrics.get(name)(y_true, y_pred).numpy(), expected.numpy())
 
 
+def test_the_counts_behind_a_curve_can_be_read():
+    metric = metrics.AUC(num_thresholds=12)
+    metric.update_state(BITS, SHARES)
+    is_chosen = SHARES.ravel() > np.array(metric.thresholds)[:, None]
+    is_true = BITS.ravel() == 1
+    np.testing.assert_array_equal(metric.true_positives, (is_chosen & is_true).sum(1))
+    np.testing.assert_array_equal(metric.true_negatives, (~is_chosen & ~is_true).sum(1))
+
+
 def test_a_mean_counts_exactly_beyond_float32():
     mean = metrics.Mean()
     mean.update_state(0.0, sample_weight=2**25)

@@ -1,4 +1,5 @@
 import functools
+import pickle
 import types
 
 import numpy as np
@@ -107,6 +108,18 @@ def test_ops_and_operators_build_models_that_can_be_saved(tmp_path):
     expected = np.einsum("btf,btg->bfg", np.pad(y[..., :2], [(0, 0), (0, 0), (1, 0)]), y[..., 2:])
     model = crosstrain.saving.load_model(tmp_path / "model.safetensors")
     assert_close(model.predict(x, verbose=0), expected)
+
+
+def test_public_functions_can_be_pickled():
+    modules = ops, ops.image, crosstrain.activations, crosstrain.losses, crosstrain.metrics
+    functions = [getattr(module, name) for module in modules for name in module.__all__]
+    functions = [x for x in functions if callable(x) and x.__name__ != "from_config"]
+    assert pickle.loads(pickle.dumps(functions)) == functions
+
+
+def test_printing_shows_a_value_that_is_known():
+    assert str(ops.arange(3) * 2) == "[0 2 4]"
+    assert str(graph.placeholder((3,)) * 2) == "<Tensor shape=(3,) dtype=float32>"
 
 
 def test_an_extent_may_be_a_known_tensor():

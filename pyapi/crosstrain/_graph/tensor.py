@@ -145,6 +145,13 @@ class Tensor(Operators["Tensor"]):
             raise TypeError(f"Expected a whole number, got {self!r}.")
         return int(self)
 
+    def __str__(self) -> str:
+        """The value, if it can be computed now."""
+        try:
+            return str(self.numpy())
+        except TypeError:
+            return repr(self)
+
     def __format__(self, specification: str) -> str:
         return format(self.numpy(), specification) if specification else str(self)
 

@@ -9,6 +9,7 @@ from __future__ import annotations
 import functools
 import importlib
 import re
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeVar
@@ -100,7 +101,9 @@ def recorded(function: _Function, kind: str = "ops", name: str | None = None) ->
             return connect(Call(wrapper, args, kwargs), function)
         return function(*args, **kwargs)
 
-    wrapper.__name__ = name or function.__name__
+    wrapper.__name__ = wrapper.__qualname__ = name or function.__name__
+    if getattr(sys.modules[function.__module__], function.__name__, None) is function:
+        wrapper.__module__ = f"crosstrain.{kind}"  # where pickle will find the wrapper
     return built_in(kind)(wrapper)  # type: ignore[return-value]
 
 

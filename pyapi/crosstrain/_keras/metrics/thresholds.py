@@ -10,27 +10,42 @@ from numpy.typing import NDArray
 from crosstrain._graph import ops
 from crosstrain._graph.composed.arithmetic import EPSILON, ceil, clip
 from crosstrain._graph.composed.selection import one_hot, top_k
-from crosstrain._graph.tensor import Tensor
+from crosstrain._graph.tensor import Constant, Tensor
 from crosstrain._keras import checks
 from crosstrain._keras.losses.alignment import along_leading_axes, mask_of, masked_weights, paired
 from crosstrain._keras.metrics.metric import Metric, ratio, read
 
-_COUNTS = ("true_positives", "false_positives", "true_negatives", "false_negatives")
+_MOST_COMPARED_CELLS = 16  # more are filled by a scatter
+
+
+def _count_property(index: int) -> property:
+    return property(lambda self: Constant(self._counts()[index].astype(np.float32)))
 
 
 class _Counting(Metric):
-    """Keeps the four counts at each threshold: pooled, or for each label of the last axis."""
+    """Keeps a histogram of the scores between the thresholds, for true labels and for false ones.
+
+    It is pooled, or there is one for each label of the last axis. The host makes the counts.
+    """
 
     thresholds: list[float]
     _is_grid = False  # whether the thresholds are spread evenly from 0 to 1
 
-    def _add_counts(self, *labels: int) -> None:
-        for name in _COUNTS:
-            shape = (len(self.thresholds), *labels)
-            setattr(self, name, self.add_variable(shape, "zeros", name=name))
+    true_positives = _count_property(0)
+    false_positives = _count_property(1)
+    true_negatives = _count_property(2)
+    false_negatives = _count_property(3)
+
+    def _add_histogram(self, *labels: int) -> None:
+        shape = (len(self.thresholds) + 1, *labels, 2)
+        self._histogram = self.add_variable(shape, "zeros", name="histogram")
 
     def _counts(self) -> list[NDArray[np.float64]]:
-        return [read(getattr(self, name)) for name in _COUNTS]
+        """The true and false positives, then the true and false negatives, at each threshold."""
+        histogram, ranks = read(self._histogram), np.argsort(np.argsort(self.thresholds))
+        below = histogram.cumsum(0)[ranks]
+        above = histogram[::-1].cumsum(0)[::-1][ranks + 1]
+        return [above[..., 0], above[..., 1], below[..., 1], below[..., 0]]
 
     def _weighted(self, y_true: Any, y_pred: Any, sample_weight: Any) -> list[Tensor]:
         """The labels, the scores and the weights, in one shape."""
@@ -39,27 +54,23 @@ class _Counting(Metric):
         _, weights = along_leading_axes(self._where, y_pred, 1.0 if weights is None else weights)
         return [y_true, y_pred, ops.broadcast_to(weights, y_pred.shape)]
 
-    def _count(self, *operands: Tensor) -> None:
-        shape = getattr(self, _COUNTS[0]).shape
-        labels, scores, weights = (ops.reshape(x, (-1, math.prod(shape[1:]))) for x in operands)
-        sides = ops.stack([ops.where(labels, weights, 0.0), ops.where(labels, 0.0, weights)], -1)
-        if self._is_grid:
-            above = self._above_grid(scores, sides)
+    def _count(self, labels: Tensor, scores: Tensor, weights: Tensor) -> None:
+        shape, size = self._histogram.shape, self._histogram.size
+        bins = self._thresholds_below(scores)
+        if len(shape) == 3:
+            bins = bins * shape[1] + ops.position(shape[1])
+        cells, weights = (ops.reshape(x, -1) for x in (2 * bins + (labels == 0.0), weights))
+        if size <= _MOST_COMPARED_CELLS:
+            added = ops.sum(ops.where(cells == ops.position((size, 1)), weights, 0.0), 1)
         else:
-            is_above = scores.T[:, None, :] > np.reshape(self.thresholds, (-1, 1))
-            above = ops.swapaxes(ops.as_float(is_above) @ ops.swapaxes(sides, 0, 1), 0, 1)
-        below = ops.sum(sides, 0) - above
-        counts = above[..., 0], above[..., 1], below[..., 1], below[..., 0]
-        for name, count in zip(_COUNTS, counts, strict=True):
-            getattr(self, name).assign_add(ops.reshape(count, shape))
+            added = ops.scatter_add(weights, cells, size)
+        self._histogram.assign_add(ops.reshape(added, shape))
 
-    def _above_grid(self, scores: Tensor, sides: Tensor) -> Tensor:
-        """By a histogram, whose cost does not grow with the number of thresholds."""
-        steps, labels = len(self.thresholds), scores.shape[1]
-        bins = clip(ops.cast(ceil(clip(scores, 0.0, 1.0) * (steps - 1)), "int32") - 1, 0, steps - 2)
-        histogram = ops.scatter_add(sides, bins * labels + ops.position(labels), steps * labels)
-        from_here_up = ops.as_float(ops.position((steps, 1)) <= ops.position(steps))
-        return ops.reshape(from_here_up @ ops.reshape(histogram, (steps, -1)), (steps, labels, 2))
+    def _thresholds_below(self, scores: Tensor) -> Tensor:
+        if not self._is_grid:
+            return sum((scores > each for each in self.thresholds), ops.full((), 0, "int32"))
+        gaps = len(self.thresholds) - 1
+        return clip(ops.cast(ceil(clip(scores, 0.0, 1.0) * gaps), "int32"), 1, gaps)
 
 
 class _AtThresholds(_Counting):
@@ -75,7 +86,7 @@ class _AtThresholds(_Counting):
         else:
             listed = np.ravel(thresholds)
             self.thresholds = [checks.number(self, "thresholds", x, 0, 1) for x in listed]
-        self._add_counts()
+        self._add_histogram()
 
     def update_state(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> None:
         labels, scores, weights = self._weighted(y_true, y_pred, sample_weight)
@@ -188,18 +199,18 @@ class AUC(_Counting):
         if num_labels and not multi_label:
             raise ValueError("AUC: num_labels needs multi_label=True.")
         if num_labels or not multi_label:
-            self._add_counts(*([num_labels] if num_labels else []))
+            self._add_histogram(*([num_labels] if num_labels else []))
 
     def update_state(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> None:
         labels, scores, weights = self._weighted(y_true, y_pred, sample_weight)
         if self.multi_label:
-            expected = self._variables[0].shape[1:] if self._variables else scores.shape[-1:]
+            expected = self._histogram.shape[1:-1] if self._variables else scores.shape[-1:]
             if scores.shape[1:] != expected:
                 raise ValueError(
                     f"{self._where}: expected outputs (batch, {expected[0]}), got {scores.shape}."
                 )
             if not self._variables:
-                self._add_counts(*expected)
+                self._add_histogram(*expected)
         elif self.label_weights is not None:
             weights *= self.label_weights
         self._count(labels, ops.sigmoid(scores) if self.from_logits else scores, weights)
