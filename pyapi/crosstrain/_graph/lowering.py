@@ -17,8 +17,11 @@ class Lowering(Protocol):
     def wanted(self, node: Node) -> Mapping[Any, Tensor]:
         """The node's results that are in use, by key."""
 
-    def output(self, tensor: Tensor) -> View:
-        """New row-major memory for a result, which the next call writes."""
+    def order_of_use(self, tensor: Tensor) -> tuple[int, ...]:
+        """A result's axes as its reader sees them: reordered, if its only use is a transpose."""
+
+    def output(self, tensor: Tensor, view: View | None = None) -> View:
+        """New memory for a result, which the next call writes. It is row-major unless given."""
 
     def bind(self, tensor: Tensor, view: View) -> None:
         """Say that a result lies in memory that already exists."""

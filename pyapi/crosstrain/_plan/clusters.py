@@ -36,6 +36,7 @@ def fuse(
     entries: Sequence[Entry], views: dict[Tensor, View], uses: Mapping[Tensor, int]
 ) -> Iterator[Step]:
     """As few calls as the kernel's limits allow. Each value that they store is added to `views`."""
+    entries = _as_late_as_possible(entries, uses)
     while entries:
         for length in range(min(len(entries), LIMITS["kMaxInstructions"]), 0, -1):
             if program := _assemble(entries[:length], uses):
@@ -43,6 +44,27 @@ def fuse(
         assert program
         yield _call(entries[:length], program, views)
         entries = entries[length:]
+
+
+def _as_late_as_possible(entries: Sequence[Entry], uses: Mapping[Tensor, int]) -> list[Entry]:
+    """Each value just before the first result that needs it, so that few cross between calls."""
+    places = {entry.tensor: place for place, entry in enumerate(entries) if entry.target is None}
+    reads = Counter(x for entry in entries for x in entry.operands)
+    results = [
+        (places.get(entry.tensor, place), place)
+        for place, entry in enumerate(entries)
+        if entry.target or reads[entry.tensor] < uses[entry.tensor]
+    ]
+    done: dict[int, Entry] = {}
+    stack = [place for _, place in sorted(results, reverse=True)]
+    while stack:
+        entry = entries[stack[-1]]
+        missing = [places[x] for x in entry.operands if x in places and places[x] not in done]
+        if missing:
+            stack.append(min(missing))
+        else:
+            done[stack.pop()] = entry
+    return list(done.values())
 
 
 def _assemble(entries: Sequence[Entry], uses: Mapping[Tensor, int]) -> _Program | None:

@@ -1,5 +1,6 @@
 """Folds a bias, a sum, an activation and an activation's gradient into the call before them."""
 
+import itertools
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -52,7 +53,9 @@ def _addition(
     if name in _ACTIVATIONS:
         return dict(activation=name)
     if name == "add" and operand:
-        is_per_channel = operand.shape[-1:] == shape[-1:] == (channels,) == (operand.size,)
+        # After a reshape, the channels may be several axes, such as attention's heads and depth.
+        ends = tuple(itertools.dropwhile(lambda extent: extent == 1, operand.shape))
+        is_per_channel = operand.size == channels and shape[len(shape) - len(ends) :] == ends
         if is_per_channel and "bias" not in epilogue:
             return dict(bias=operand)
         if is_whole and "addend" not in epilogue:

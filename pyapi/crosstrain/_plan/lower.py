@@ -8,7 +8,7 @@ import numpy as np
 
 from crosstrain._graph.dtypes import device_array
 from crosstrain._graph.ops.leaves import Fill
-from crosstrain._graph.ops.views import Reshape
+from crosstrain._graph.ops.views import Reshape, Transpose
 from crosstrain._graph.tensor import Constant, Node, Placeholder, Shape, Tensor, nodes_in_order
 from crosstrain._graph.view import Storage, View
 from crosstrain._plan import clusters
@@ -48,6 +48,7 @@ class Lowerer:
         results = [self._copies[root] for root in roots]
         nodes = nodes_in_order(results, boundary)
         self._uses = Counter([*results, *(x for node in nodes for x in node.inputs)])
+        self._orders = {n.inputs[0]: n.op.axes for n in nodes if isinstance(n.op, Transpose)}
         for node in nodes:
             self._scope = node.scope
             node.op.lower(node, self)
@@ -90,8 +91,12 @@ class Lowerer:
     def wanted(self, node: Node) -> Mapping[Any, Tensor]:
         return {key: tensor for key, tensor in node.outputs.items() if self._uses[tensor]}
 
-    def output(self, tensor: Tensor) -> View:
-        view = self._views[tensor] = View.dense(tensor.shape)
+    def order_of_use(self, tensor: Tensor) -> tuple[int, ...]:
+        is_only_transposed = tensor in self._orders and self._uses[tensor] == 1
+        return self._orders[tensor] if is_only_transposed else tuple(range(tensor.ndim))
+
+    def output(self, tensor: Tensor, view: View | None = None) -> View:
+        view = self._views[tensor] = view or View.dense(tensor.shape)
         self._fresh.append(view.storage)
         return view
 

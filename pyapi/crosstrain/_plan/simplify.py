@@ -3,8 +3,8 @@
 from collections.abc import Container, Sequence
 from typing import Any
 
-from crosstrain._graph.ops.views import Alias, Reshape
-from crosstrain._graph.tensor import Node, Tensor, ancestors
+from crosstrain._graph.ops.views import Alias, Reshape, Transpose
+from crosstrain._graph.tensor import Node, Op, Tensor, ancestors
 
 
 def simplify(roots: Sequence[Tensor], boundary: Container[Tensor] = ()) -> dict[Tensor, Tensor]:
@@ -22,7 +22,10 @@ def simplify(roots: Sequence[Tensor], boundary: Container[Tensor] = ()) -> dict[
         op, inputs = node.op, [copies[x] for x in node.inputs]
         if isinstance(op, Reshape) and inputs[0] not in boundary:
             inputs = list(inputs[0].inputs) if isinstance(inputs[0].op, Reshape) else inputs
-        if isinstance(op, Alias) or (isinstance(op, Reshape) and op.shape == inputs[0].shape):
+        first = inputs[0].op if inputs and inputs[0] not in boundary else None
+        if isinstance(op, Transpose) and isinstance(first, Transpose):
+            op, inputs = Transpose(tuple(first.axes[a] for a in op.axes)), [*inputs[0].inputs]
+        if _changes_nothing(op, inputs):
             copies[node.output()] = inputs[0]
             continue
         identity = (op, *map(id, inputs))
@@ -32,3 +35,11 @@ def simplify(roots: Sequence[Tensor], boundary: Container[Tensor] = ()) -> dict[
         for tensor in results[node]:
             copies[tensor] = distinct[identity].output(tensor.key)
     return copies
+
+
+def _changes_nothing(op: Op, inputs: Sequence[Tensor]) -> bool:
+    if isinstance(op, Reshape):
+        return op.shape == inputs[0].shape
+    if isinstance(op, Transpose):
+        return op.axes == tuple(range(len(op.axes)))
+    return isinstance(op, Alias)

@@ -12,7 +12,7 @@ from crosstrain._graph.ops.elementwise import as_float, cast
 from crosstrain._graph.ops.leaves import as_tensor, full
 from crosstrain._graph.ops.views import broadcast_to, reshape, squeeze, swapaxes
 from crosstrain._graph.tensor import Node, Op, Spec, Tensor
-from crosstrain._graph.view import View, collapse, dense_strides
+from crosstrain._graph.view import View, collapse
 
 
 @dataclass(frozen=True)
@@ -31,11 +31,16 @@ class MatMul(Op):
 
     def lower(self, node: Node, lowering: Lowering) -> None:
         c = node.output()
-        views = [_operand(x, lowering) for x in node.inputs]
-        if len(_stack(views, c)[0]) > 2:
-            views = [lowering.dense(x) for x in node.inputs]
-        extents, stack_strides = _stack(views, c)
-        views.append(lowering.output(c))
+        views = [*(_operand(x, lowering) for x in node.inputs), _target(c, lowering)]
+        if len(_stack(views)[0]) > 2:
+            views[2] = View.dense(c.shape)
+        if len(_stack(views)[0]) > 2:
+            views[:2] = map(lowering.dense, node.inputs)
+        is_row_major = lowering.output(c, views[2]).is_dense
+        if views[2].strides[-1] != 1:  # kernels write along rows, and (ab)ᵀ is bᵀaᵀ
+            swapped = (*range(c.ndim - 2), c.ndim - 1, c.ndim - 2)
+            views = [views[index].transposed(swapped) for index in (1, 0, 2)]
+        extents, stack_strides = _stack(views)
         fields: dict[str, Any] = dict(zip(("inner", "outer"), [*extents[::-1], 1], strict=False))
         for name, view, strides in zip("abc", views, stack_strides, strict=True):
             fields[name] = view
@@ -45,8 +50,8 @@ class MatMul(Op):
                 row=view.strides[-2],
                 column=view.strides[-1],
             )
-        m, n, k = *c.shape[-2:], node.inputs[0].shape[-1]
-        lowering.emit("gemm", c, m=m, n=n, k=k, **fields)
+        m, n, k = *views[2].shape[-2:], views[0].shape[-1]
+        lowering.emit("gemm", c if is_row_major else None, m=m, n=n, k=k, **fields)
 
 
 def _operand(x: Tensor, lowering: Lowering) -> View:
@@ -56,9 +61,17 @@ def _operand(x: Tensor, lowering: Lowering) -> View:
     return view if any(stride == 1 and n > 1 for n, stride in pairs) else lowering.dense(x)
 
 
-def _stack(operands: list[View], c: Tensor) -> tuple[list[int], list[list[int]]]:
-    strides = [*(view.strides for view in operands), dense_strides(c.shape)]
-    return collapse(c.shape[:-2], strides)
+def _target(c: Tensor, lowering: Lowering) -> View:
+    """New memory in the order that the product is read in, if its rows or columns stay whole."""
+    order = lowering.order_of_use(c)
+    if order[-1] < c.ndim - 2 or 1 in c.shape[-2:]:
+        return View.dense(c.shape)
+    view = View.dense(tuple(c.shape[axis] for axis in order))
+    return view.transposed([order.index(axis) for axis in range(c.ndim)])
+
+
+def _stack(views: list[View]) -> tuple[list[int], list[list[int]]]:
+    return collapse(views[2].shape[:-2], [view.strides for view in views])
 
 
 def matmul(x1: Any, x2: Any) -> Tensor:

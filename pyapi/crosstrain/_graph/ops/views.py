@@ -164,6 +164,8 @@ class Slice(ViewOp):
         return tuple(map(len, self.ranges)), inputs[0].dtype
 
     def gradient(self, node: Node, index: int, gradients: Mapping[Any, Tensor]) -> Tensor:
+        if node.output().shape == node.inputs[0].shape:  # it only reverses axes
+            return self(gradients[None])
         return Place(self.ranges, node.inputs[0].shape)(gradients[None])
 
     def lower(self, node: Node, lowering: Lowering) -> None:
