@@ -53,7 +53,9 @@ class Case:
             tensors = [keras.layers.Masking()(x) if x.ndim > 2 else x for x in tensors]
         layer = self.make(keras)
         if self.states:
-            outputs = layer(tensors[0], initial_state=tensors[1:], **self.call)
+            # Keras loses the mask beside an initial state, unless it is passed by hand.
+            mask = keras.ops.any(keras.ops.not_equal(inputs[0], 0), -1) if self.masked else None
+            outputs = layer(tensors[0], initial_state=tensors[1:], mask=mask)
         elif self.spread or len(tensors) == 1:
             outputs = layer(*tensors, **self.call)
         else:

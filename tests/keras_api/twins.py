@@ -22,13 +22,26 @@ def real_keras():
     return pytest.importorskip("keras", minversion="3")
 
 
+@contextlib.contextmanager
+def _without_initializers(keras):
+    """JAX compiles a generator for each shape of weight, and the values are replaced anyway."""
+    with contextlib.ExitStack() as patches:
+        for kind in (keras.initializers.VarianceScaling, keras.initializers.Orthogonal):
+            zeros = mock.patch.object(
+                kind, "__call__", lambda _, shape, dtype=None: np.zeros(shape)
+            )
+            patches.enter_context(zeros)
+        yield
+
+
 def twins(build):
     """`build(keras)` for both libraries, with the same names and weights. Ours comes first."""
     models = []
     for keras in (crosstrain, real_keras()):
         keras.utils.clear_session(free_memory=False)
         keras.utils.set_random_seed(0)
-        models.append(build(keras))
+        with contextlib.nullcontext() if keras is crosstrain else _without_initializers(keras):
+            models.append(build(keras))
     ours, theirs = models
     assert [w.shape for w in ours.weights] == [tuple(w.shape) for w in theirs.weights]
     theirs.set_weights(ours.get_weights())

@@ -1,9 +1,9 @@
-"""Attention. A query that may attend to nothing gets zeros."""
+"""Layers in which each query takes a weighted mean of values, by how it matches their keys."""
 
 import functools
 import math
 import string
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -65,7 +65,9 @@ class MultiHeadAttention(_Attending, _Weighted):
         super().__init__(**kwargs)
         self.num_heads = checks.count(self, "num_heads", num_heads)
         self.key_dim = checks.count(self, "key_dim", key_dim)
-        self.value_dim = checks.count(self, "value_dim", value_dim or key_dim)
+        self.value_dim = checks.count(
+            self, "value_dim", key_dim if value_dim is None else value_dim
+        )
         self.use_bias = use_bias
         extents = output_shape if isinstance(output_shape, list | tuple) else [output_shape]
         self._output_shape = output_shape and [
@@ -135,40 +137,47 @@ class MultiHeadAttention(_Attending, _Weighted):
     ) -> Any:
         key = value if key is None else key
         self._check_inputs(query, key, value)
-        # The attended axes go after the heads, and become one.
-        places = range(query.ndim - len(self._axes), query.ndim)
-        q, k, v = (
-            ops.moveaxis(dense(x), self._axes, places)
-            for dense, x in zip(self._inward, (query, key, value), strict=True)
-        )
-        stack, targets, sources = (
-            q.shape[: places[0]],
-            q.shape[places[0] : -1],
-            k.shape[places[0] : -1],
-        )
-        q, k, v = (ops.reshape(x, (*x.shape[: places[0]], -1, x.shape[-1])) for x in (q, k, v))
+        k, v = self._by_head(self.key_dense(key)), self._by_head(self.value_dense(value))
+        targets, sources = ([x.shape[axis] for axis in self._axes] for x in (query, key))
+        q = self.query_dense(query) * (1 / math.sqrt(self.key_dim))
+        *stack, rows, _ = self._by_head(q).shape
 
         masks = [] if attention_mask is None else [ops.cast(attention_mask, "bool")]
         masks += [] if query_mask is None else [ops.expand_dims(query_mask, -1)]
         masks += [ops.expand_dims(m, -2) for m in (value_mask, key_mask) if m is not None]
+        may_hide_all = bool(masks)
         masks += [_causal_mask(query.shape[1], key.shape[1])] if use_causal_mask else []
-        masks = [_for_each_head(mask, stack, targets, sources) for mask in masks]
-        scores = ops.matmul(q * (1 / math.sqrt(self.key_dim)), ops.swapaxes(k, -1, -2))
-        weights, cleared = _attention_weights(scores, masks, len(masks) > use_causal_mask)
-
-        attended = cleared(ops.matmul(self._dropped(weights, training), v))
-        attended = ops.reshape(attended, (*stack, *targets, self.value_dim))
-        outputs = self.output_dense(ops.moveaxis(attended, places, self._axes))
+        offsets, has_keys = _offsets([_for_each_head(m, stack, targets, sources) for m in masks])
+        sees = self._by_step(ops.broadcast_to(has_keys, (*stack, rows, 1)), targets)
+        # A query that may attend to nothing gets zeros, except where Keras takes its fused path,
+        # which averages all the values.
+        averages = query.ndim == 3 and not self.dropout and not return_attention_scores
+        if may_hide_all and averages:
+            q = ops.where(sees, q, 0.0)
+        weights = ops.softmax(ops.matmul(self._by_head(q), ops.swapaxes(k, -1, -2)) + offsets)
+        attended = self._by_step(ops.matmul(self._dropped(weights, training), v), targets)
+        if may_hide_all and not averages:
+            attended, weights = ops.where(sees, attended, 0.0), ops.where(has_keys, weights, 0.0)
+        outputs = self.output_dense(attended)
         if not return_attention_scores:
             return outputs
-        return outputs, ops.reshape(cleared(weights), (*stack, *targets, *sources))
+        return outputs, ops.reshape(weights, (*stack, *targets, *sources))
 
-    @property
-    def _inward(self) -> tuple[EinsumDense, ...]:
-        return self.query_dense, self.key_dense, self.value_dense
+    def _by_head(self, x: Tensor) -> Tensor:
+        """From (..., heads, depth) to (..., heads, the attended axes as one, depth)."""
+        first = x.ndim - 1 - len(self._axes)
+        x = ops.moveaxis(x, self._axes, range(first, x.ndim - 1))
+        return ops.reshape(x, (*x.shape[:first], -1, x.shape[-1]))
+
+    def _by_step(self, x: Tensor, extents: Sequence[int]) -> Tensor:
+        """The reverse of `_by_head`."""
+        first = x.ndim - 2
+        x = ops.reshape(x, (*x.shape[:first], *extents, x.shape[-1]))
+        return ops.moveaxis(x, range(first, x.ndim - 1), self._axes)
 
     def _check_inputs(self, query: Tensor, key: Tensor, value: Tensor) -> None:
-        for x, dense in zip((query, key, value), self._inward, strict=True):
+        projections = self.query_dense, self.key_dense, self.value_dense
+        for x, dense in zip((query, key, value), projections, strict=True):
             shapes.expect(x, "batch", *["steps"] * (query.ndim - 2), dense.kernel.shape[0])
         if key.shape[1:-1] != value.shape[1:-1]:
             raise ValueError(
@@ -210,8 +219,10 @@ class Attention(_Attending):
         scores = self._scores(query, key)
         masks = [] if value_mask is None else [ops.expand_dims(value_mask, -2)]
         masks += [_causal_mask(*scores.shape[-2:])] if use_causal_mask else []
-        weights, cleared = _attention_weights(scores, masks, value_mask is not None)
-        weights = self._dropped(cleared(weights), training)
+        offsets, has_keys = _offsets(masks)
+        weights = ops.softmax(scores + offsets)
+        weights = weights if value_mask is None else ops.where(has_keys, weights, 0.0)
+        weights = self._dropped(weights, training)
         outputs = ops.matmul(weights, value)
         if query_mask is not None:
             outputs = ops.where(ops.expand_dims(query_mask, -1), outputs, 0.0)
@@ -243,20 +254,15 @@ class AdditiveAttention(Attention):
         return ops.sum(scale * ops.tanh(_sums(query, key)), -1)
 
 
-def _attention_weights(
-    scores: Tensor, masks: Sequence[Tensor], may_hide_all: bool
-) -> tuple[Tensor, Callable[[Tensor], Tensor]]:
-    """The softmax over the keys that all masks allow, and what zeroes the rows that have none.
+def _offsets(masks: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
+    """What to add to the scores to leave the keys that all masks allow, and which queries have one.
 
-    Adding the mask costs nothing in the backward pass, and the rows can be zeroed after the
-    product with the values, where there are fewer elements.
+    Unlike a choice by `where`, a sum costs nothing in the backward pass.
     """
     if not masks:
-        return ops.softmax(scores), lambda rows: rows
+        return ops.full((), 0.0), ops.full((), True, "bool")
     allowed = functools.reduce(ops.logical_and, masks)
-    weights = ops.softmax(scores + ops.where(allowed, 0.0, MASKED_SCORE))
-    has_any = ops.max(allowed, -1, keepdims=True)
-    return weights, lambda rows: ops.where(has_any, rows, 0.0) if may_hide_all else rows
+    return ops.where(allowed, 0.0, MASKED_SCORE), ops.max(allowed, -1, keepdims=True)
 
 
 def _causal_mask(queries: int, keys: int) -> Tensor:

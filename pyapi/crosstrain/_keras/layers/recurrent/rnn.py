@@ -45,7 +45,8 @@ class RNN(Layer):
             self.cell.trainable = False
 
     def build(self, sequences_shape: Any, initial_state_shape: Any = None) -> None:
-        shapes.expect(sequences_shape, "batch", "steps", "features", "...")
+        more_axes = [] if self._has_plain_cell else ["..."]
+        shapes.expect(sequences_shape, "batch", "steps", "features", *more_axes)
         batch = sequences_shape[0]
         if self.stateful and batch is None:
             raise ValueError(
