@@ -19,6 +19,7 @@ from crosstrain._graph.tensor import Tensor
 from crosstrain._jobs.formulas import normalize_response
 from crosstrain._jobs.layouts import Layout, channels_first, channels_last
 from crosstrain._jobs.sizes import check_shape
+from crosstrain._training.shard import draw_positions
 
 if TYPE_CHECKING:
     from crosstrain._convnet.network import Layer
@@ -163,7 +164,7 @@ def dropout(layer: Layer, *inputs: Tensor) -> Tensor:
     if not layer.tuning.one("enable", config.truth, True) or layer.flow.draw is None:
         return x * keep if is_classic else x
     seed = ops.full((), (layer.network.seed + layer.index * 7919) % 2**31, "int32")
-    is_kept = ops.random_uniform(x.shape, seed, layer.flow.draw) < keep
+    is_kept = ops.random_uniform(draw_positions(x.shape), seed, layer.flow.draw) < keep
     return x * ops.where(is_kept, 1.0 if is_classic else 1 / keep, 0.0)
 
 

@@ -1,6 +1,6 @@
 """What an op may ask of the planner when it turns itself into kernel calls."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Protocol
 
 from crosstrain._graph.tensor import Node, Tensor
@@ -37,6 +37,12 @@ class Lowering(Protocol):
 
     def emit(self, kernel: str, epilogue_of: Tensor | None = None, **fields: Any) -> None:
         """Call a kernel. `epilogue_of` is the result that it writes through an epilogue."""
+
+    def gathered(self, tensors: Sequence[Tensor]) -> View:
+        """New memory that holds the tensors' elements in one row, and that the op may change."""
+
+    def host(self, work: str, function: Callable[..., None], views: Sequence[View]) -> None:
+        """Call Python between two native calls, with a DeviceArray for each dense view."""
 
     def repeat(
         self, times: int, given: Mapping[Tensor, View], results: Sequence[tuple[Tensor, View]]

@@ -73,7 +73,7 @@ class Node:
         self.outputs: dict[Hashable, Tensor] = {}
         self.scope = _scope.get()
         # Inputs exist before their users, so the order of making is an order of evaluation.
-        self.serial = next(_serials)
+        self.serial: float = next(_serials)
 
     def output(self, key: Hashable = None) -> Tensor:
         if key not in self.outputs:

@@ -5,11 +5,13 @@ from collections.abc import Mapping
 from types import TracebackType
 from typing import Any
 
+from crosstrain._training.team import current_team
+
 
 def verbosity(verbose: Any, where: str) -> int:
     if verbose not in ("auto", 0, 1, 2):
         raise ValueError(f"{where}: expected verbose to be 'auto', 0, 1 or 2, got {verbose!r}.")
-    return 1 if verbose == "auto" else int(verbose)
+    return 0 if current_team().rank else 1 if verbose == "auto" else int(verbose)
 
 
 class Progress:

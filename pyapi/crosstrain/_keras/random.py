@@ -17,6 +17,7 @@ from crosstrain._graph.trace import current_effects
 from crosstrain._keras import checks
 from crosstrain._keras.engine.symbolic import recorded
 from crosstrain._training.randomness import SeedGenerator, global_generator
+from crosstrain._training.shard import draw_positions
 
 _WITHIN_TWO = math.erf(math.sqrt(2))  # the share of a normal within two deviations of its mean
 
@@ -29,7 +30,9 @@ def _source(seed: Any) -> noise.Uniform:
         draws = iter(range(2**31))
 
         def draw(shape: Any) -> Tensor:
-            return ops.random_uniform(shape, fixed, ops.full((), next(draws), "int32"))
+            return ops.random_uniform(
+                draw_positions(as_shape(shape, "random")), fixed, ops.full((), next(draws), "int32")
+            )
 
     # Outside a step the numbers are drawn at once, so that a later seed cannot change them.
     return draw if current_effects() else lambda shape: Constant(draw(shape).numpy())

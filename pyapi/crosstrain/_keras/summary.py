@@ -11,6 +11,7 @@ from rich.text import Text
 from crosstrain._graph.view import ELEMENT_BYTES
 from crosstrain._keras import tree
 from crosstrain._keras.engine.symbolic import Call
+from crosstrain._training.team import current_team
 
 
 def print_summary(
@@ -20,6 +21,8 @@ def print_summary(
     expand_nested: bool,
     show_trainable: bool,
 ) -> None:
+    if current_team().rank and not print_fn:
+        return
     calls = model._network.calls if model._network else []
     has_branches = any(len(call.inputs) > 1 for call in calls) or len(model.output_names) > 1
     columns = [Column(title, overflow="fold") for title in ("Layer (type)", "Output shape")]

@@ -4,7 +4,7 @@ from collections.abc import Container, Iterator, Sequence
 from typing import Any
 
 from crosstrain._plan.schedule import Schedule
-from crosstrain._plan.steps import Repeat, Step
+from crosstrain._plan.steps import HostStep, Repeat, Step
 
 
 def describe(schedule: Schedule) -> str:
@@ -38,6 +38,8 @@ def work_of(step: Step) -> str:
     """The call's sizes, and what is fused into it."""
     if isinstance(step, Repeat):
         return f"{step.times} times"
+    if isinstance(step, HostStep):
+        return f"{step.work}: {', '.join(_shape(view.shape) for view in step.views())}"
     fields = step.fields
     epilogue = fields.get("epilogue", {})
     extras = [name for name in ("bias", "addend") if name in epilogue]

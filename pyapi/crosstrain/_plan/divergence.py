@@ -12,7 +12,8 @@ from crosstrain._graph.variable import Variable
 from crosstrain._graph.view import ELEMENT_BYTES, Storage, View
 from crosstrain._plan.describe import work_of
 from crosstrain._plan.schedule import Schedule
-from crosstrain._plan.steps import Repeat, Step
+from crosstrain._plan.segments import DeviceArray
+from crosstrain._plan.steps import HostStep, Repeat, Step
 from crosstrain._runtime.arguments import Call
 from crosstrain._runtime.device import Device
 
@@ -79,14 +80,17 @@ def _first_value(storage: Storage, given: Mapping[Tensor, NDArray[Any]]) -> NDAr
 def _run(device: Device, step: Step, turn: int, memory: _Memory) -> _Memory:
     buffers = {storage: device.copy_of(array) for storage, array in memory.items()}
 
-    def address(view: View) -> int:
+    def array_of(view: View) -> DeviceArray:
         storage = view.storage
-        start = address(storage.alias) if storage.alias else buffers[storage].address
-        return start + (view.offset + turn * view.advance) * ELEMENT_BYTES
+        start = array_of(storage.alias).offset if storage.alias else 0
+        offset = start + (view.offset + turn * view.advance) * ELEMENT_BYTES
+        return DeviceArray(buffers[storage.root], offset, view.shape)
 
     with device.lock:
-        program = device.compile([Call(step.kernel, step.fields)], address)
-        program.run()
+        if isinstance(step, HostStep):
+            step.function(*map(array_of, step.views()))
+        else:
+            device.compile([Call(step.kernel, step.fields)], lambda v: array_of(v).address).run()
         return {s: buffers[s].read(array.shape, array.dtype) for s, array in memory.items()}
 
 

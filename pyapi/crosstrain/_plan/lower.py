@@ -1,7 +1,7 @@
 """Walks a graph in order, and collects the kernel calls that its ops ask for."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,12 +10,12 @@ from crosstrain._graph.dtypes import device_array
 from crosstrain._graph.ops.leaves import Fill
 from crosstrain._graph.ops.views import Reshape, Transpose
 from crosstrain._graph.tensor import Constant, Node, Placeholder, Shape, Tensor, nodes_in_order
-from crosstrain._graph.view import Storage, View
+from crosstrain._graph.view import Storage, View, dense_strides
 from crosstrain._plan import clusters
 from crosstrain._plan.bias_sums import merge_bias_sums
 from crosstrain._plan.epilogues import Producer, absorb
 from crosstrain._plan.simplify import simplify
-from crosstrain._plan.steps import FaultWord, Repeat, Step
+from crosstrain._plan.steps import FaultWord, HostStep, Repeat, Step, mentions
 
 # Up to this size, a filled array is kept as a constant instead of being written on each step.
 _LARGEST_CONSTANT_FILL = 4096
@@ -40,6 +40,7 @@ class Lowerer:
         self._clusters: dict[Shape, list[clusters.Entry]] = {}
         self._awaited: dict[Tensor | Storage, set[Shape]] = {}  # the clusters that will write it
         self._producers: dict[Tensor, Producer] = {}
+        self._gathering: dict[Step, tuple[View, View]] = {}  # copies, with their two ends
         self._fresh: list[Storage] = []
         self._scope = ""
 
@@ -57,6 +58,8 @@ class Lowerer:
         self._flush_all()
         if fuse:
             merge_bias_sums(self.steps)
+            kept = [*map(self.view, results), *(given or {}).values()]
+            self._gather_in_place({view.storage for view in kept})
 
     def result(self, root: Tensor) -> View:
         return self.view(self._copies[root])
@@ -137,6 +140,22 @@ class Lowerer:
         if epilogue_of is not None:
             self._producers[epilogue_of] = Producer(step, epilogue_of.shape[-1])
 
+    def gathered(self, tensors: Sequence[Tensor]) -> View:
+        row, start = View.dense((sum(x.size for x in tensors),)), 0
+        for view in [self.view(x) for x in tensors]:
+            target = row.restrided(view.shape, dense_strides(view.shape), start)
+            self.steps.append(clusters.copy_step(view, target, self._scope))
+            self._gathering[self.steps[-1]] = view, target
+            start += view.size
+        return row
+
+    def host(self, work: str, function: Callable[..., None], views: Sequence[View]) -> None:
+        fields = {str(index): view for index, view in enumerate(views)}
+        self.steps.append(
+            HostStep("host", fields, self._scope, self._fresh, work=work, function=function)
+        )
+        self._fresh = []
+
     def repeat(
         self, times: int, given: Mapping[Tensor, View], results: Sequence[tuple[Tensor, View]]
     ) -> None:
@@ -155,6 +174,18 @@ class Lowerer:
             else:
                 body.steps.append(clusters.copy_step(view, target, self._scope))
         self.steps.append(Repeat("repeat", {}, self._scope, times=times, body=body.steps))
+
+    def _gather_in_place(self, kept: set[Storage]) -> None:
+        """What is only made to be gathered is made where it goes, and needs no copy."""
+        users = mentions(self.steps) if self._gathering else {}
+        for step, (view, target) in self._gathering.items():
+            if (
+                view.fills_temporary
+                and view.storage not in kept
+                and users[view.storage][-1] is step
+            ):
+                view.storage.alias = target
+                self.steps.remove(step)
 
     def _leaf(self, tensor: Tensor) -> View:
         if isinstance(tensor.op, Fill):

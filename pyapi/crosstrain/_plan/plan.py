@@ -1,5 +1,6 @@
 """A step that is ready to run on a device."""
 
+import functools
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -15,12 +16,13 @@ from crosstrain._graph.view import ELEMENT_BYTES, Storage, View
 from crosstrain._plan import arena
 from crosstrain._plan.describe import describe
 from crosstrain._plan.schedule import schedule
-from crosstrain._plan.steps import FaultWord, Repeat, Step, mentions
+from crosstrain._plan.segments import DeviceArray, HostCall, PackedCall, Segments
+from crosstrain._plan.steps import FaultWord, HostStep, Repeat, Step, mentions
 from crosstrain._plan.workspace import Workspace
 from crosstrain._runtime.arguments import Call, pack
-from crosstrain._runtime.device import Buffer, Program
+from crosstrain._runtime.device import Buffer
 
-_Packed = list[tuple[int, bytes]]
+_Packed = list[PackedCall | HostCall]
 
 
 class Plan:
@@ -48,7 +50,7 @@ class Plan:
         self._fixed: Buffer | None = None  # the fault words, then the constants
         self._fixed_offsets: dict[Storage, int] = {}
         self._packed: dict[Step, _Packed] = {}
-        self._program: Program | None = None
+        self._program: Segments | None = None
         self._arena_address = 0
         self._sample_addresses: dict[Samples, int] = {}
 
@@ -74,7 +76,7 @@ class Plan:
             variable._buffer_on(device)
         return self.workspace.arena(self.schedule.arena_bytes).address
 
-    def program(self, sample_addresses: Mapping[Samples, int] | None = None) -> Program:
+    def program(self, sample_addresses: Mapping[Samples, int] | None = None) -> Segments:
         """The native program, with the variables on the device. It lasts until the next call."""
         arena_address = self.reserve()
         addresses = dict(sample_addresses or {})
@@ -87,7 +89,7 @@ class Plan:
         if self._program is None:
             self._arena_address, self._sample_addresses = arena_address, addresses
             calls = [call for step in self.schedule.steps for call in self._pack(step)]
-            self._program = self.workspace.device.compile_packed(calls)
+            self._program = Segments(self.workspace.device, calls)
         return self._program
 
     def wait(self) -> None:
@@ -120,17 +122,26 @@ class Plan:
                 )
                 self._packed[step] = [call for turn in turns for call in turn]
             else:
-                self._packed[step] = [pack(Call(step.kernel, step.fields), self._address)]
+                self._packed[step] = self._pack_turns(step, 1)
         return self._packed[step]
 
     def _pack_turns(self, step: Step, times: int) -> _Packed:
         """Only pointers change between turns, and evenly, so two packed calls give all the rest."""
+        if isinstance(step, HostStep):
+            return [functools.partial(self._call_host, step, turn) for turn in range(times)]
         call = Call(step.kernel, step.fields)
         number, first = pack(call, self._address)
+        if times == 1:
+            return [(number, first)]
         _, second = pack(call, lambda view: self._address(view, turn=1))
         start = np.frombuffer(first, np.int64)
         turns = start + np.outer(np.arange(times), np.frombuffer(second, np.int64) - start)
         return [(number, words.tobytes()) for words in turns]
+
+    def _call_host(self, step: HostStep, turn: int) -> None:
+        step.function(
+            *(DeviceArray(*self._locate(view, turn), view.shape) for view in step.views())
+        )
 
     def _address(self, view: View, turn: int = 0) -> int:
         if isinstance(view.storage.owner, Samples):

@@ -14,8 +14,8 @@ from crosstrain._files import replacing
 from crosstrain._plan.costs import bytes_moved, flops
 from crosstrain._plan.describe import table, work_of
 from crosstrain._plan.plan import Plan
+from crosstrain._plan.segments import Segments
 from crosstrain._plan.steps import Repeat
-from crosstrain._runtime.device import Program
 
 _MOST_RUNS, _LEAST_RUNS, _SECONDS = 200, 3, 0.5
 
@@ -92,7 +92,7 @@ class Profile:
             )
 
 
-def profile(plan: Plan, prepare: Callable[[], Program]) -> Profile:
+def profile(plan: Plan, prepare: Callable[[], Segments]) -> Profile:
     """`prepare` readies the plan's program for one step. The variables end as they began."""
     saved = [variable.numpy() for variable in plan.variables]
     runs: list[list[float]] = []

@@ -1,6 +1,6 @@
 """The kernel calls of a plan, while their memory is still named by views."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -37,6 +37,14 @@ class Repeat(Step):
     def views(self) -> Iterator[View]:
         for step in self.body:
             yield from step.views()
+
+
+@dataclass(eq=False)
+class HostStep(Step):
+    """Calls Python, with a DeviceArray for each of its fields."""
+
+    work: str = field(kw_only=True)
+    function: Callable[..., None] = field(kw_only=True)
 
 
 def _views_in(fields: dict[str, Any]) -> Iterator[View]:

@@ -52,7 +52,8 @@ def open_device(backend: str, **options: str) -> Device:
 class Selection:
     """The device for a request, or else for the environment: chosen once, when first needed."""
 
-    def __init__(self, request: Request | None = None) -> None:
+    def __init__(self, request: Request | None = None, **options: str) -> None:
+        self._options = options  # for a device that is not a GPU
         self.lock = threading.RLock()
         self._request = request
         self._choice: Choice | None = None
@@ -73,7 +74,7 @@ class Selection:
         with self.lock:
             while self._device is None:
                 backend, _, card, _ = self.choice()
-                self._device = self._open(card) if card else open_device(backend)
+                self._device = self._open(card) if card else open_device(backend, **self._options)
             return self._device
 
     def _open(self, card: "Card") -> Device | None:
@@ -104,6 +105,11 @@ class Selection:
 _default = Selection()
 # The thread that held the lock does not exist in the child.
 os.register_at_fork(after_in_child=lambda: setattr(_default, "lock", threading.RLock()))
+
+
+def set_default(selection: Selection) -> None:
+    global _default
+    _default = selection
 
 
 def default_choice() -> Choice:

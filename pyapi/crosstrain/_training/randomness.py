@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 
 from crosstrain._graph import ops
-from crosstrain._graph.ops.arguments import as_integer
+from crosstrain._graph.ops.arguments import as_integer, as_shape
 from crosstrain._graph.tensor import Tensor
 from crosstrain._graph.trace import current_effects
 from crosstrain._graph.variable import Variable
+from crosstrain._training.shard import draw_positions
 
 
 def host_generator(seed: int, stream: int = 0) -> np.random.Generator:
@@ -49,7 +50,7 @@ class SeedGenerator:
         """In [0, 1)."""
         draw = ops.as_tensor(self.draws if current_effects() else self.draws.numpy())
         self.draws.assign_add(1)
-        return ops.random_uniform(shape, self.seed, draw)
+        return ops.random_uniform(draw_positions(as_shape(shape, "random")), self.seed, draw)
 
 
 # For the draws that name no generator. Plans hold its variables, so it is never replaced.

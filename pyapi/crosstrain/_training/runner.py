@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
 from crosstrain._graph import ops
@@ -17,11 +18,14 @@ from crosstrain._graph.variable import Variable
 from crosstrain._graph.view import ELEMENT_BYTES
 from crosstrain._plan.plan import Plan
 from crosstrain._plan.profile import Profile, profile
+from crosstrain._plan.segments import Segments
 from crosstrain._plan.workspace import Workspace
-from crosstrain._runtime.device import Buffer, Program
+from crosstrain._runtime.device import Buffer
 from crosstrain._training.blocks import Block, Field
 from crosstrain._training.index_limits import IndexLimit, index_limits
+from crosstrain._training.shard import Shard, sharding
 from crosstrain._training.stage import Stage
+from crosstrain._training.team import ALONE, Team
 
 # How long native code runs before Python looks at Ctrl-C and the progress bar.
 SLICE_SECONDS = 0.1
@@ -38,6 +42,8 @@ class CompiledStep:
     inputs: list[Samples]  # the fields, then the order
     outputs: list[Samples]
     limits: list[IndexLimit]
+    shard: Shard
+    changed: list[Variable]  # by each rank alike
     seconds: float = SLICE_SECONDS  # what a step took last time
 
     @property
@@ -51,9 +57,15 @@ class CompiledStep:
 
 
 class Runner:
-    """`step` is traced for each shape of batch. It changes variables, and may return tensors."""
+    """`step` is traced for each shape of batch. It changes variables, and may return tensors.
 
-    def __init__(self, step: Step, workspace: Workspace, fuse: bool = True) -> None:
+    In a team, every rank is given the same blocks, and traces the step on its shard of a batch.
+    """
+
+    def __init__(
+        self, step: Step, workspace: Workspace, fuse: bool = True, team: Team = ALONE
+    ) -> None:
+        self.team = team
         self.workspace = workspace
         self.stage = Stage(workspace)
         self._step = step
@@ -89,8 +101,11 @@ class Runner:
             steps = min(most, (block.rows - row) // rows, compiled.most_steps, affordable)
             program, buffers = self._prepare(compiled, block, row)
             start = time.perf_counter()
-            program.run(steps)
-            compiled.plan.wait()
+            if self.team.size > 1:
+                steps = self._run_in_team(compiled, program, steps, f"a batch of {rows}")
+            else:
+                program.run(steps)
+                compiled.plan.wait()
             compiled.seconds = max((time.perf_counter() - start) / steps, 1e-7)
             outputs = [
                 buffer.read((steps, *each.shape), device_dtype(each.dtype)).astype(
@@ -100,6 +115,21 @@ class Runner:
             ]
         return steps, steps * rows, outputs
 
+    def _run_in_team(self, compiled: CompiledStep, program: Segments, most: int, doing: str) -> int:
+        """Afterwards all ranks hold the same state, sums included. Returns the steps run."""
+        team, sums = self.team, compiled.shard.sums
+        steps = min(team.agree(doing, most))
+        try:
+            for variable in sums if team.rank else ():
+                variable.assign(np.zeros(variable.shape))
+            program.run(steps)
+            compiled.plan.wait()
+            team.add_up(sums)
+            team.keep_equal(compiled.changed)
+        except BaseException as error:
+            team.abort(error)
+        return steps
+
     def profile(self, block: Block) -> Profile:
         """Time the step on the block's first batch, and leave every variable as it was."""
         with self.workspace.device.lock:
@@ -108,7 +138,7 @@ class Runner:
 
     def _prepare(
         self, compiled: CompiledStep, block: Block, row: int
-    ) -> tuple[Program, list[Buffer]]:
+    ) -> tuple[Segments, list[Buffer]]:
         """The program, set to start at `row`, and where its outputs will lie."""
         addresses = dict(zip(compiled.inputs, self.stage.show(block), strict=True))
         buffers = [
@@ -117,7 +147,7 @@ class Runner:
         ]
         addresses.update(zip(compiled.outputs, (b.address for b in buffers), strict=True))
         program = compiled.plan.program(addresses)
-        self._row.assign(row)
+        self._row.assign(row + compiled.shard.start)
         if buffers:
             self._turn.assign(0)
         return program, buffers
@@ -125,9 +155,15 @@ class Runner:
     def _compile(self, fields: tuple[Field, ...], rows: int) -> CompiledStep:
         inputs, order = [Samples(*field) for field in fields], Samples((), "int32", "int32")
         outputs = []
-        with trace() as effects:
-            batch = load_batch(rows, self._row, order, inputs)
-            for result in map(ops.as_tensor, self._step(list(batch))):
+        shard = Shard(self.team, rows)
+        if self.team.size > 1:  # a trace on the whole batch, only to see the shapes of its draws
+            with trace(), sharding(Shard(ALONE, rows, shard.draws)):
+                self._step(load_batch(rows, self._row, order, inputs))
+        with trace() as effects, sharding(shard):
+            batch = load_batch(shard.rows, self._row, order, inputs)
+            results = self._step(list(batch))
+            changed = shard.settle(effects)
+            for result in map(ops.as_tensor, results):
                 outputs.append(Samples(result.shape, result.dtype, device_dtype(result.dtype)))
                 if result.size:
                     stacked = ops.expand_dims(result, 0)
@@ -142,7 +178,9 @@ class Runner:
             *(store.batch for store in effects.stores),
         ]
         plan = Plan([], effects, self.workspace, self._fuses)
-        return CompiledStep(plan, [*inputs, order], outputs, index_limits(roots, batch))
+        return CompiledStep(
+            plan, [*inputs, order], outputs, index_limits(roots, batch), shard, changed
+        )
 
 
 class Pass:
@@ -151,7 +189,7 @@ class Pass:
     def __init__(self, runner: Runner, blocks: Iterable[Block]) -> None:
         self.steps_done = 0
         self.rows_done = 0
-        self._runner = runner
+        self.runner = runner
         self._blocks = iter(blocks)
         self._block: Block | None = None
         self._row = 0
@@ -173,12 +211,13 @@ class Pass:
         collected = []
         while self.steps_done < last and self.has_more():
             assert self._block
-            steps, rows, outputs = self._runner.run(self._block, self._row, last - self.steps_done)
+            steps, rows, outputs = self.runner.run(self._block, self._row, last - self.steps_done)
             self.steps_done += steps
             self.rows_done += rows
             self._row += rows
             collected.append(outputs)
-            if time.perf_counter() > deadline:
+            # Ranks must return together, and their clocks differ.
+            if self.runner.team.size > 1 or time.perf_counter() > deadline:
                 break
         return collected
 

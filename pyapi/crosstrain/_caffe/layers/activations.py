@@ -8,6 +8,7 @@ from crosstrain._graph import ops
 from crosstrain._graph.tensor import Tensor
 from crosstrain._jobs.formulas import softplus
 from crosstrain._jobs.layouts import Layout
+from crosstrain._training.shard import draw_positions
 
 layer_type("Sigmoid")(lambda _, x: ops.sigmoid(x))
 layer_type("TanH")(lambda _, x: ops.tanh(x))
@@ -93,5 +94,5 @@ def dropout(layer: Layer, x: Tensor) -> Tensor:
     if not layer.is_training or not ratio:
         return x
     flow = layer.flow
-    noise = ops.random_uniform(x.shape, flow.seed + layer.index * 7919, flow.draw)
+    noise = ops.random_uniform(draw_positions(x.shape), flow.seed + layer.index * 7919, flow.draw)
     return x * ops.where(noise < ratio, 0.0, 1 / (1 - ratio))

@@ -1,11 +1,9 @@
 """Random tensors, with the same bits on every backend."""
 
-from typing import Any
-
-from crosstrain._graph.ops.elementwise import instruction, position
+from crosstrain._graph.ops.elementwise import instruction
 from crosstrain._graph.tensor import Tensor
 
 
-def random_uniform(shape: Any, seed: Tensor, draw: Tensor) -> Tensor:
+def random_uniform(positions: Tensor, seed: Tensor, draw: Tensor) -> Tensor:
     """In [0, 1): a function of the int32 scalars `seed` and `draw`, and of the position."""
-    return instruction("uniform", "float32", seed, position(shape), draw)
+    return instruction("uniform", "float32", seed, positions, draw)

@@ -9,6 +9,7 @@ from crosstrain._keras.callbacks.base import Callback, Logs
 from crosstrain._keras.callbacks.monitors import Monitor
 from crosstrain._keras.saving.files import FilePath
 from crosstrain._training.randomness import global_generator
+from crosstrain._training.team import announce, current_team
 
 
 class _Periodic(Callback):
@@ -74,7 +75,8 @@ class ModelCheckpoint(_Periodic, Monitor):
         self.save_best_only, self.save_weights_only = save_best_only, save_weights_only
 
     def on_train_begin(self, logs: Logs | None = None) -> None:
-        _check_writable(Path(self.filepath.partition("{")[0] + "_").parent, "ModelCheckpoint")
+        if not current_team().rank:
+            _check_writable(Path(self.filepath.partition("{")[0] + "_").parent, "ModelCheckpoint")
 
     def _save(self, logs: Logs) -> None:
         # Without the figure it saves all the same, as Keras does: a spare file beats a lost model.
@@ -82,7 +84,7 @@ class ModelCheckpoint(_Periodic, Monitor):
         if current is not None:
             if not self._improves(current, self.best):
                 if self.verbose:
-                    print(
+                    announce(
                         f"Epoch {self._epoch + 1}: {self.monitor} did not improve from {self.best}"
                     )
                 return
@@ -95,7 +97,7 @@ class ModelCheckpoint(_Periodic, Monitor):
                 f"{self.filepath!r}, got {error}."
             ) from None
         if self.verbose:
-            print(f"Epoch {self._epoch + 1}: saving to {path}")
+            announce(f"Epoch {self._epoch + 1}: saving to {path}")
         (self.model.save_weights if self.save_weights_only else self.model.save)(path)
 
 
@@ -116,12 +118,15 @@ class BackupAndRestore(_Periodic):
     def on_train_begin(self, logs: Logs | None = None) -> None:
         from crosstrain._keras.saving import container, state
 
-        _check_writable(self.backup_dir, "BackupAndRestore")
-        for draft in self.backup_dir.glob(".backup.safetensors.*.part"):
-            draft.unlink()  # left by a kill during a save
-        if not self._path.exists():
+        team, found = current_team(), None
+        if not team.rank:  # the other ranks need not see the same disk
+            _check_writable(self.backup_dir, "BackupAndRestore")
+            for draft in self.backup_dir.glob(".backup.safetensors.*.part"):
+                draft.unlink()  # left by a kill during a save
+            found = container.read(self._path) if self._path.exists() else None
+        if not (found := team.from_first("restoring a backup", found)):
             return
-        manifest, arrays = container.read(self._path)
+        manifest, arrays = found
         totals, saved = self._metric_variables(), state.group_of(arrays, "metrics")
         position = dataclasses.replace(self.model._position, **manifest["position"])
         if position.step and not state.fits(totals, saved):
@@ -138,6 +143,8 @@ class BackupAndRestore(_Periodic):
     def _save(self, logs: Logs) -> None:
         from crosstrain._keras.saving import container, state
 
+        if current_team().rank:
+            return
         manifest, arrays = state.state_of(self.model)
         manifest.update(position=dataclasses.asdict(self.model._position), callbacks={})
         arrays |= state.named("metrics", self._metric_variables())
@@ -150,7 +157,7 @@ class BackupAndRestore(_Periodic):
         container.write(self._path, manifest, arrays)
 
     def on_train_end(self, logs: Logs | None = None) -> None:
-        if self.delete_checkpoint:
+        if self.delete_checkpoint and not current_team().rank:
             self._path.unlink(missing_ok=True)
             if self.backup_dir.is_dir() and not any(self.backup_dir.iterdir()):
                 self.backup_dir.resolve().rmdir()

@@ -10,6 +10,7 @@ import numpy as np
 from crosstrain._files import replacing
 from crosstrain._keras.callbacks.base import Callback, Logs
 from crosstrain._keras.saving.files import FilePath
+from crosstrain._training.team import current_team
 
 
 class CSVLogger(Callback):
@@ -38,6 +39,8 @@ class CSVLogger(Callback):
                 )
 
     def on_epoch_end(self, epoch: int, logs: Logs | None = None) -> None:
+        if current_team().rank:
+            return
         cells = {_as_text(name): _cell(value) for name, value in sorted((logs or {}).items())}
         self._rows.append({"epoch": epoch, **cells})
         # It is written whole, because a column can appear late, as with validation_freq.

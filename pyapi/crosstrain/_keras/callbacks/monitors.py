@@ -5,6 +5,7 @@ import warnings
 from typing import Any
 
 from crosstrain._keras.callbacks.base import Callback, Logs
+from crosstrain._training.team import announce
 
 
 class Monitor(Callback):
@@ -84,10 +85,10 @@ class EarlyStopping(Monitor):
 
     def on_train_end(self, logs: Logs | None = None) -> None:
         if self.stopped_epoch and self.verbose:
-            print(f"Epoch {self.stopped_epoch + 1}: early stopping")
+            announce(f"Epoch {self.stopped_epoch + 1}: early stopping")
         if self.best_weights is not None:
             if self.verbose:
-                print(f"Restoring the weights of the best epoch, {self.best_epoch + 1}")
+                announce(f"Restoring the weights of the best epoch, {self.best_epoch + 1}")
             self.model.set_weights(self.best_weights)
 
 
@@ -133,4 +134,4 @@ class ReduceLROnPlateau(Monitor):
                 self.model.optimizer.learning_rate = lowered = max(rate * self.factor, self.min_lr)
                 self.cooldown_counter, self.wait = self.cooldown, 0
                 if self.verbose:
-                    print(f"Epoch {epoch + 1}: lowering the learning rate to {lowered:.4g}")
+                    announce(f"Epoch {epoch + 1}: lowering the learning rate to {lowered:.4g}")

@@ -6,6 +6,7 @@ from typing import Any
 
 from crosstrain._keras.callbacks.base import Callback, Logs
 from crosstrain._keras.names import unknown_name
+from crosstrain._training.team import announce
 
 
 class LearningRateScheduler(Callback):
@@ -25,7 +26,7 @@ class LearningRateScheduler(Callback):
             )
         self.model.optimizer.learning_rate = float(rate)
         if self.verbose:
-            print(f"Epoch {epoch + 1}: setting the learning rate to {float(rate):.4g}")
+            announce(f"Epoch {epoch + 1}: setting the learning rate to {float(rate):.4g}")
 
     def on_epoch_end(self, epoch: int, logs: Logs | None = None) -> None:
         if logs is not None:

@@ -28,6 +28,7 @@ class Source:
 
     runner: Runner
     steps: int | None  # in one pass, if that is known
+    extent: str  # its size, in words
 
     def start(
         self, shuffler: np.random.Generator | None = None, number: int = 0, skip: int = 0
@@ -43,6 +44,7 @@ class ArraySource(Source):
         self.runner = runner_for(examples)
         self._feed = ArrayFeed(self.runner, examples.arrays, examples.dtypes, batch_size, reused)
         self.steps = self._feed.steps
+        self.extent = f"{len(examples)} samples in batches of {self._feed.batch_size}"
 
     def start(
         self, shuffler: np.random.Generator | None = None, number: int = 0, skip: int = 0
@@ -80,6 +82,7 @@ class StreamSource(Source):
                 f"{where}: expected at least one batch, got none. A generator works only once."
             )
         examples = self._examples_of(first[0])
+        self.extent = f"{self.steps or 'some'} batches of {len(examples)}"
         self._outline = tree.outline(examples.nest)
         self.runner = runner_for(examples)
         block = Block.of(examples.arrays, examples.dtypes)

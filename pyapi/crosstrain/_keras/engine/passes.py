@@ -13,9 +13,11 @@ from numpy.typing import NDArray
 from crosstrain._keras import tree
 from crosstrain._keras.callbacks.base import CallbackList, Logs
 from crosstrain._keras.data.sources import Source
+from crosstrain._keras.engine.ranks import all_stop
 from crosstrain._keras.progress import Progress
 from crosstrain._training.randomness import host_generator
 from crosstrain._training.runner import Outputs, Pass
+from crosstrain._training.team import announce
 
 
 @dataclass
@@ -61,7 +63,7 @@ def _stretches(
         yield done, outputs
         if needed:
             callbacks.call(f"on_{mode}_batch_end", done - 1, logs_of(outputs))
-        if getattr(model, stop):
+        if all_stop(model, stop, run.runner.team):
             return
 
 
@@ -92,7 +94,7 @@ class Fit:
                     progress.finish(logs)
                 model._position = Position(epoch + 1, 0, model._position.batch)
                 callbacks.call("on_epoch_end", epoch, logs)
-                if model.stop_training:
+                if all_stop(model, "stop_training", self._source.runner.team):
                     break
             if model.optimizer.built:
                 model.optimizer.finalize_variable_values(model.trainable_weights)
@@ -158,7 +160,7 @@ class Fit:
         )
         if not any(getattr(each, "_ends_fit_quietly", False) for each in self._callbacks.callbacks):
             raise FloatingPointError(message)
-        print(message)
+        announce(message)
         model.stop_training = True
 
 

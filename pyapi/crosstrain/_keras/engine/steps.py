@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from typing import Any
 
 from crosstrain._graph import ops
-from crosstrain._graph.autodiff import gradients
 from crosstrain._graph.tensor import Tensor, scope
 from crosstrain._graph.trace import untraced
 from crosstrain._keras import tree
 from crosstrain._keras.engine.signatures import parameters_of
 from crosstrain._training.runner import Step
+from crosstrain._training.shard import current_shard, whole_batch_gradients
 
 
 def traced_step(model: Any, mode: str, nest: Any) -> Step:
@@ -41,6 +41,7 @@ def traced_step(model: Any, mode: str, nest: Any) -> Step:
         loss = ops.as_float(loss)
         model._objectives.total.update_state(loss, sample_weight=len(batch[0]))
         model._objectives.update_metrics(y, y_pred, weights, model.output_names)
+        current_shard().sums[:] = dict.fromkeys(v for each in model.metrics for v in each.variables)
         if mode == "train":
             _descend(model, loss)
         return []
@@ -51,7 +52,7 @@ def traced_step(model: Any, mode: str, nest: Any) -> Step:
 def _warn_of_idle_layers(model: Any) -> None:
     for layer in model._family():
         name = type(layer).__name__
-        if name == "BatchNormalization" or ("Dropout" in name and getattr(layer, "rate", 0)):
+        if name == "BatchNormalization" or ("Dropout" in name and vars(layer).get("rate")):
             warnings.warn(
                 f"{model._where}: its call() has no `training` parameter, so as in Keras, "
                 f"{layer._where} is not told that it is training. Add training=None to call().",
@@ -65,7 +66,8 @@ def _descend(model: Any, loss: Tensor) -> None:
     if not variables:
         warnings.warn(f"{model._where}: it has no trainable weights.", stacklevel=2)
         return
-    pairs = list(zip(gradients(loss, variables), variables, strict=True))
+    found = whole_batch_gradients(loss, variables, model.non_trainable_weights)
+    pairs = list(zip(found, variables, strict=True))
     unused = [variable.path for gradient, variable in pairs if gradient is None]
     if len(unused) == len(variables):
         raise ValueError(

@@ -17,6 +17,7 @@ from crosstrain._keras.data.sources import ArraySource, Source, StreamSource, is
 from crosstrain._keras.engine import passes
 from crosstrain._keras.engine.layer import Layer
 from crosstrain._keras.engine.objectives import Objectives
+from crosstrain._keras.engine.ranks import start_together
 from crosstrain._keras.engine.steps import traced_step
 from crosstrain._keras.metrics import Metric
 from crosstrain._keras.progress import verbosity
@@ -24,12 +25,13 @@ from crosstrain._plan.profile import Profile
 from crosstrain._training.blocks import Block, Field
 from crosstrain._training.randomness import SeedGenerator
 from crosstrain._training.runner import Runner
+from crosstrain._training.team import ALONE, current_team
 
 
 class Trainer(Layer):
     _untracked = Layer._untracked | {
         *("stop_training", "stop_evaluating", "stop_predicting", "history"),
-        *("_runners", "_traced_as", "_position", "_output_nest", "_built_for"),
+        *("_runners", "_traced_as", "_position", "_output_nest", "_built_for", "_joined"),
     }
 
     def __init__(self, **kwargs: Any) -> None:
@@ -41,6 +43,7 @@ class Trainer(Layer):
         self._shuffling = SeedGenerator(name="shuffling")
         self._position = passes.Position()
         self._runners: dict[tuple[str, str], Runner] = {}
+        self._joined: Runner | None = None
         self._traced_as: Any = None
         self._built_for: Any = None  # the shape and dtype of each input, as first seen
 
@@ -312,6 +315,11 @@ class Trainer(Layer):
         else:
             source = ArraySource(checked(*data), size, runner_for, reused)
         try:
+            if source.runner.team.size > 1:
+                # After a first batch the ranks stay equal, and a copy for each costs too much.
+                is_in_step = where.endswith("_on_batch") and self._joined is source.runner
+                start_together(self, source, where, copies_state=not is_in_step)
+                self._joined = source.runner
             yield source
         finally:
             source.runner.stage.clear()
@@ -324,13 +332,18 @@ class Trainer(Layer):
             self._build_from(
                 tree.pack(x, (Placeholder((batch, *f.row_shape), f.dtype) for f in fields))
             )
-        fingerprint = self._fingerprint(), self.optimizer and self.optimizer._settings
+        fingerprint = (
+            self._fingerprint(),
+            self.optimizer and self.optimizer._settings,
+            current_team(),
+        )
         if fingerprint != self._traced_as:
             self._runners, self._traced_as = {}, fingerprint
         key = mode, tree.outline(examples.nest)
         if key not in self._runners:
             step = traced_step(self, mode, examples.nest)
-            self._runners[key] = Runner(step, self._eager_plans.workspace)
+            team = ALONE if mode == "predict" else current_team()
+            self._runners[key] = Runner(step, self._eager_plans.workspace, team=team)
         return self._runners[key]
 
     def _build_from(self, inputs: Any) -> None:
@@ -347,7 +360,7 @@ class Trainer(Layer):
 
     def __getstate__(self) -> dict[str, Any]:
         """A copy plans its steps afresh."""
-        return {**vars(self), "_runners": {}}
+        return {**vars(self), "_runners": {}, "_joined": None, "_traced_as": None}
 
 
 def _positive(value: Any, where: str, name: str, least: int = 1) -> int:

@@ -5,12 +5,14 @@ from collections.abc import Sequence
 from typing import Any
 
 from crosstrain._graph import ops
+from crosstrain._graph.composed.arithmetic import divide_no_nan
 from crosstrain._graph.ops.arguments import as_axes, as_axis
 from crosstrain._graph.tensor import Tensor
 from crosstrain._keras import checks, initializers
 from crosstrain._keras.engine.layer import Layer
 from crosstrain._keras.layers import shapes
 from crosstrain._keras.layers.weighted import _Weighted
+from crosstrain._training.shard import current_shard, whole_batch_mean
 
 
 class _Normalizing(_Weighted):
@@ -70,7 +72,7 @@ class BatchNormalization(_Normalizing):
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
-        checks.only_default(self, "synchronized", synchronized, False)
+        self.synchronized = synchronized
         self.axis = checks.integer(self, "axis", axis)
         self.momentum = checks.number(self, "momentum", momentum, 0, 1)
         self._set_options(epsilon, center, scale)
@@ -95,11 +97,12 @@ class BatchNormalization(_Normalizing):
         if not (training and self.trainable):
             factor = gamma / ops.sqrt(self.moving_variance + self.epsilon)
             return self._from_last(x * factor + (beta - self.moving_mean * factor))
-        if mask is None:
+        is_shared = self.synchronized and current_shard().team.size > 1
+        if mask is None and not is_shared:
             y, mean, variance = ops.batch_norm(x, gamma, beta, self.epsilon)
         else:
-            weights = self._to_last(_spread(mask, inputs))
-            mean, variance = _moments(x, weights, range(x.ndim - 1), keepdims=False)
+            weights = None if mask is None else self._to_last(_spread(mask, inputs))
+            mean, variance = _moments(x, weights, range(x.ndim - 1), False, is_shared)
             y = self._rescaled((x - mean) / ops.sqrt(variance + self.epsilon))
         for moving, latest in ((self.moving_mean, mean), (self.moving_variance, variance)):
             moving.assign(moving * self.momentum + latest * (1 - self.momentum))
@@ -209,13 +212,18 @@ def _spread(mask: Any, inputs: Tensor) -> Tensor:
 
 
 def _moments(
-    x: Tensor, weights: Tensor | None, axes: Sequence[int], keepdims: bool
+    x: Tensor, weights: Tensor | None, axes: Sequence[int], keepdims: bool, over_ranks: bool = False
 ) -> tuple[Tensor, Tensor]:
+    def plain_mean(values: Tensor) -> Tensor:
+        local = ops.mean(values, axes, keepdims)
+        return whole_batch_mean(local) if over_ranks else local
+
+    share = None if weights is None else plain_mean(weights)
+
     def average(values: Tensor) -> Tensor:
         if weights is None:
-            return ops.mean(values, axes, keepdims)
-        total = ops.maximum(ops.sum(weights, axes, keepdims), 1.0)
-        return ops.sum(values * weights, axes, keepdims) / total
+            return plain_mean(values)
+        return divide_no_nan(plain_mean(values * weights), share)
 
     mean = average(x)
     return mean, average(ops.square(x - mean))

@@ -15,6 +15,7 @@ from crosstrain._keras.losses.alignment import (
     same_rank,
 )
 from crosstrain._keras.names import automatic_name
+from crosstrain._training.shard import as_share_of_sum, whole_batch_mean
 
 MEAN = "sum_over_batch_size"
 _REDUCTIONS = (MEAN, "mean", "mean_with_sample_weight", "sum", "none", None)
@@ -48,10 +49,13 @@ class Loss(Configurable):
         if self.reduction in (None, "none"):
             return values
         if self.reduction == "sum" or not values.size:
-            return ops.sum(values)
+            return as_share_of_sum(ops.sum(values))
         if self.reduction == "mean_with_sample_weight" and weights is not None:
-            return divide_no_nan(ops.sum(values), ops.sum(weights))
-        return ops.mean(values) if mask is None else divide_no_nan(ops.mean(values), ops.mean(mask))
+            total, weight = (as_share_of_sum(ops.sum(x)) for x in (values, weights))
+            return divide_no_nan(total, whole_batch_mean(weight))
+        if mask is None:
+            return ops.mean(values)
+        return divide_no_nan(ops.mean(values), whole_batch_mean(ops.mean(mask)))
 
 
 def _floats(y: Any) -> Any:

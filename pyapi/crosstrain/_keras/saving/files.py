@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from crosstrain._keras.config import custom_object_scope
+from crosstrain._training.team import current_team
 
 FilePath = str | os.PathLike[str]
 _KERAS_SUFFIXES = (".keras", ".h5", ".hdf5")
@@ -15,12 +16,16 @@ _KERAS_SIGNATURES = (b"PK\x03\x04", b"\x89HDF")
 
 def save_model(model: Any, filepath: FilePath, overwrite: bool = True) -> None:
     """The architecture, weights, optimizer and random state. A failure leaves the old file."""
+    if current_team().rank:
+        return
     path = _target(filepath, overwrite)
     _format(path.suffix.lower() in _KERAS_SUFFIXES).save_model(model, path)
 
 
 def save_weights(model: Any, filepath: FilePath, overwrite: bool = True) -> None:
     """All that `save_model` saves but the architecture."""
+    if current_team().rank:
+        return
     path = _target(filepath, overwrite)
     _format(path.suffix.lower() in _KERAS_SUFFIXES).save_weights(model, path)
 

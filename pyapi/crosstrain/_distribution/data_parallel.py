@@ -1,0 +1,67 @@
+"""Joins this process to its job."""
+
+from collections import Counter
+
+from crosstrain._runtime import dispatch
+from crosstrain._runtime.choice import Request
+from crosstrain._training.team import ALONE, Team, announce, set_team
+
+_current: "DataParallel | None" = None
+_joined: tuple[Team, str] | None = None
+
+
+class DataParallel:
+    """Each rank that mpiexec or srun started trains on its part of every batch.
+
+    Making one starts MPI and chooses this rank's device, so do it before any model runs.
+    """
+
+    def __init__(self) -> None:
+        self._team, self._description = join()
+        self.rank, self.size = self._team.rank, self._team.size
+
+    def barrier(self) -> None:
+        """Wait for every rank, as before loading a file that rank 0 has just saved."""
+        self._team.agree("a barrier", None)
+
+    def __repr__(self) -> str:
+        return f"<DataParallel: rank {self.rank} of {self._description}>"
+
+
+def join(request: Request | None = None) -> tuple[Team, str]:
+    """The team, and what it runs on, in words. Only the first call does anything."""
+    global _joined
+    if _joined is None:
+        # Imported late: they need a device, MPI and threads, which most runs do without.
+        from crosstrain._distribution.placement import place
+        from crosstrain._distribution.reducers import choose_reducer
+        from crosstrain._distribution.team import MpiTeam
+
+        team = MpiTeam()
+        if team.size == 1:
+            _joined = ALONE, "1 rank"
+            return _joined
+        selection = place(team.world.Split_type(team.mpi.COMM_TYPE_SHARED), request)
+        dispatch.set_default(selection)
+        device, card = selection.device(), selection.choice().card
+        team.reducer, route = choose_reducer(team, device, card.index if card else None)
+        kinds = Counter(team.agree("the start", str(device)))
+        team.is_mixed = len(kinds) > 1
+        listed = "; ".join(f"{count} on {kind}" for kind, count in kinds.items())
+        _joined = team, f"{team.size} ranks ({listed}), summing by {route}"
+    return _joined
+
+
+def set_distribution(value: DataParallel | None) -> None:
+    """From now on `fit` and `evaluate` share their work among the ranks; with None, they stop."""
+    global _current
+    if value is not None and not isinstance(value, DataParallel):
+        raise TypeError(f"set_distribution: expected DataParallel() or None, got {value!r}.")
+    _current = value
+    set_team(value._team if value else ALONE)
+    if value:
+        announce(f"Distributed over {value._description}")
+
+
+def distribution() -> DataParallel | None:
+    return _current

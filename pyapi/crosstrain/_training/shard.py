@@ -1,0 +1,123 @@
+"""This rank's part of each batch, and how a step on it computes what one on the whole would.
+
+The whole batch's loss is taken to be the sum of each rank's loss times its `share`.
+"""
+
+import contextlib
+import math
+from collections.abc import Iterator, Sequence
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+
+from crosstrain._graph import ops
+from crosstrain._graph.autodiff import gradients
+from crosstrain._graph.ops.collectives import sum_over_ranks, sums_in_buckets
+from crosstrain._graph.tensor import Shape, Tensor, scope
+from crosstrain._graph.trace import Effects, current_effects
+from crosstrain._graph.variable import Variable
+from crosstrain._training.team import ALONE, Team
+
+
+@dataclass
+class Shard:
+    team: Team = ALONE
+    batch: int = 1  # the rows of the whole batch
+    # The shape of each random draw in a step on the whole batch: recorded alone, read in a team.
+    draws: list[Shape] = field(default_factory=list)
+    # The variables that a step only adds to, such as a metric's. A front end lists them.
+    sums: list[Variable] = field(default_factory=list)
+
+    @property
+    def own_rows(self) -> int:
+        return (self.batch + self.team.size - 1 - self.team.rank) // self.team.size
+
+    @property
+    def rows(self) -> int:
+        """A rank without a row must still join each sum, so it runs one that counts for nothing."""
+        return max(self.own_rows, 1)
+
+    @property
+    def start(self) -> int:
+        each, extra = divmod(self.batch, self.team.size)
+        return self.team.rank * each + min(self.team.rank, extra) if self.own_rows else 0
+
+    @property
+    def share(self) -> float:
+        return self.own_rows / self.batch
+
+    def settle(self, effects: Effects) -> list[Variable]:
+        """Keep a row that does not count out of the sums. Returns the other changed variables."""
+        sums = set(self.sums)
+        if not self.own_rows:
+            # Scaled, not dropped: the sums over ranks that they need must stay in the plan.
+            effects.totals[:] = [(total, values * 0.0) for total, values in effects.totals]
+            for variable in sums & effects.assignments.keys():
+                del effects.assignments[variable]
+        updated = [v for update in effects.updates for v in (update.variable, *update.moments)]
+        return [v for v in effects.assignments if v not in sums] + updated
+
+
+_shard: ContextVar[Shard | None] = ContextVar("shard", default=None)
+
+
+def current_shard() -> Shard:
+    return _shard.get() or Shard()
+
+
+@contextlib.contextmanager
+def sharding(shard: Shard) -> Iterator[None]:
+    token = _shard.set(shard)
+    try:
+        yield
+    finally:
+        _shard.reset(token)
+
+
+def whole_batch_mean(local_mean: Tensor) -> Tensor:
+    shard = current_shard()
+    if shard.team.size == 1 or current_effects() is None:
+        return local_mean
+    return sum_over_ranks(local_mean * shard.share, shard.team.reducer)
+
+
+def as_share_of_sum(local_sum: Tensor) -> Tensor:
+    """The loss that this rank must have, for the whole batch's loss to be the sum over all."""
+    return local_sum * (1 / (current_shard().share or 1))
+
+
+def whole_batch_gradients(
+    loss: Tensor, variables: Sequence[Variable], state: Sequence[Variable] = ()
+) -> list[Tensor | None]:
+    """What the step has assigned to `state`, such as moving statistics, is averaged on the way."""
+    shard, effects = current_shard(), current_effects()
+    if shard.team.size == 1 or effects is None:
+        return gradients(loss, variables)
+    found = gradients(loss * shard.share, variables)
+    moved = [v for v in state if v in effects.assignments and v.dtype == "float32"]
+    local = [effects.assignments[variable] * shard.share for variable in moved]
+    # The last layers' gradients exist first.
+    tensors = [gradient for gradient in reversed(found) if gradient is not None]
+    with scope("ranks"):
+        sums = sums_in_buckets(tensors + local, shard.team.reducer)
+    effects.assignments.update(zip(moved, sums[len(tensors) :], strict=True))
+    summed = reversed(sums[: len(tensors)])
+    return [None if gradient is None else next(summed) for gradient in found]
+
+
+def draw_positions(shape: Shape) -> Tensor:
+    """Where each element of a random draw would lie, if the draw were for the whole batch."""
+    shard = current_shard()
+    if shard.team.size == 1 or current_effects() is None:
+        shard.draws.append(shape)
+        return ops.position(shape)
+    whole = shard.draws.pop(0) if shard.draws else shape
+    axes = [axis for axis, pair in enumerate(zip(shape, whole, strict=False)) if pair[0] != pair[1]]
+    if not axes:
+        return ops.position(shape)
+    outer, width = math.prod(shape[: axes[0]]), math.prod(shape[axes[0] :])
+    whole_width = math.prod(whole[axes[0] :])
+    start = whole_width // shard.batch * shard.start
+    if outer == 1:
+        return ops.position(shape) + start
+    row_starts = ops.position((outer, 1)) * whole_width + start
+    return ops.reshape(row_starts + ops.position((width,)), shape)
