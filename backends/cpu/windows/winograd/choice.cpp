@@ -64,7 +64,7 @@ std::optional<Tiling> choose_tiling(const ConvArgs& conv, Pass pass, const Build
       const Tiling tiling(down, across, conv.batch, target);
       if (tiling.points() * depth * target.channels > kMostWeightFloats) continue;
       // Sigmoid and tanh leave results far smaller than the sums, so an error looks larger.
-      if ((down.is_coarse || across.is_coarse) &&
+      if (tiling.is_coarse() &&
           (tiling.tiles() < kLeastCoarseTiles || !is_piecewise_linear(conv.epilogue))) {
         continue;
       }

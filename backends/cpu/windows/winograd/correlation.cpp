@@ -12,9 +12,6 @@
 namespace ct::cpu::winograd {
 namespace {
 
-// Sums start afresh this often. The transforms magnify their rounding, which grows with length.
-constexpr i64 kMostDepth = 64;
-
 class Correlation {
  public:
   Correlation(const ConvArgs& conv, bool is_backward, const Tiling& tiling, Builder& builder)
@@ -26,9 +23,7 @@ class Correlation {
         depth_(source_.channels / conv.groups),
         panels_(make_panels(conv, is_backward)),
         weight_stride_(uneven_stride(depth_ * total_width(panels_))) {
-    // Weights that the cache cannot hold are fetched anew for each block, so blocks grow.
-    const bool are_cached = tiling.points() * weight_stride_ * 4 <= builder.caches().level2;
-    const i64 most_runs = std::max<i64>(1, (are_cached ? 24 : 72) / tiling.run_tiles);
+    const i64 most_runs = tiling.block_runs(conv, builder.caches());
     block_count_ =
         std::min(tiling.runs(), round_up(divide_up(tiling.runs(), most_runs), builder.threads()));
     block_runs_ = divide_up(tiling.runs(), block_count_);
@@ -127,12 +122,14 @@ class Correlation {
   i64 strip_floats() const { return (tiling_.down.method->points() + 1) * strip_stride_; }
 
   void multiply(float* inputs, const float* weights, float* results, i64 tiles) const {
+    // Sums start afresh this often. The transforms magnify their rounding, which grows with length.
+    const i64 most_depth = tiling_.is_coarse() ? 32 : 64;
     for (const Panel& panel : panels_) {
-      for (i64 first = 0; first < depth_; first += kMostDepth) {
+      for (i64 first = 0; first < depth_; first += most_depth) {
         apply_weights({inputs + panel.source + first, inputs_.tile_stride},
                       weights + panel.offset * depth_ + first * panel.width(),
                       {results + panel.target, results_.tile_stride}, tiles,
-                      std::min(kMostDepth, depth_ - first), panel.vectors(), first > 0);
+                      std::min(most_depth, depth_ - first), panel.vectors(), first > 0);
       }
     }
   }

@@ -18,7 +18,7 @@ constexpr Matrices kTwoOfFive = six_points(2, 5);
 constexpr Matrices kFourOfFive = toom_cook(4, 5, {0, 1, -1, 0.5625, -0.5625, 1.75, -1.75});
 
 // At stride 2, the outer two of three taps form a correlation of stride 1, beside the middle tap.
-constexpr Matrices kFourOfTwo = toom_cook(4, 2, {0, 1, -1, 0.5});
+constexpr Matrices kFourOfTwo = toom_cook(4, 2, {0.5, -0.5, 1.25, -1.25});
 constexpr Matrices kStrided = with_phase(with_phase({}, kFourOfTwo, {0, 2}, {0, 2}, {0, 1}),
                                          plain(4), {1, 2}, {1, 1}, {0, 1});
 // Its data gradient, for tiles that start on a cell that the outer taps, or the middle one, reach.

@@ -14,6 +14,18 @@ Tiling::Tiling(AxisMethod down, AxisMethod across, i64 images, const Images& tar
   run_tiles = divide_up(columns, runs_per_row);
 }
 
+i64 Tiling::block_runs(const ConvArgs& conv, Caches caches) const {
+  // Transformed weights that the cache cannot hold are fetched anew for each block, so blocks grow,
+  // as far as their strips stay modest.
+  constexpr i64 kUsualTiles = 24, kManyTiles = 72, kMostStripFloats = 3 << 19;
+  const i64 weight_bytes = points() * weight_count(conv) / taps_of(conv) * sizeof(float);
+  const i64 tile_floats =
+      down.method->points() * across.method->cells() * (conv.in_channels + conv.out_channels);
+  const i64 tiles = std::min(weight_bytes <= caches.level2 ? kUsualTiles : kManyTiles,
+                             kMostStripFloats / tile_floats);
+  return std::max<i64>(1, tiles / run_tiles);
+}
+
 Spreader::Spreader(const Images& source, const Tiling& tiling, bool of_inputs)
     : source_(source),
       down_(of_inputs ? tiling.down.method->inputs : tiling.down.method->gradients),

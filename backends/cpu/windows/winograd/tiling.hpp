@@ -32,10 +32,14 @@ struct Tiling {
   i64 runs() const { return images * rows * runs_per_row; }
   i64 tiles() const { return runs() * run_tiles; }
   i64 points() const { return down.method->points() * across.method->points(); }
+  bool is_coarse() const { return down.is_coarse || across.is_coarse; }
   std::string name() const {
     return "winograd " + std::to_string(down.method->cells()) + "x" +
            std::to_string(across.method->cells());
   }
+
+  // The most runs that a block should hold.
+  i64 block_runs(const ConvArgs& conv, Caches caches) const;
 
   // Runs whose share of the outputs, or of the inputs, is needed soon after the block's.
   Range outputs_after(Range block) const {

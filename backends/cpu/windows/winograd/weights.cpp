@@ -27,11 +27,7 @@ class WeightGradient {
     constexpr i64 kLeastPartTiles = 384;
     constexpr i64 kMostSumFloats = 1 << 20;
     const i64 threads = builder.threads();
-    // Sums that the cache cannot hold are fetched anew for each block, so blocks grow.
-    const bool are_cached =
-        tiling.points() * depth_ * total_width(panels_) * 4 <= builder.caches().level2;
-    const i64 tiles = are_cached ? 24 : 72;
-    block_runs_ = std::max<i64>(1, tiles / tiling.run_tiles);
+    block_runs_ = tiling.block_runs(conv, builder.caches());
     const i64 wanted =
         threads == 1 ? 1 : std::clamp(tiling.tiles() / kLeastPartTiles, threads, 4 * threads);
     const i64 panels = panels_.size();
