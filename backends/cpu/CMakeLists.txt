@@ -1,7 +1,8 @@
 # runtime/ is compiled once, for any processor. Every other folder is compiled into one library per
 # instruction set: in a single library the linker would merge their inline functions.
 set(flags_baseline "")
-set(flags_neon "")
+# On Arm, GCC hoists loads before it assigns registers, and then spills sums inside the inner loops.
+set(flags_neon $<$<CXX_COMPILER_ID:GNU>:-fno-schedule-insns>)
 set(flags_avx2 -mavx2 -mfma)
 set(flags_avx512 -mavx512f -mavx512dq -mavx512bw -mavx512vl -mfma)
 # AVX-512's width and register count on AVX2's instructions, to test its tiling on other machines.

@@ -93,17 +93,20 @@ void share_out(const GemmArgs& g, Plan& plan, Grid grid, i64 groups) {
   const i64 matrices = g.outer * g.inner;
   const i64 bands = plan.bands.count() / grid.rows;
   const i64 panels = plan.panels.count() / grid.columns;
-  // Tasks that share columns would each pack the same blocks of b.
+  // Tasks that share columns each pack the same b, and tasks that share rows each fetch the same a.
   constexpr i64 kLeastBandsPerPacking = 16;
+  constexpr i64 kLeastTaskColumns = 64;
   const i64 row_parts = plan.packs_b ? bands / kLeastBandsPerPacking : bands;
-  const i64 column_parts = panels * kMaxWidth / 64;
-  Range Piece::* axis = matrices > groups ? &Piece::matrices
-                        : row_parts > column_parts && panels < 2 * plan.block_panels
-                            ? &Piece::bands
-                            : &Piece::panels;
-  const i64 parts = axis == &Piece::matrices ? matrices / groups
-                    : axis == &Piece::bands  ? row_parts
-                                             : column_parts;
+  const i64 column_parts = panels * kMaxWidth / kLeastTaskColumns;
+  Range Piece::* axis = &Piece::panels;
+  i64 parts = column_parts;
+  if (matrices > groups) {
+    axis = &Piece::matrices;
+    parts = matrices / groups;
+  } else if (row_parts > column_parts && panels < 2 * plan.block_panels) {
+    axis = &Piece::bands;
+    parts = row_parts;
+  }
   const double cycles = matrix_cycles(g) * matrices / (groups * grid.size());
   i64 tasks = 1;
   while (plan.threads > 1 && tasks < kMostTasksPerThread && parts >> tasks > 0 &&
@@ -131,31 +134,41 @@ i64 narrow_columns(const GemmArgs& g, i64 cache_bytes) {
   return g.n > 2 * kLanes && g.n < 12 * kLanes && g.k >= 64 && is_cached ? rest : 0;
 }
 
+void choose_packing(const GemmArgs& g, Plan& plan, Grid grid, Caches caches) {
+  // A copy pays once each of its elements is used this often.
+  constexpr i64 kLeastUsesOfA = 256;
+  constexpr i64 kLeastUsesOfB = 128;
+  const auto bytes_spanned = [&](i64 step) {
+    return divide_up(g.k, grid.slices) * std::abs(step) * i64{sizeof(float)};
+  };
+  const bool has_vectors = g.b_strides.column == 1 && g.n >= kLanes;
+  const bool is_b_scattered = bytes_spanned(g.b_strides.row) > caches.level1 &&
+                              std::abs(g.b_strides.row) > plan.panels.largest() * kLanes;
+  plan.packs_b = plan.tiled_columns > 0 &&
+                 (!has_vectors || (is_b_scattered && divide_up(g.m, grid.rows) >= kLeastUsesOfB));
+  // Walking down a's columns touches a line for each few floats, and at a long stride those lines
+  // compete for a few cache sets.
+  const bool can_pack_a = g.a_strides.row == 1 && g.outer * g.inner == 1 &&
+                          g.m >= 4 * plan.bands.count() && plan.tiled_columns == g.n;
+  plan.packs_a =
+      can_pack_a && g.n >= kLeastUsesOfA && bytes_spanned(g.a_strides.column) > caches.level2;
+}
+
 void choose_blocks(const GemmArgs& g, Plan& plan, Grid grid, Caches caches) {
-  const i64 rows = divide_up(g.m, grid.rows);
   const i64 depth = divide_up(g.k, grid.slices);
   const i64 panels = divide_up(plan.panels.count(), grid.columns);
   const i64 width = plan.panels.largest() * kLanes;
   const i64 level2 = caches.level2 / sizeof(float);
-  const i64 a_step = std::abs(g.a_strides.column);
-  const i64 b_step = std::abs(g.b_strides.row);
-
-  // Packing b pays once enough bands use it.
-  plan.packs_b = g.b_strides.column != 1 || g.n < kLanes ||
-                 (rows >= 128 && depth * b_step * 4 > caches.level1 && b_step > width);
-  plan.packs_b &= plan.tiled_columns > 0;
-  // Walking down a's columns touches a line for each few floats, and at a long stride those lines
-  // compete for a few cache sets.
-  plan.packs_a = g.a_strides.row == 1 && g.outer * g.inner == 1 && g.m >= 4 * plan.bands.count() &&
-                 a_step * depth > level2 && g.n >= 256 && plan.tiled_columns == g.n;
-
   // A block of b leaves room for a and c to pass through, and more room for an optimizer's state.
   const i64 block_floats = level2 / (g.update.optimizer == Optimizer::none ? 2 : 4);
   constexpr i64 kLeastBlockColumns = 128;
-  i64 most_depth = std::min<i64>(1024, level2 / 2 / kLeastBlockColumns);
-  if (!plan.packs_b) most_depth = std::min(most_depth, level2 / 4 / std::max<i64>(b_step, 1));
-  if (!plan.packs_a) most_depth = std::min(most_depth, level2 / 4 / std::max<i64>(a_step, 1));
-  plan.block_depth = EvenCuts(depth, std::max<i64>(most_depth, 64)).largest();
+  constexpr i64 kLeastDepth = 64;
+  constexpr i64 kMostDepth = 1024;
+  // An operand that is read in place must fit with the gaps between its rows.
+  const i64 step = std::max({plan.packs_a ? 1 : std::abs(g.a_strides.column),
+                             plan.packs_b ? 1 : std::abs(g.b_strides.row), i64{1}});
+  const i64 fitting = std::min(level2 / 2 / kLeastBlockColumns, level2 / 4 / step);
+  plan.block_depth = EvenCuts(depth, std::clamp(fitting, kLeastDepth, kMostDepth)).largest();
   const i64 most_panels = std::max<i64>(1, block_floats / (plan.block_depth * width));
   plan.block_panels = EvenCuts(panels, most_panels).largest();
   // This bounds the memory for unfinished sums.
@@ -183,6 +196,7 @@ Plan make_plan(const GemmArgs& g, const Builder& builder) {
   plan.bands = EvenCuts(g.m, most_rows(plan.panels.largest()), grid.rows);
   plan.threads = groups * grid.size();
   plan.slices = grid.slices;
+  choose_packing(g, plan, grid, builder.caches());
   choose_blocks(g, plan, grid, builder.caches());
   share_out(g, plan, grid, groups);
   return plan;
