@@ -5,9 +5,11 @@
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
+#include <unistd.h>
 
 #include <memory>
 #include <mutex>
+#include <new>
 #include <stdexcept>
 
 #include "crosstrain/backend.h"
@@ -80,6 +82,7 @@ struct Device {
   ct_device* handle = nullptr;
   // The garbage collector can release memory from one thread while another runs a program.
   std::mutex mutex;
+  pid_t process = getpid();
 
   Device(const Library& library, const Texts& texts, int index) : backend(library.backend) {
     const auto options = as_options(texts);
@@ -88,6 +91,11 @@ struct Device {
 
   template <class Function, class... Arguments>
   void call(Function ct_backend::* function, Arguments... arguments) {
+    if (process != getpid()) {
+      // The thread that held the mutex at a fork does not exist in the child.
+      new (&mutex) std::mutex;
+      process = getpid();
+    }
     const nb::gil_scoped_release unlocked;
     const std::lock_guard<std::mutex> lock(mutex);
     check(backend, (backend->*function)(arguments...));

@@ -64,6 +64,23 @@ def test_parent_and_child_both_work_after_a_fork():
 
 
 @needs_linux
+def test_a_child_works_when_forked_in_the_middle_of_another_threads_run():
+    run_script("""
+        def run_for_ever():
+            with arena.device.lock:
+                program.run(10**9)
+
+        threading.Thread(target=run_for_ever, daemon=True).start()
+        time.sleep(0.05)
+        if (child := os.fork()) == 0:
+            signal.alarm(60)
+            with arena.device.lock:
+                os._exit(0 if (arena.after(program.run) == expected).all() else 1)
+        os._exit(os.waitpid(child, 0)[1] != 0)
+    """)
+
+
+@needs_linux
 def test_the_process_can_exit_in_the_middle_of_a_run():
     run_script("""
         threading.Thread(target=program.run, args=[10**9], daemon=True).start()

@@ -34,6 +34,7 @@ class Device:
         self.facts = native.describe()
         self.lock = threading.RLock()
         self.uses_host_memory = self.facts.get("host_memory") == "1"
+        _open_devices.add(self)
 
     def __str__(self) -> str:
         details = [self.facts["architecture"]]
@@ -94,6 +95,18 @@ class Device:
 
         # Nor may a driver be called while Python exits.
         weakref.finalize(owner, free_if_safe).atexit = False
+
+
+_open_devices: weakref.WeakSet[Device] = weakref.WeakSet()
+
+
+def _renew_locks() -> None:
+    """A thread that held a device at a fork does not exist in the child, and never lets go."""
+    for device in _open_devices:
+        device.lock = threading.RLock()
+
+
+os.register_at_fork(after_in_child=_renew_locks)
 
 
 class Buffer:
