@@ -123,6 +123,14 @@ def test_an_empty_database(job, command):
     assert "train_lmdb: the database is empty" in command(*TRAIN, status=1)
 
 
+def test_a_record_that_runs_off_the_end_of_the_database(job, command):
+    job("solver_sgd")
+    content = bytearray(Path("train_lmdb/data.mdb").read_bytes())
+    content[content.index(b"00000003") - 6] = 0x40  # the third byte of the record's size
+    Path("train_lmdb/data.mdb").write_bytes(content)
+    assert "train_lmdb: expected an LMDB database" in command(*TRAIN, status=1)
+
+
 BINARY_FILES = [
     "train_lmdb/data.mdb",
     "mean.binaryproto",

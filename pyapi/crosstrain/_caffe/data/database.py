@@ -4,6 +4,8 @@ import itertools
 import math
 import os
 import shutil
+import subprocess
+import sys
 import threading
 import weakref
 from collections.abc import Iterable, Iterator, Sequence
@@ -23,6 +25,19 @@ from crosstrain._jobs.text import JobError, unreadable
 _BYTES_PER_COMMIT = 1 << 25
 # LMDB allows a process to open a file only once, and a train and a test net may share one.
 _open: weakref.WeakValueDictionary[tuple[int, int], Any] = weakref.WeakValueDictionary()
+
+# LMDB trusts the sizes in its pages, so a damaged one can kill whoever reads it. A child process
+# goes first, through as much of the file as it can read in two seconds.
+_TRIAL = """
+import os, sys, time
+sys.path.append(sys.argv[1])
+import lmdb
+deadline = time.monotonic() + 2
+with lmdb.open(sys.argv[2], subdir=os.path.isdir(sys.argv[2]), readonly=True, lock=False) as file:
+    for value in file.begin().cursor().iternext(keys=False):
+        if time.monotonic() > deadline:
+            break
+"""
 
 
 class DatabaseRecords(Records):
@@ -58,6 +73,10 @@ class DatabaseRecords(Records):
         if not status.st_size:
             raise self._damaged("its file is empty")
         if (environment := _open.get(identity)) is None:
+            library = str(Path(lmdb.__file__).parents[1])
+            trial = [sys.executable, "-I", "-S", "-c", _TRIAL, library, self.path]
+            if subprocess.run(trial, capture_output=True).returncode < 0:
+                raise self._damaged("a page of it is damaged or missing")
             try:
                 # Without a lock file, so that a read-only folder will do.
                 environment = lmdb.open(self.path, subdir=is_folder, readonly=True, lock=False)
