@@ -182,6 +182,54 @@ def test_states_last_from_batch_to_batch_in_predict_and_fit():
     assert history["loss"] == [4.5, 10.5]
 
 
+class PenalisedCell(layers.Layer):
+    state_size = 2
+
+    def __init__(self, penalty=0.0, **kwargs):
+        super().__init__(**kwargs)
+        self.penalty, self.dense = penalty, layers.Dense(2)
+
+    def call(self, inputs, states):
+        state = self.dense(inputs) + states[0]
+        if self.penalty:
+            self.add_loss(self.penalty * keras.ops.sum(state**2))
+        return state, [state]
+
+
+def test_a_loss_from_inside_a_cell_needs_the_loop_unrolled(random):
+    x = random.normal(size=(4, 3, 5))
+    looped, unrolled = (
+        keras.Sequential([layers.RNN(PenalisedCell(0.5), return_sequences=True, unroll=unroll)])
+        for unroll in (False, True)
+    )
+    for model in (looped, unrolled):
+        model.compile("sgd", "mse")
+    with pytest.raises(ValueError, match="unroll=True"):
+        looped.fit(x, np.zeros((4, 3, 2)), verbose=0)
+    states = unrolled.predict(x, verbose=0)
+    assert unrolled.evaluate(x, states, verbose=0) == pytest.approx(0.5 * np.sum(states**2), 1e-5)
+
+
+def test_each_direction_keeps_its_own_cell_through_saving(random, tmp_path):
+    x = random.normal(size=(4, 3, 5))
+    model = keras.Sequential(
+        [keras.Input((3, 5)), layers.Bidirectional(layers.RNN(PenalisedCell()))]
+    )
+    model.save(tmp_path / "model")
+    loaded = keras.models.load_model(tmp_path / "model", {"PenalisedCell": PenalisedCell})
+    assert len(loaded.weights) == 4
+    np.testing.assert_array_equal(loaded(x), model(x))
+
+
+def test_an_attribute_that_is_changed_later_is_saved(random, tmp_path):
+    model = keras.Sequential([keras.Input((3,)), layers.Dense(2, "softmax")])
+    model.layers[0].activation = keras.activations.linear
+    model.save(tmp_path / "model")
+    x = random.normal(size=(4, 3))
+    logits = keras.models.load_model(tmp_path / "model")(x)
+    assert_close(np.asarray(logits), x @ model.get_weights()[0])
+
+
 def test_a_cell_called_by_hand_agrees_with_its_layer(random):
     x, layer = random.normal(size=(2, 3, 5)), layers.GRU(4)
     expected, state = layer(x), np.zeros((2, 4))

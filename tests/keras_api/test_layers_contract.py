@@ -2,6 +2,7 @@
 
 import functools
 import json
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -43,7 +44,7 @@ def training_pass(model, arrays, device):
     return lambda: plan(dict(zip(inputs, arrays, strict=True)))
 
 
-def test_the_table_holds_every_layer():
+def test_the_table_and_the_manual_hold_every_layer():
     def names(value):
         if isinstance(value, Case):
             return {value.layer} | names(list(value.arguments.values()))
@@ -52,6 +53,8 @@ def test_the_table_holds_every_layer():
     public = (getattr(crosstrain.layers, name) for name in crosstrain.layers.__all__)
     classes = {thing.__name__ for thing in public if isinstance(thing, type)}
     assert names(CASES) == classes - {"Layer", "InputLayer"}
+    manual = (Path(__file__).parents[2] / "docs/layers.md").read_text("utf-8")
+    assert not [name for name in classes - {"Layer"} if f"`{name}`" not in manual]
 
 
 @each_case

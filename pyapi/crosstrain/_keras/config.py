@@ -98,7 +98,7 @@ class Configurable:
         is_automatic = is_ours(type(self).get_config)
         for owner, arguments in vars(self).get("_arguments", {}).items():
             if is_automatic or is_ours(owner):
-                return {name: _nested_config(value) for name, value in arguments.items()}
+                return {name: nested_config(value) for name, value in arguments.items()}
         return {}
 
     @classmethod
@@ -129,12 +129,12 @@ def _remembering(owner: type, constructor: Callable[..., None]) -> Callable[...,
     return construct
 
 
-def _nested_config(value: Any) -> Any:
+def nested_config(value: Any) -> Any:
     """Objects become their configs; plain data, and whatever has no config, stays as it is."""
     if type(value) in (list, tuple):
-        return type(value)(map(_nested_config, value))
+        return type(value)(map(nested_config, value))
     if type(value) is dict:
-        return {key: _nested_config(item) for key, item in value.items()}
+        return {key: nested_config(item) for key, item in value.items()}
     is_known = isinstance(value, Configurable) or (inspect.isfunction(value) and is_ours(value))
     return serialize(value) if is_known else value
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from crosstrain._graph.dtypes import device_array
 from crosstrain._graph.ops.leaves import Fill
+from crosstrain._graph.ops.loops import LoopValue
 from crosstrain._graph.ops.views import Reshape, Transpose
 from crosstrain._graph.tensor import Constant, Node, Placeholder, Shape, Tensor, nodes_in_order
 from crosstrain._graph.view import Storage, View, dense_strides
@@ -191,6 +192,11 @@ class Lowerer:
         if isinstance(tensor.op, Fill):
             return View.dense((), np.array(tensor.op.bits, np.uint32)).broadcast(tensor.shape)
         assert tensor.node is None, tensor.op
+        if isinstance(tensor, LoopValue):
+            raise ValueError(
+                f"{self._scope or 'scan'}: a value from inside a loop is used outside it, as by "
+                "add_loss() or assign(). Return it from the loop, or give the RNN unroll=True."
+            )
         if isinstance(tensor, Constant):
             return View.dense(tensor.shape, device_array(tensor.array))
         view = View.dense(tensor.shape, tensor)

@@ -24,6 +24,12 @@ from crosstrain._graph.tensor import (
 from crosstrain._graph.view import View
 
 
+class LoopValue(Placeholder):
+    """What a loop's body is given. It has no value outside the loop."""
+
+    __slots__ = ()
+
+
 @dataclass(frozen=True, eq=False)
 class Loop(Op):
     """Its body is the graph from (states, slices, captured) to `next_states` and other results.
@@ -116,8 +122,8 @@ def scan(
         raise ValueError(
             f"scan: expected sequences of one positive length, got {[x.shape for x in wholes]}."
         )
-    inner: list[Tensor] = [Placeholder(x.shape, x.dtype, "a loop's state") for x in firsts]
-    slices: list[Tensor] = [Placeholder(x.shape[1:], x.dtype, "a loop's slice") for x in wholes]
+    inner: list[Tensor] = [LoopValue(x.shape, x.dtype, "a loop's state") for x in firsts]
+    slices: list[Tensor] = [LoopValue(x.shape[1:], x.dtype, "a loop's slice") for x in wholes]
     next_states, outputs = ([as_tensor(x) for x in part] for part in body(inner[:], slices[:]))
     before, after = ([(x.shape, x.dtype) for x in part] for part in (inner, next_states))
     if before != after:

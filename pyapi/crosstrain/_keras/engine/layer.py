@@ -15,7 +15,7 @@ from crosstrain._graph.ops.views import Reshape
 from crosstrain._graph.tensor import Placeholder, Tensor, ancestors, scope
 from crosstrain._graph.trace import current_effects, untraced
 from crosstrain._keras import constraints, regularizers, tree
-from crosstrain._keras.config import is_ours
+from crosstrain._keras.config import is_ours, nested_config
 from crosstrain._keras.engine import signatures
 from crosstrain._keras.engine.eager import EagerPlans, is_array
 from crosstrain._keras.engine.state import Stateful
@@ -274,6 +274,10 @@ class Layer(Stateful):
 
     def get_config(self) -> dict[str, Any]:
         config = super().get_config()
+        # A built-in layer follows its attributes, as after `layer.activation = ...`.
+        for name, first in vars(self).get("_constructed_as", {}).items():
+            if name in config and vars(self)["_assigned_at"][name] != first:
+                config[name] = nested_config(getattr(self, name))
         accepted = signatures.parameters_of(type(self).__init__)
         for name in ("name", "trainable"):
             if name in accepted or signatures.takes_any_keyword(type(self).__init__):
@@ -313,6 +317,7 @@ def _with_named_errors(constructor: Callable[..., None]) -> Callable[..., None]:
     def wrapper(self: Layer, *args: Any, **kwargs: Any) -> None:
         with self._naming_errors():
             constructor(self, *args, **kwargs)
+        vars(self)["_constructed_as"] = dict(vars(self)["_assigned_at"])
 
     return wrapper
 

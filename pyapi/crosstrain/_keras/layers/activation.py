@@ -121,7 +121,7 @@ class Softmax(Layer):
         if mask is None:
             return joint_softmax(inputs, self.axis)
         if mask is inputs._keras_mask:  # it has the first axes, where a given one has the last
-            mask = shapes.aligned(mask, inputs)
+            mask = shapes.aligned(ops.as_tensor(mask), inputs)
         scores = ops.where(mask, inputs, MASKED_SCORE)
         return ops.where(mask, joint_softmax(scores, self.axis), 0.0)
 

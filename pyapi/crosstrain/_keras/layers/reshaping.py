@@ -4,6 +4,8 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from crosstrain._graph import ops
 from crosstrain._graph.composed import images
 from crosstrain._graph.composed.windows import check_channels_last, per_axis
@@ -161,7 +163,7 @@ class Cropping2D(Layer):
 
 
 def _numbers(layer: Layer, name: str, values: Any, least: int) -> tuple[int, ...]:
-    if not isinstance(values, list | tuple):
+    if np.ndim(values) != 1:
         raise TypeError(f"expected a tuple for {name}, got {values!r}.")
     return tuple(checks.count(layer, name, value, least) for value in values)
 

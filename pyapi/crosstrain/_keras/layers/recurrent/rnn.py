@@ -35,7 +35,7 @@ class RNN(Layer):
     ) -> None:
         super().__init__(**kwargs)
         is_stack = isinstance(cell, list | tuple)
-        self.cell = cells.StackedRNNCells(cell) if is_stack else cells.checked_cell(cell)
+        self.cell: Any = cells.StackedRNNCells(cell) if is_stack else cells.checked_cell(cell)
         self.state_size = cells.listed(self.cell.state_size)
         self.return_sequences, self.return_state = return_sequences, return_state
         self.go_backwards, self.stateful, self.unroll = go_backwards, stateful, unroll

@@ -7,7 +7,7 @@ from crosstrain._graph import ops
 from crosstrain._graph.ops.views import Reshape
 from crosstrain._graph.tensor import Tensor
 from crosstrain._keras import checks, tree
-from crosstrain._keras.config import custom_object_scope
+from crosstrain._keras.config import custom_object_scope, sharing_objects
 from crosstrain._keras.engine.layer import Layer
 from crosstrain._keras.layers import shapes
 from crosstrain._keras.layers.recurrent.cells import build_once
@@ -134,5 +134,7 @@ class TimeDistributed(Layer):
 
 def _copy(layer: RNN, **changes: Any) -> RNN:
     """A layer like this one, with weights of its own."""
-    with custom_object_scope({type(member).__name__: type(member) for member in layer._family()}):
+    classes = {type(member).__name__: type(member) for member in layer._family()}
+    # A new scope of sharing, or while a model is loaded, both copies would get the same cell.
+    with custom_object_scope(classes), sharing_objects():
         return type(layer).from_config({**layer.get_config(), **changes})
