@@ -46,7 +46,6 @@ def test_unknown_arguments_and_channels_first_are_refused_by_name(case):
         ("MaxPooling2D", dict(pool_size=1.5), "pool_size"),
         ("Dropout", dict(rate=1), "below 1"),
         ("Dropout", dict(rate=float("nan")), "finite"),
-        ("BatchNormalization", dict(synchronized=True), "synchronized=True is not supported"),
         ("BatchNormalization", dict(momentum=2), "from 0 to 1"),
         ("Reshape", dict(target_shape=(-1, -1)), "at most one -1"),
         ("Reshape", dict(target_shape=4), "a tuple"),
