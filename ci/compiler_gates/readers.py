@@ -1,6 +1,7 @@
 """Reads each kernel's resources and instructions from a cubin, PTX or an AMD code object."""
 
 import re
+from bisect import bisect_left
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -35,16 +36,19 @@ def _number(pattern: str, text: str) -> int:
 def _nvidia_instructions(listing: str) -> Iterator[Instruction]:
     pattern = r"/\*([0-9a-f]{4,})\*/\s+(?:\{\s+)?(@\S+\s+)?([A-Z0-9_]+)([^;}\n]*)"
     kinds: dict[str, Kind] = {"FFMA": "fma", "FFMA2": "fma", "BAR": "barrier"}
-    for address, predicate, name, rest in re.findall(pattern, listing):
+    lines = re.findall(pattern, listing)
+    addresses = [int(line[0], 16) for line in lines]
+    for address, (_, predicate, name, rest) in zip(addresses, lines, strict=True):
         target = re.search(r"0x[0-9a-f]+\s*$", rest) if name in ("BRA", "CALL", "CAL") else None
         kind = kinds.get(name, "other")
         if name in ("LD", "LDG"):
             kind = "wide_load" if name == "LDG" and ".128" in rest else "slow_load"
         conditional = bool(predicate) or "," in rest
         yield Instruction(
-            int(address, 16),
+            address,
             kind,
-            int(target[0], 16) if target else None,
+            # Before Volta, a branch may land on a scheduling word, which is not listed.
+            addresses[bisect_left(addresses, int(target[0], 16))] if target else None,
             conditional or name not in ("BRA", "EXIT", "RET"),
         )
 

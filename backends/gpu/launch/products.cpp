@@ -30,7 +30,7 @@ constexpr TiledKernel kTiledKernels[] = {
 #undef CT_ENTRY
 };
 
-// A rough compute unit, in cycles. The figures are typical published ones, not measurements; they
+// A rough compute unit, in cycles. The figures are estimates, never measured on a card. They
 // only have to rank the tiles.
 constexpr double kLanes = 96;            // threads' instructions issued each cycle
 constexpr double kLoneWaveLanes = 16;    // and those of any one wave
