@@ -72,7 +72,7 @@ def test_solver(case, job, command):
 
 @pytest.mark.parametrize("case", ["solver_batchnorm_test_crop", "solver_clip_iter_size"])
 def test_solver_on_each_backend(case, job, command, device, monkeypatch):
-    monkeypatch.setattr(commands, "preferred_device", lambda *_: device)
+    monkeypatch.setattr(commands, "opened", lambda *_: device)
     check_solver(case, job, command)
 
 

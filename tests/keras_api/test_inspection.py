@@ -5,6 +5,7 @@ import json
 import pytest
 
 import crosstrain as keras
+from crosstrain._cli import main
 from crosstrain._runtime import device as runtime
 from crosstrain._runtime.dispatch import open_device
 from keras_api.small_models import assert_same_bits, classifier, labels, noisy_convnet, numbers
@@ -62,3 +63,14 @@ def test_a_wrong_kernel_is_named(monkeypatch):
         found = keras.utils.find_divergence(model, X, Y)
     assert (found.kernel, found.layer) == ("batch_norm_backward", model.layers[1].name)
     assert "batch_norm_backward" in str(found)
+
+
+def test_the_command_times_a_saved_model(tmp_path, capsys):
+    noisy_convnet().save(tmp_path / "model")
+    words = ["time", "--model", str(tmp_path / "model")]
+    assert main([*words, "--batch-size", "5", "--trace", str(tmp_path / "trace.json")]) == 0
+    table = capsys.readouterr().out
+    assert "5x8x8x2, 3x3 to 5x8x8x4" in table and "conv_backward_weights" in table
+    assert json.loads((tmp_path / "trace.json").read_text())["traceEvents"]
+    assert main([*words, "--iterations=3"]) == 1
+    assert "--iterations is for a Caffe net" in capsys.readouterr().err

@@ -12,7 +12,10 @@ from crosstrain._caffe.settings import Settings
 from crosstrain._caffe.solver import Solver, describe
 from crosstrain._caffe.timing import benchmark
 from crosstrain._caffe.weights import load_weights
-from crosstrain._jobs.devices import preferred_device, required_gpu
+from crosstrain._jobs.devices import opened, preferred_request
+from crosstrain._jobs.ranks import gpu_requests, join_job, start_ranks
+from crosstrain._distribution.team import launched_ranks
+from crosstrain._runtime.choice import choose
 from crosstrain._jobs.progress import progress_bar
 from crosstrain._jobs.signals import listening
 from crosstrain._plan.workspace import Workspace
@@ -29,7 +32,7 @@ def train(flags: argparse.Namespace) -> int:
         options.train_state.MergeFrom(make_state(None, flags.level, _items(flags.stage)))
         wish = "solver_mode: GPU" if schema.enum_name(options, "solver_mode") == "GPU" else None
         index = options.device_id if options.HasField("device_id") else None
-        device = _device(flags.gpu, wish, index)
+        device = _training_device(flags, wish, index)
         weights = _items(flags.weights or ",".join(options.weights))
         solver = Solver(settings, device, weights, flags.snapshot)
         effects = {
@@ -88,21 +91,29 @@ def _load(flags: argparse.Namespace, phase: int) -> tuple[Network, Device]:
     return network, device
 
 
-def _device(gpus: str | None, wish: str | None = None, index: int | None = None) -> Device:
-    if not gpus:
-        device = preferred_device(wish, index, log.warning)
-    elif gpus == "all":
-        device = required_gpu("--gpu all", None)
-        log.warning(
-            "--gpu all: a job runs on one GPU. To keep the batch of several, set iter_size."
-        )
-    elif gpus.isascii() and gpus.isdecimal():
-        device = required_gpu(f"--gpu {gpus}", int(gpus))
-    else:
-        raise ValueError(
-            f"--gpu: expected one GPU's index, got {gpus!r}. A job runs on one GPU; to keep the "
-            "batch of several, set iter_size."
-        )
+def _device(gpus: str | None) -> Device:
+    first, *others = gpu_requests(gpus) if gpus else [preferred_request(None, None, log.warning)]
+    if others:
+        log.warning(f"--gpu {gpus}: only training uses several GPUs, so this uses the first.")
+    return _announced(opened(first))
+
+
+def _training_device(flags: argparse.Namespace, wish: str | None, index: int | None) -> Device:
+    is_launched = launched_ranks() > 1
+    if flags.gpu:
+        requests = gpu_requests(flags.gpu)
+    else:  # several ranks on the solver's one device_id would only slow each other
+        requests = [preferred_request(wish, None if is_launched else index, log.warning)]
+    if is_launched:
+        return _announced(join_job(requests, lambda text: log.info("caffe.cpp:218", text)))
+    if len(requests) > 1:
+        for request in requests:
+            choose(request)  # to refuse a missing GPU once, and not on every rank
+        start_ranks(len(requests), flags.words)
+    return _announced(opened(requests[0]))
+
+
+def _announced(device: Device) -> Device:
     log.info("caffe.cpp:211", f"{'Use CPU.' if device.backend == 'cpu' else 'Use GPU.'} {device}")
     return device
 

@@ -12,7 +12,8 @@ from crosstrain._caffe.network import Flow, Network
 from crosstrain._caffe.schema import Message
 from crosstrain._caffe.updates import Optimizer, zeros_like
 from crosstrain._graph import ops
-from crosstrain._graph.autodiff import gradients
+from crosstrain._training.shard import whole_batch_gradients, whole_batch_mean
+from crosstrain._training.team import ALONE, current_team
 from crosstrain._graph.tensor import Tensor
 from crosstrain._graph.trace import trace
 from crosstrain._graph.variable import Variable
@@ -34,6 +35,7 @@ class Stretch(NamedTuple):
 
 class Forward:
     def __init__(self, network: Network, feed: Feed, workspace: Workspace) -> None:
+        self._team = team = current_team() if feed.ranks > 1 else ALONE
         for layer in network.layers:
             if layer.spec.type == "Input":
                 raise layer.error(
@@ -42,7 +44,7 @@ class Forward:
                 )
         self.network = network
         self.feed = feed
-        self._runner = Runner(self._step, workspace)
+        self._runner = Runner(self._step, workspace, team=team, has_fixed_shard=True)
         self._draw = Variable(0, trainable=False, name="draw")
 
     def stretches(self, steps: range) -> Iterator[Stretch]:
@@ -65,8 +67,9 @@ class Forward:
         seed = ops.full((), network.seed % 2**31, "int32")
         flow = network.run(Flow({}, self.feed.sorted(batch), seed, self._draw))
         loss = flow.loss
-        reports = self._learn(loss)
         flow.update_statistics()
+        reports = self._learn(loss)
+        loss = whole_batch_mean(loss)  # so that all ranks stop together if it is not finite
         self._draw.assign_add(1)
         return [loss, *(channels_first(flow.blobs[name]) for name in network.outputs), *reports]
 
@@ -109,13 +112,17 @@ class Training(Forward):
             results += self._trip.advance(last - self._trip.steps_done)
         loss = np.concatenate([each[0] for each in results]).mean(keepdims=True, dtype=np.float64)
         outputs = [output[-1:] for output in results[-1][1:]]
-        return [Stretch(loss, outputs, *(report[None] for report in self._update()))]
+        reports = self._update()
+        self._team.keep_equal([parameter.variable for parameter in self.optimizer.learning])
+        return [Stretch(loss, outputs, *(report[None] for report in reports))]
 
     def _learn(self, loss: Tensor) -> list[Tensor]:
         variables = [parameter.variable for parameter in self.optimizer.learning]
+        state = [parameter.variable for parameter in self.network.parameters]
+        summed = whole_batch_gradients(loss, variables, state)
         found = [
             ops.full(variable.shape, 0.0) if gradient is None else gradient
-            for variable, gradient in zip(variables, gradients(loss, variables), strict=True)
+            for variable, gradient in zip(variables, summed, strict=True)
         ]
         if self._passes == 1:
             return self.optimizer.apply(found)

@@ -20,6 +20,8 @@ from crosstrain._jobs.text import JobError
 from crosstrain._plan.workspace import Workspace
 from crosstrain._runtime.device import Device
 from crosstrain._training.randomness import new_seed
+from crosstrain._training.team import current_team
+from crosstrain._caffe.data.streams import RecordStream
 
 
 class Solver:
@@ -32,6 +34,8 @@ class Solver:
         if state and state.continuation:
             seed = state.continuation.seed
         self.iteration = state.iteration if state else 0
+        self._team = team = current_team()
+        seed = team.from_first("choosing a seed", seed)
         self._as_hdf5 = schema.enum_name(solver, "snapshot_format") == "HDF5"
         self._recent_losses: collections.deque[float] = collections.deque(
             maxlen=solver.average_loss
@@ -53,7 +57,7 @@ class Solver:
 
         self._workspace = workspace = Workspace(device)
         steps = max(solver.max_iter - self.iteration, 0) * solver.iter_size
-        feed = Feed(network.streams, device, steps)
+        feed = Feed(network.streams, device, steps, team.size)
         self._training = Training(network, feed, workspace, solver)
         rounds = self._tests_before(solver.max_iter + 1) - self._tests_before(self.iteration)
         self._tests = [
@@ -64,6 +68,10 @@ class Solver:
         if state:
             log.info("caffe.cpp:242", f"Resuming from {snapshot}")
             self._resume(snapshot, state)
+        counts = [stream.records.count for stream in feed.streams if isinstance(stream, RecordStream)]
+        size = sum(parameter.size for parameter in network.parameters)
+        team.agree(f"iteration {self.iteration} of {size:,} weights on {counts} records", None)
+        team.broadcast([parameter.variable for parameter in network.parameters])
 
     def solve(self, requests: Requests) -> None:
         solver = self._solver
@@ -75,12 +83,12 @@ class Solver:
             progress_bar("Iteration", self.iteration, solver.max_iter) as show,
             self._training.running(range(self.iteration, solver.max_iter)),
         ):
-            while self.iteration < solver.max_iter and not requests.stop:
+            while self.iteration < solver.max_iter and not self._stops(requests):
                 if self._is_due(solver.test_interval) and (
                     self.iteration or solver.test_initialization
                 ):
                     self._test(requests)
-                    if requests.stop:
+                    if self._stops(requests):
                         break
                 for stretch in self._training.advance(self._steps_to_next_event()):
                     self._report(stretch)
@@ -88,9 +96,10 @@ class Solver:
                 if self._is_due(solver.snapshot) or requests.snapshot:
                     requests.snapshot = False
                     self._snapshot()
-        if solver.snapshot_after_train or requests.stop:
+        stops = self._stops(requests)
+        if solver.snapshot_after_train or stops:
             self._snapshot()
-        if requests.stop:
+        if stops:
             log.info("solver.cpp:294", "Optimization stopped early.")
             return
         if self._is_due(solver.display):
@@ -98,6 +107,10 @@ class Solver:
         if self._is_due(solver.test_interval):
             self._test(requests)
         log.info("solver.cpp:315", "Optimization Done.")
+
+    def _stops(self, requests: Requests) -> bool:
+        """A signal reaches each rank at its own time, so they decide together."""
+        return any(self._team.agree("a look at the signals", requests.stop))
 
     def _is_due(self, interval: int) -> bool:
         return interval > 0 and self.iteration % interval == 0
@@ -165,6 +178,8 @@ class Solver:
         log.info("solver.cpp:310", f"Iteration {self.iteration}, loss = {self._smoothed_loss:g}")
 
     def _test(self, requests: Requests) -> None:
+        if self._team.rank:  # as in Caffe, the first alone tests
+            return
         done = self._tests_before(self.iteration)
         for number, (test, count) in enumerate(
             zip(self._tests, self._solver.test_iter, strict=True)
@@ -194,7 +209,7 @@ class Solver:
 
     def _prepare_snapshots(self, settings: Settings) -> None:
         solver = self._solver
-        if solver.snapshot or solver.snapshot_after_train:
+        if (solver.snapshot or solver.snapshot_after_train) and not self._team.rank:
             place = settings.place.at("snapshot_prefix")
             try:
                 snapshots.prepare_folder(solver.snapshot_prefix)
@@ -205,7 +220,7 @@ class Solver:
                 check_fits_message(str(place), size * SOLVERS[solver.type])
 
     def _snapshot(self) -> None:
-        if self._snapshot_iteration == self.iteration:
+        if self._snapshot_iteration == self.iteration or self._team.rank:
             return
         solver, feed = self._solver, self._training.feed
         for parameter in self.network.parameters:
@@ -243,7 +258,7 @@ class Solver:
         if saved and list(saved.layer) == [stream.name for stream in feed.streams]:
             step = self.iteration * self._solver.iter_size
             for stream, position in zip(feed.streams, saved.position, strict=True):
-                feed.offsets[stream] = position - step * stream.batch_size
+                feed.offsets[stream] = position - step * feed.ranks * stream.batch_size
 
 
 def describe(network: Network) -> None:

@@ -22,7 +22,7 @@ COMMANDS = {
     "selftest": "check every kernel of a device against the CPU",
     "train": "train a Caffe or cuda-convnet job",
     "test": "score a trained Caffe model",
-    "time": "time a Caffe net, layer by layer",
+    "time": "time a saved model or a Caffe net, layer by layer",
     "convert": "write images to an LMDB database for Caffe jobs",
     "image-mean": "compute the mean image of an LMDB database",
 }
@@ -71,7 +71,7 @@ def _main_parser() -> argparse.ArgumentParser:
 
 def _run(command: str, words: list[str]) -> int:
     name = f"crosstrain {command}"
-    arguments = argparse.Namespace(traceback=False)
+    arguments = argparse.Namespace(traceback=False, words=[command, *words])
     try:
         module = importlib.import_module(f"{__name__}.{command.replace('-', '_')}")
         parser = argparse.ArgumentParser(prog=name, description=module.__doc__, allow_abbrev=False)

@@ -12,7 +12,7 @@ _CAFFE_FLAGS = ("solver", "snapshot", "weights", "stage", "level", "log_dir", *_
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add_flag(parser, "gpu", "the index of the GPU to use")
+    add_flag(parser, "gpu", "the GPU to use; for Caffe also several, as in 0,1 or all")
     caffe = parser.add_argument_group("Caffe (one dash will also do)")
     add_flag(caffe, "solver", "the solver's .prototxt file")
     add_flag(caffe, "snapshot", "a .solverstate to resume from")
@@ -53,9 +53,12 @@ def run(arguments: argparse.Namespace) -> int:
 
 def _train_convnet(flags: dict[str, str], gpus: str | None) -> int:
     from crosstrain._convnet.job import Job
+    from crosstrain._distribution.team import launched_ranks
     from crosstrain._jobs.devices import opened, preferred_device
     from crosstrain._runtime.choice import environment_request
 
+    if launched_ranks() > 1:
+        raise ValueError("A cuda-convnet job runs as one process. Start it without mpiexec or srun.")
     if gpus is None:
         return Job(flags, opened(environment_request())).run()
     try:

@@ -1,6 +1,7 @@
 """Joins this process to its job."""
 
 from collections import Counter
+from collections.abc import Sequence
 
 from crosstrain._runtime import dispatch
 from crosstrain._runtime.choice import Request
@@ -28,7 +29,7 @@ class DataParallel:
         return f"<DataParallel: rank {self.rank} of {self._description}>"
 
 
-def join(request: Request | None = None) -> tuple[Team, str]:
+def join(requests: Sequence[Request] = ()) -> tuple[Team, str]:
     """The team, and what it runs on, in words. Only the first call does anything."""
     global _joined
     if _joined is None:
@@ -41,7 +42,7 @@ def join(request: Request | None = None) -> tuple[Team, str]:
         if team.size == 1:
             _joined = ALONE, "1 rank"
             return _joined
-        selection = place(team.world.Split_type(team.mpi.COMM_TYPE_SHARED), request)
+        selection = place(team.world.Split_type(team.mpi.COMM_TYPE_SHARED), requests)
         dispatch.set_default(selection)
         device, card = selection.device(), selection.choice().card
         team.reducer, route = choose_reducer(team, device, card.index if card else None)

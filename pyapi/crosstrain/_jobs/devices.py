@@ -12,6 +12,10 @@ _CPU = Request("cpu", None, "the job")
 
 
 def preferred_device(wish: str | None, index: int | None, warn: Callable[[str], None]) -> Device:
+    return opened(preferred_request(wish, index, warn))
+
+
+def preferred_request(wish: str | None, index: int | None, warn: Callable[[str], None]) -> Request:
     """`wish` is the setting that asks for a GPU, if any. The environment wins over it."""
     request = environment_request()
     if request.backend == "auto" and not wish:
@@ -25,7 +29,7 @@ def preferred_device(wish: str | None, index: int | None, warn: Callable[[str], 
             request = _CPU
     elif request.backend in GPU_BACKENDS and request.index is None and index is not None:
         request = Request(request.backend, index, f"{request.origin}, with GPU {index}")
-    return opened(request)
+    return request
 
 
 @functools.cache
@@ -33,9 +37,9 @@ def opened(request: Request) -> Device:
     return Selection(request).device()
 
 
-def required_gpu(flag: str, index: int | None) -> Device:
+def gpu_request(flag: str, index: int | None) -> Request:
     backend, fallback, _ = environment_request()
     if backend == "cpu":
         raise DeviceUnavailableError(f"{flag} asks for a GPU, but CROSSTRAIN_BACKEND is cpu.")
     index = fallback if index is None else index
-    return opened(Request("gpu" if backend == "auto" else backend, index, flag))
+    return Request("gpu" if backend == "auto" else backend, index, flag)

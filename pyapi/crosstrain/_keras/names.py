@@ -1,6 +1,5 @@
 """Default names, and finding things by name."""
 
-import difflib
 import re
 from collections import Counter
 from collections.abc import Iterable, Mapping
@@ -27,6 +26,8 @@ def reset_names() -> None:
 
 
 def unknown_name(what: str, name: Any, known: Iterable[str]) -> ValueError:
+    import difflib
+
     choices = sorted(known)
     close = [choice for choice in choices if choice.lower() == str(name).lower()]
     close = close or difflib.get_close_matches(str(name), choices, 1)

@@ -1,6 +1,6 @@
 """Seeds, and the random numbers drawn on the host. NumPy's Philox gives the same bits anywhere."""
 
-import secrets
+import os
 from typing import Any
 
 import numpy as np
@@ -13,11 +13,11 @@ from crosstrain._graph.variable import Variable
 from crosstrain._training.shard import draw_positions
 
 
-def host_generator(seed: int, stream: int = 0) -> np.random.Generator:
+def host_generator(seed: int, stream: int = 0) -> "np.random.Generator":
     return np.random.Generator(np.random.Philox(key=[seed % 2**63, stream]))
 
 
-_seeds = host_generator(secrets.randbits(63))
+_seeds: "np.random.Generator | None" = None  # until `set_seed`, each seed is the system's
 
 
 def set_seed(seed: int) -> None:
@@ -29,7 +29,7 @@ def set_seed(seed: int) -> None:
 
 def new_seed() -> int:
     """The next of the seeds that follow from `set_seed`."""
-    return int(_seeds.integers(2**31))
+    return int(_seeds.integers(2**31)) if _seeds else int.from_bytes(os.urandom(4), "little") >> 1
 
 
 class SeedGenerator:

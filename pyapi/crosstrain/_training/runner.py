@@ -60,12 +60,14 @@ class Runner:
     """`step` is traced for each shape of batch. It changes variables, and may return tensors.
 
     In a team, every rank is given the same blocks, and traces the step on its shard of a batch.
+    With `has_fixed_shard`, the step takes no other size, and the batch leads its random draws.
     """
 
     def __init__(
-        self, step: Step, workspace: Workspace, fuse: bool = True, team: Team = ALONE
+        self, step: Step, workspace: Workspace, fuse: bool = True, team: Team = ALONE, has_fixed_shard: bool = False
     ) -> None:
         self.team = team
+        self._has_fixed_shard = has_fixed_shard
         self.workspace = workspace
         self.stage = Stage(workspace)
         self._step = step
@@ -156,7 +158,8 @@ class Runner:
         inputs, order = [Samples(*field) for field in fields], Samples((), "int32", "int32")
         outputs = []
         shard = Shard(self.team, rows)
-        if self.team.size > 1:  # a trace on the whole batch, only to see the shapes of its draws
+        if self.team.size > 1 and not self._has_fixed_shard:
+            # A trace on the whole batch, only to see the shapes of its draws.
             with trace(), sharding(Shard(ALONE, rows, shard.draws)):
                 self._step(load_batch(rows, self._row, order, inputs))
         with trace() as effects, sharding(shard):

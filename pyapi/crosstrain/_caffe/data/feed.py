@@ -22,22 +22,23 @@ _INDICES_AT_A_TIME = 1 << 18
 
 
 class Feed:
-    """Step n of each stream starts at its offset, plus n batches.
+    """Step n of each stream starts at its offset, plus n batches for each rank.
 
     `expected_steps` is how many will be asked for in all. If they cover much of a small data set
     that needs no random transform, it is read once and stays on the device.
     """
 
-    def __init__(self, streams: Sequence[Stream], device: Device, expected_steps: int) -> None:
+    def __init__(self, streams: Sequence[Stream], device: Device, expected_steps: int, ranks: int = 1) -> None:
+        self.ranks = ranks
         self.streams = streams
         self.offsets = dict.fromkeys(streams, 0)
         # Streams may differ in batch size, so a block's row is an equal share of each batch.
         self._rows = math.gcd(*((*shape, 1)[0] for s in streams for shape in s.shapes)) or 1
-        self._keeps = len(streams) == 1 and _is_worth_keeping(streams[0], device, expected_steps)
+        self._keeps = len(streams) == 1 and _is_worth_keeping(streams[0], device, expected_steps * ranks)
         self._resident: tuple[NDArray[Any], ...] | None = None
 
-    def position(self, stream: Stream, step: int) -> int:
-        return self.offsets[stream] + step * stream.batch_size
+    def position(self, stream: Stream, step: int, rank: int = 0) -> int:
+        return self.offsets[stream] + (step * self.ranks + rank) * stream.batch_size
 
     def sorted(self, batch: Sequence[Tensor]) -> dict[Stream, list[Tensor]]:
         """The runner's tensors, by stream and in their true shapes."""
@@ -47,7 +48,7 @@ class Feed:
     def blocks(self, steps: range) -> Iterator[Block]:
         if not self.streams:
             parts = _parts(steps, _INDICES_AT_A_TIME)
-            return (Block((), (), 1, np.arange(len(part), dtype=np.int32)) for part in parts)
+            return (Block((), (), self.ranks, np.arange(len(part) * self.ranks, dtype=np.int32)) for part in parts)
         return self._reordered(steps) if self._keeps else prefetched(self._streamed(steps))
 
     def _streamed(self, steps: range) -> Iterator[Block]:
@@ -55,14 +56,15 @@ class Feed:
         most = min(max(_CHUNK_ELEMENTS // sum(map(math.prod, shapes)), 1), 64)
         for part in _parts(steps, most):
             batches = [
-                [array for s in self.streams for array in s.batch(self.position(s, step))]
+                [array for s in self.streams for array in s.batch(self.position(s, step, rank))]
                 for step in part
+                for rank in range(self.ranks)
             ]
             arrays = [
-                np.stack(column).reshape(len(part) * self._rows, -1)
+                np.stack(column).reshape(len(batches) * self._rows, -1)
                 for column in zip(*batches, strict=True)
             ]
-            block = Block.of(arrays, ["float32"] * len(arrays), self._rows)
+            block = Block.of(arrays, ["float32"] * len(arrays), self._rows * self.ranks)
             block.checked = True
             yield block
 
@@ -72,10 +74,11 @@ class Feed:
         if self._resident is None:
             self._resident = _load_whole(stream)
         fields = tuple(Field.of(array, "float32") for array in self._resident)
-        for part in _parts(steps, max(_INDICES_AT_A_TIME // self._rows, 1)):
-            indices = stream.indices(self.position(stream, part.start), len(part) * self._rows)
+        rows = self._rows * self.ranks
+        for part in _parts(steps, max(_INDICES_AT_A_TIME // rows, 1)):
+            indices = stream.indices(self.position(stream, part.start), len(part) * rows)
             order = indices.astype(np.int32)
-            yield Block(fields, self._resident, self._rows, order, lasting=True, checked=True)
+            yield Block(fields, self._resident, rows, order, lasting=True, checked=True)
 
 
 def _is_worth_keeping(stream: Stream, device: Device, steps: int) -> bool:

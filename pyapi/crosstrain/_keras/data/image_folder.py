@@ -88,7 +88,7 @@ class ImageDataset(PyDataset):
             self._decoded[row] = self._read(self.file_paths[row])
         return self._decoded[row]
 
-    def _order_of_pass(self, shuffler: np.random.Generator | None, number: int) -> list[int]:
+    def _order_of_pass(self, shuffler: "np.random.Generator | None", number: int) -> list[int]:
         if self._shuffles:
             if self._seed is not None or shuffler is None:
                 shuffler = host_generator(new_seed() if self._seed is None else self._seed, number)

@@ -3,7 +3,6 @@
 import collections
 import itertools
 from collections.abc import Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -48,7 +47,7 @@ class PyDataset:
     def on_epoch_end(self) -> None:
         """Called after each pass."""
 
-    def _order_of_pass(self, shuffler: np.random.Generator | None, number: int) -> list[int] | None:
+    def _order_of_pass(self, shuffler: "np.random.Generator | None", number: int) -> list[int] | None:
         """The batches to take in pass `number`. It follows from the arguments, so runs resume."""
         count = self.num_batches
         if count is None:
@@ -62,6 +61,8 @@ class PyDataset:
         if self.workers <= 1:
             yield from map(self.__getitem__, indices)
             return
+        from concurrent.futures import Future, ThreadPoolExecutor  # slow to import
+
         pool = ThreadPoolExecutor(self.workers, "crosstrain-dataset")
         pending: collections.deque[Future[Any]] = collections.deque()
         try:

@@ -31,7 +31,7 @@ class Source:
     extent: str  # its size, in words
 
     def start(
-        self, shuffler: np.random.Generator | None = None, number: int = 0, skip: int = 0
+        self, shuffler: "np.random.Generator | None" = None, number: int = 0, skip: int = 0
     ) -> Pass:
         """Pass `number` over the data, without its first `skip` batches."""
         raise NotImplementedError
@@ -47,7 +47,7 @@ class ArraySource(Source):
         self.extent = f"{len(examples)} samples in batches of {self._feed.batch_size}"
 
     def start(
-        self, shuffler: np.random.Generator | None = None, number: int = 0, skip: int = 0
+        self, shuffler: "np.random.Generator | None" = None, number: int = 0, skip: int = 0
     ) -> Pass:
         order = None
         if shuffler or skip:
@@ -89,7 +89,7 @@ class StreamSource(Source):
         self.runner.compiled(block.fields, block.rows).check_indices(block.arrays)
 
     def start(
-        self, shuffler: np.random.Generator | None = None, number: int = 0, skip: int = 0
+        self, shuffler: "np.random.Generator | None" = None, number: int = 0, skip: int = 0
     ) -> Pass:
         if isinstance(self._batches, PyDataset):
             return Pass(self.runner, self._dataset_blocks(self._batches, shuffler, number, skip))
@@ -99,7 +99,7 @@ class StreamSource(Source):
         )
 
     def _dataset_blocks(
-        self, dataset: PyDataset, shuffler: np.random.Generator | None, number: int, skip: int
+        self, dataset: PyDataset, shuffler: "np.random.Generator | None", number: int, skip: int
     ) -> Iterator[Block]:
         dataset.on_epoch_begin()
         order = dataset._order_of_pass(shuffler, number)

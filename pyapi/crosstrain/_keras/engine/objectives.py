@@ -34,10 +34,14 @@ class Objectives:
         trackers = {metric.name: metric for metric in (self.total, *self._output_losses.values())}
         return trackers | {name: entry[2] for name, entry in (self._metrics or {}).items()}
 
+    def losses_for(self, y_pred: Any, names: Sequence[str]) -> list[Any]:
+        """The loss of each output, or None."""
+        return _Outputs(y_pred, names).each_of(self._losses, "loss", shared=True)
+
     def loss(self, y: Any, y_pred: Any, weights: Any, names: Sequence[str]) -> Tensor | None:
         """The weighted sum of the outputs' losses."""
         outputs = _Outputs(y_pred, names)
-        functions = outputs.each_of(self._losses, "loss", shared=True)
+        functions = self.losses_for(y_pred, names)
         if all(function is None for function in functions):
             return None
         scales = outputs.each_of(self.arguments["loss_weights"], "loss_weights")
