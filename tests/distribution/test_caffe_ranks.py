@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from caffe.running import GOLDENS, assert_close, curves, snapshot
+from caffe.running import GOLDENS, assert_close, curves, edit, snapshot
 from distribution.test_ranks import MPIEXEC, pytestmark  # noqa: F401
 from gpu.conftest import machine, sound_machine  # noqa: F401
 
@@ -21,9 +21,9 @@ def split_job(case, folder, monkeypatch):
     shutil.copytree(GOLDENS / case, folder, dirs_exist_ok=True)
     monkeypatch.chdir(folder)
     text = Path("net.prototxt").read_text()
-    (batch,) = map(int, re.findall(r"batch_size: (\d+)", text))
+    batch = int(re.search(r"batch_size: (\d+)", text)[1])
     ranks = min(n for n in range(2, batch + 1) if batch % n == 0)
-    Path("net.prototxt").write_text(text.replace(f"size: {batch} }}", f"size: {batch // ranks} }}"))
+    edit("net.prototxt", f"batch_size: {batch}", f"batch_size: {batch // ranks}")
     return ranks
 
 

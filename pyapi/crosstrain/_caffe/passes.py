@@ -12,8 +12,6 @@ from crosstrain._caffe.network import Flow, Network
 from crosstrain._caffe.schema import Message
 from crosstrain._caffe.updates import Optimizer, zeros_like
 from crosstrain._graph import ops
-from crosstrain._training.shard import whole_batch_gradients, whole_batch_mean
-from crosstrain._training.team import ALONE, current_team
 from crosstrain._graph.tensor import Tensor
 from crosstrain._graph.trace import trace
 from crosstrain._graph.variable import Variable
@@ -22,6 +20,8 @@ from crosstrain._jobs.text import JobError
 from crosstrain._plan.plan import Plan
 from crosstrain._plan.workspace import Workspace
 from crosstrain._training.runner import Outputs, Pass, Runner
+from crosstrain._training.shard import whole_batch_gradients, whole_batch_mean
+from crosstrain._training.team import ALONE, current_team
 
 
 class Stretch(NamedTuple):

@@ -9,6 +9,7 @@ import numpy as np
 
 from crosstrain._caffe import log, rates, schema, snapshots
 from crosstrain._caffe.data.feed import Feed
+from crosstrain._caffe.data.streams import RecordStream
 from crosstrain._caffe.network import Network
 from crosstrain._caffe.passes import Forward, Means, Stretch, Training, named_values
 from crosstrain._caffe.settings import Settings
@@ -21,7 +22,6 @@ from crosstrain._plan.workspace import Workspace
 from crosstrain._runtime.device import Device
 from crosstrain._training.randomness import new_seed
 from crosstrain._training.team import current_team
-from crosstrain._caffe.data.streams import RecordStream
 
 
 class Solver:
@@ -68,7 +68,9 @@ class Solver:
         if state:
             log.info("caffe.cpp:242", f"Resuming from {snapshot}")
             self._resume(snapshot, state)
-        counts = [stream.records.count for stream in feed.streams if isinstance(stream, RecordStream)]
+        counts = [
+            stream.records.count for stream in feed.streams if isinstance(stream, RecordStream)
+        ]
         size = sum(parameter.size for parameter in network.parameters)
         team.agree(f"iteration {self.iteration} of {size:,} weights on {counts} records", None)
         team.broadcast([parameter.variable for parameter in network.parameters])

@@ -43,8 +43,12 @@ def _time_saved_model(arguments: argparse.Namespace) -> int:
         if getattr(arguments, flag):
             fix = "Set CROSSTRAIN_BACKEND and CROSSTRAIN_DEVICE." if flag == "gpu" else "Remove it."
             raise ValueError(f"--{flag} is for a Caffe net, not for a saved model. {fix}")
-    if any(word.lstrip("-").startswith("iterations") for word in arguments.words if word[:1] == "-"):
-        raise ValueError("--iterations is for a Caffe net. A saved model is timed for half a second.")
+    if any(
+        word.lstrip("-").startswith("iterations") for word in arguments.words if word[:1] == "-"
+    ):
+        raise ValueError(
+            "--iterations is for a Caffe net. A saved model is timed for half a second."
+        )
     profile = profile_on_made_up_data(load_model(arguments.model), arguments.batch_size or 32)
     print(profile)
     if arguments.trace:

@@ -58,7 +58,9 @@ def _train_convnet(flags: dict[str, str], gpus: str | None) -> int:
     from crosstrain._runtime.choice import environment_request
 
     if launched_ranks() > 1:
-        raise ValueError("A cuda-convnet job runs as one process. Start it without mpiexec or srun.")
+        raise ValueError(
+            "A cuda-convnet job runs as one process. Start it without mpiexec or srun."
+        )
     if gpus is None:
         return Job(flags, opened(environment_request())).run()
     try:

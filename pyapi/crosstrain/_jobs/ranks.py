@@ -25,7 +25,9 @@ def gpu_requests(gpus: str) -> list[Request]:
         cards = usable_cards(request.backend) if request.backend in ("gpu", "cuda", "hip") else []
         return [Request(card.vendor.backend, card.index, flag) for card in cards] or [request]
     items = [item.strip() for item in gpus.split(",")]
-    if not all(item.isascii() and item.isdecimal() for item in items) or len(set(items)) < len(items):
+    if not all(item.isascii() and item.isdecimal() for item in items) or len(set(items)) < len(
+        items
+    ):
         raise ValueError(f"--gpu: expected 'all', or different indices such as 0,1, got {gpus!r}.")
     return [gpu_request(flag, int(item)) for item in items]
 

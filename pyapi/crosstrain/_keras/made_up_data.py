@@ -27,6 +27,8 @@ def profile_on_made_up_data(model: Any, batch_size: int) -> Profile:
     names = model.output_names
     targets = [
         output.argmax(-1) if "sparse" in getattr(loss, "name", "") else np.round(output)
-        for output, loss in zip(tree.flatten(outputs), model._objectives.losses_for(outputs, names), strict=True)
+        for output, loss in zip(
+            tree.flatten(outputs), model._objectives.losses_for(outputs, names), strict=True
+        )
     ]
     return model.profile(x, tree.pack(outputs, targets), batch_size)

@@ -32,26 +32,28 @@ def pack(call: Call, address_of: Callable[[Any], int]) -> tuple[int, bytes]:
     """Return the kernel's number and its struct. `address_of` resolves each pointer field."""
     number, struct_name = KERNELS[call.kernel]
     packed = bytearray(_STRUCTS[struct_name][0])
-
-    def write(kind: str, offset: int, value: Any) -> None:
-        if kind in _STRUCTS:
-            for name, item in value.items():
-                if item is not None:
-                    write_field(name, *_STRUCTS[kind][1][name], offset, item)
-        elif kind in _ENUMS:
-            struct.pack_into("i", packed, offset, _ENUMS[kind][value])
-        else:
-            struct.pack_into(kind, packed, offset, address_of(value) if kind == "P" else value)
-
-    def write_field(name: str, kind: str, offset: int, length: int, base: int, value: Any) -> None:
-        if not length:
-            write(kind, base + offset, value)
-            return
-        if len(value) > length:
-            raise ValueError(f"{call.kernel}: '{name}' holds at most {length}, got {len(value)}.")
-        size = _STRUCTS[kind][0] if kind in _STRUCTS else struct.calcsize(kind)
-        for index, item in enumerate(value):
-            write(kind, base + offset + index * size, item)
-
-    write(struct_name, 0, call.fields)
+    _write(packed, 0, struct_name, call.fields, address_of)
     return number, bytes(packed)
+
+
+def _write(
+    packed: bytearray, offset: int, kind: str, value: Any, address_of: Callable[[Any], int]
+) -> None:
+    if kind in _ENUMS:
+        struct.pack_into("i", packed, offset, _ENUMS[kind][value])
+        return
+    if kind not in _STRUCTS:
+        struct.pack_into(kind, packed, offset, address_of(value) if kind == "P" else value)
+        return
+    for name, given in value.items():
+        if given is None:
+            continue
+        inner, start, length = _STRUCTS[kind][1][name]
+        if not length:
+            _write(packed, offset + start, inner, given, address_of)
+            continue
+        if len(given) > length:
+            raise ValueError(f"{kind}: '{name}' holds at most {length}, got {len(given)}.")
+        size = _STRUCTS[inner][0] if inner in _STRUCTS else struct.calcsize(inner)
+        for index, item in enumerate(given):
+            _write(packed, offset + start + index * size, inner, item, address_of)

@@ -64,7 +64,12 @@ class Runner:
     """
 
     def __init__(
-        self, step: Step, workspace: Workspace, fuse: bool = True, team: Team = ALONE, has_fixed_shard: bool = False
+        self,
+        step: Step,
+        workspace: Workspace,
+        fuse: bool = True,
+        team: Team = ALONE,
+        has_fixed_shard: bool = False,
     ) -> None:
         self.team = team
         self._has_fixed_shard = has_fixed_shard

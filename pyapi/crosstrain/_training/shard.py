@@ -110,7 +110,11 @@ def draw_positions(shape: Shape) -> Tensor:
     if shard.team.size == 1 or current_effects() is None:
         shard.draws.append(shape)
         return ops.position(shape)
-    whole = shard.draws.pop(0) if shard.draws else (*(n * shard.team.size for n in shape[:1]), *shape[1:])
+    whole = (
+        shard.draws.pop(0)
+        if shard.draws
+        else (*(n * shard.team.size for n in shape[:1]), *shape[1:])
+    )
     axes = [axis for axis, pair in enumerate(zip(shape, whole, strict=False)) if pair[0] != pair[1]]
     if not axes:
         return ops.position(shape)

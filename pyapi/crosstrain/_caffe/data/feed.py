@@ -28,13 +28,17 @@ class Feed:
     that needs no random transform, it is read once and stays on the device.
     """
 
-    def __init__(self, streams: Sequence[Stream], device: Device, expected_steps: int, ranks: int = 1) -> None:
+    def __init__(
+        self, streams: Sequence[Stream], device: Device, expected_steps: int, ranks: int = 1
+    ) -> None:
         self.ranks = ranks
         self.streams = streams
         self.offsets = dict.fromkeys(streams, 0)
         # Streams may differ in batch size, so a block's row is an equal share of each batch.
         self._rows = math.gcd(*((*shape, 1)[0] for s in streams for shape in s.shapes)) or 1
-        self._keeps = len(streams) == 1 and _is_worth_keeping(streams[0], device, expected_steps * ranks)
+        self._keeps = len(streams) == 1 and _is_worth_keeping(
+            streams[0], device, expected_steps * ranks
+        )
         self._resident: tuple[NDArray[Any], ...] | None = None
 
     def position(self, stream: Stream, step: int, rank: int = 0) -> int:
@@ -48,7 +52,10 @@ class Feed:
     def blocks(self, steps: range) -> Iterator[Block]:
         if not self.streams:
             parts = _parts(steps, _INDICES_AT_A_TIME)
-            return (Block((), (), self.ranks, np.arange(len(part) * self.ranks, dtype=np.int32)) for part in parts)
+            return (
+                Block((), (), self.ranks, np.arange(len(part) * self.ranks, dtype=np.int32))
+                for part in parts
+            )
         return self._reordered(steps) if self._keeps else prefetched(self._streamed(steps))
 
     def _streamed(self, steps: range) -> Iterator[Block]:

@@ -47,7 +47,9 @@ class PyDataset:
     def on_epoch_end(self) -> None:
         """Called after each pass."""
 
-    def _order_of_pass(self, shuffler: "np.random.Generator | None", number: int) -> list[int] | None:
+    def _order_of_pass(
+        self, shuffler: "np.random.Generator | None", number: int
+    ) -> list[int] | None:
         """The batches to take in pass `number`. It follows from the arguments, so runs resume."""
         count = self.num_batches
         if count is None:
