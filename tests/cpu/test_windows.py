@@ -161,6 +161,16 @@ def test_tiles_of_a_colour_image(kernel):
     check(case)
 
 
+@pytest.mark.parametrize(
+    ("extent", "size", "pad", "batch"), [(11, 5, (0, 0), 27), (9, 3, (0, 0), 9), (9, 5, (1, 1), 25)]
+)
+def test_a_small_gradient_scatters_its_tiles(extent, size, pad, batch):
+    shape = square(extent, size, pad=pad, channels=(21, 50), batch=batch)
+    case = case_of(conv, "conv_backward_data", epilogue="accumulate+relu_gate", **shape)
+    assert all("scattered" in variant_of(device, case) for device in ONE_THREAD)
+    check(case)
+
+
 @pytest.mark.parametrize("name", ["three_taps", "five_taps", "few_tiles_of_five", "stride_2"])
 def test_a_window_of_zeros_sums_to_exactly_zero(name):
     """Or a relu after it would pass gradients at random on an image's background."""

@@ -66,10 +66,6 @@ struct Layout {
   }
 };
 
-void repeat_row(float* line, const float* row, i64 channels, i64 fold) {
-  for (i64 copy = 0; copy < fold; ++copy) copy_run(line + copy * channels, row, channels);
-}
-
 // Down the lines of a run, sums = Σ u and products = Σ u (x - centres), where u is the gradient, or
 // without one x - centres again.
 template <bool kHasGradient>

@@ -12,14 +12,15 @@ i64 output_count(const ConvArgs& conv) { return conv.batch * outputs_of(conv).im
 void prepare_pass(const ConvArgs& conv, Pass pass, Builder& builder) {
   if (prepare_sliding_depthwise(conv, pass, builder)) return;
   const auto tiling = winograd::choose_tiling(conv, pass, builder);
-  if (pass == Pass::weights) {
-    tiling ? winograd::prepare_weight_gradient(conv, *tiling, builder)
-           : prepare_direct_weights(conv, builder);
-  } else {
-    const bool is_backward = pass == Pass::data;
-    tiling ? winograd::prepare_correlation(conv, is_backward, *tiling, builder)
-           : prepare_direct(conv, is_backward, builder);
+  const bool is_backward = pass == Pass::data;
+  if (!tiling) {
+    return pass == Pass::weights ? prepare_direct_weights(conv, builder)
+                                 : prepare_direct(conv, is_backward, builder);
   }
+  builder.variant(tiling->name());
+  if (pass == Pass::weights) return winograd::prepare_weight_gradient(conv, *tiling, builder);
+  if (tiling->scatters) return winograd::prepare_scatter(conv, *tiling, builder);
+  winograd::prepare_correlation(conv, is_backward, *tiling, builder);
 }
 
 }  // namespace

@@ -72,6 +72,10 @@ inline bool is_piecewise_linear(const Epilogue& epilogue) {
 // Sends `values` through the epilogue to a row of the target, counted through the whole batch.
 void finish_row(const Epilogue& epilogue, const float* values, const Images& target, i64 row);
 
+inline void repeat_row(float* line, const float* row, i64 size, i64 times) {
+  for (i64 copy = 0; copy < times; ++copy) copy_run(line + copy * size, row, size);
+}
+
 // sums (columns) += the sum of `rows` rows that lie `stride` apart.
 void add_rows(float* sums, const float* values, i64 stride, i64 rows, i64 columns);
 

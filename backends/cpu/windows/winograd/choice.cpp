@@ -28,9 +28,10 @@ double transform_cycles(const Tiling& tiling, i64 cells_across) {
 
 double tiled_cycles(const Tiling& tiling, const Shape& shape, Pass pass, const Builder& builder) {
   const Method& across = *tiling.across.method;
-  const double tile = tiling.points() * (shape.product_cycles() + 1.5 * shape.targets) +
-                      shape.sources * transform_cycles(tiling, across.inputs.step) +
-                      shape.targets * transform_cycles(tiling, across.cells());
+  const double tile =
+      tiling.points() * (shape.product_cycles() + 1.5 * shape.targets) +
+      shape.sources * transform_cycles(tiling, across.inputs.step) +
+      shape.targets * transform_cycles(tiling, across.cells()) * (tiling.scatters ? 3 : 1);
   // Transformed weights that outgrow the cache go out to memory and back.
   const double vectors = tiling.points() * shape.depth * shape.targets;
   const bool are_cached = vectors * sizeof(Vec) <= builder.caches().level2;
@@ -39,8 +40,28 @@ double tiled_cycles(const Tiling& tiling, const Shape& shape, Pass pass, const B
   if (pass == Pass::weights) return tiling.tiles() * tile + threads * weights;
   // A thread with few tiles waits for the weights, and takes as long as with several.
   constexpr i64 kLeastTiles = 8;
-  const i64 share = std::max(kLeastTiles, divide_up(tiling.runs(), threads) * tiling.run_tiles);
+  const i64 runs = tiling.scatters ? divide_up(tiling.images, threads) * tiling.rows
+                                   : divide_up(tiling.runs(), threads);
+  const i64 share = std::max(kLeastTiles, runs * tiling.run_tiles);
   return threads * share * tile + weights;
+}
+
+std::vector<Tiling> list_tilings(const ConvArgs& conv, bool is_backward) {
+  std::vector<Tiling> tilings;
+  for (const AxisMethod& down : methods_for(conv.height, is_backward)) {
+    for (const AxisMethod& across : methods_for(conv.width, is_backward)) {
+      tilings.emplace_back(down, across, conv.batch,
+                           is_backward ? inputs_of(conv) : outputs_of(conv));
+    }
+  }
+  if (!is_backward || conv.height.padding < 0 || conv.width.padding < 0) return tilings;
+  constexpr i64 kMostImageTiles = 36;
+  for (Tiling tiling : list_tilings(conv, false)) {
+    tiling.scatters = true;
+    if (tiling.runs_per_row == 1 && tiling.rows * tiling.run_tiles <= kMostImageTiles)
+      tilings.push_back(tiling);
+  }
+  return tilings;
 }
 
 }  // namespace
@@ -59,18 +80,15 @@ std::optional<Tiling> choose_tiling(const ConvArgs& conv, Pass pass, const Build
   const double strides = is_backward ? conv.height.stride * conv.width.stride : 1;
   double least = 0.9 * cells * taps_of(conv) / strides * shape.product_cycles() - kLeastSaving;
   std::optional<Tiling> best;
-  for (const AxisMethod& down : methods_for(conv.height, is_backward)) {
-    for (const AxisMethod& across : methods_for(conv.width, is_backward)) {
-      const Tiling tiling(down, across, conv.batch, target);
-      if (tiling.points() * depth * target.channels > kMostWeightFloats) continue;
-      // Sigmoid and tanh leave results far smaller than the sums, so an error looks larger.
-      if (tiling.is_coarse() &&
-          (tiling.tiles() < kLeastCoarseTiles || !is_piecewise_linear(conv.epilogue))) {
-        continue;
-      }
-      const double cycles = tiled_cycles(tiling, shape, pass, builder);
-      if (cycles < least) least = cycles, best = tiling;
+  for (const Tiling& tiling : list_tilings(conv, is_backward)) {
+    if (tiling.points() * depth * target.channels > kMostWeightFloats) continue;
+    // Sigmoid and tanh leave results far smaller than the sums, so an error looks larger.
+    if (tiling.is_coarse() &&
+        (tiling.tiles() < kLeastCoarseTiles || !is_piecewise_linear(conv.epilogue))) {
+      continue;
     }
+    const double cycles = tiled_cycles(tiling, shape, pass, builder);
+    if (cycles < least) least = cycles, best = tiling;
   }
   return best;
 }

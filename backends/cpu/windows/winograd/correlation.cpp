@@ -6,7 +6,7 @@
 #include "cpu/epilogue.hpp"
 #include "cpu/windows/prefetch.hpp"
 #include "cpu/windows/winograd/blank_windows.hpp"
-#include "cpu/windows/winograd/products.hpp"
+#include "cpu/windows/winograd/point_weights.hpp"
 #include "cpu/windows/winograd/winograd.hpp"
 
 namespace ct::cpu::winograd {
@@ -20,9 +20,7 @@ class Correlation {
         tiling_(tiling),
         source_(is_backward ? outputs_of(conv) : inputs_of(conv)),
         target_(is_backward ? inputs_of(conv) : outputs_of(conv)),
-        depth_(source_.channels / conv.groups),
-        panels_(make_panels(conv, is_backward)),
-        weight_stride_(uneven_stride(depth_ * total_width(panels_))) {
+        weights_(conv, is_backward, tiling, builder) {
     const i64 most_runs = tiling.block_runs(conv, builder.caches());
     block_count_ =
         std::min(tiling.runs(), round_up(divide_up(tiling.runs(), most_runs), builder.threads()));
@@ -35,47 +33,13 @@ class Correlation {
     run_cells_ = tiling.run_tiles * tiling.across.method->cells();
     run_stride_ = padded_run(run_cells_, target_.channels);
     strip_stride_ = uneven_stride(block_runs_ * std::max(run_stride_, spreader_.run_stride()));
-    weights_ = builder.shared_scratch(tiling.points() * weight_stride_);
-    bias_row_ = builder.shared_scratch(run_stride_);
-  }
-
-  i64 piece_count() const { return panels_.size() * divide_up(depth_, kLanes); }
-  i64 piece_cycles() const { return tiling_.points() * weight_stride_ / kLanes * 6; }
-  i64 piece_floats() const { return 2 * tiling_.points() * uneven_stride(kLanes * kPanelColumns); }
-
-  // A piece is one vector of a panel's depth.
-  void transform_weights(i64 piece, float* scratch) const {
-    const Method& down = *tiling_.down.method;
-    const Method& across = *tiling_.across.method;
-    const Panel& panel = panels_[piece % panels_.size()];
-    const i64 first = piece / panels_.size() * kLanes;
-    const Range sources{first, std::min(depth_, first + kLanes)};
-    const i64 count = sources.size() * panel.width();
-    const i64 stride = uneven_stride(count);
-    float* halfway = scratch + across.taps() * stride;
-    for (i64 row = 0; row < down.taps(); ++row) {
-      for (i64 column = 0; column < across.taps(); ++column) {
-        const i64 tap = row * across.taps() + column;
-        pack_tap(conv_, is_backward_, panel, is_backward_ ? taps_of(conv_) - 1 - tap : tap, sources,
-                 scratch + column * stride);
-      }
-      combine(across.weights, scratch, stride, halfway + row * across.points() * stride, stride,
-              count);
-    }
-    float* target = weights_.data() + panel.offset * depth_ + first * panel.width();
-    for (i64 column = 0; column < across.points(); ++column) {
-      combine(down.weights, halfway + column * stride, across.points() * stride,
-              target + column * weight_stride_, across.points() * weight_stride_, count);
-    }
-    for (i64 cell = 0; piece == 0 && conv_.epilogue.bias && cell < run_cells_; ++cell) {
-      copy_run(bias_row_.data() + cell * target_.channels, conv_.epilogue.bias, target_.channels);
-    }
   }
 
   i64 block_count() const { return block_count_; }
   i64 block_floats() const {
+    // After the strips come the points of one; or later a row of biases and the sums of a run.
     return strip_floats() + std::max((tiling_.across.method->points() + 1) * inputs_.point_stride,
-                                     tiling_.down.method->cells() * run_stride_);
+                                     (1 + tiling_.down.method->cells()) * run_stride_);
   }
 
   // The results of each strip, and of each point, replace the inputs of the one before it. That
@@ -92,27 +56,27 @@ class Correlation {
                    tiling_.runs());
     prefetcher.add(target_.data, conv_.epilogue, conv_.batch * target_.image_stride(),
                    tiling_.outputs_after(block), tiling_.runs());
-    const float* weights = weights_.data();
     for (i64 row = 0; row < tiling_.down.method->points(); ++row) {
       float* strip = strips + row * strip_stride_;
       spreader_.make_points(strip + strip_stride_, block.size(), {0, source_.channels},
                             points + inputs_.point_stride, inputs_);
-      for (i64 point = 0; point < across.points(); ++point, weights += weight_stride_) {
+      for (i64 point = 0; point < across.points(); ++point) {
         prefetcher.fetch_portion();
         float* results = points + point * inputs_.point_stride;
-        multiply(results + inputs_.point_stride, weights, results,
-                 block.size() * tiling_.run_tiles);
+        weights_.apply(row * across.points() + point,
+                       {results + inputs_.point_stride, inputs_.tile_stride},
+                       {results, results_.tile_stride}, block.size() * tiling_.run_tiles);
       }
       const i64 pitch = target_.channels;
-      across.outputs.across(
-          {points,
-           {results_.point_stride, results_.tile_stride, tiling_.run_tiles * results_.tile_stride},
-           strip,
-           {pitch, across.cells() * pitch, run_stride_},
-           block.size(),
-           tiling_.run_tiles,
-           divide_up(pitch, kLanes)});
+      across.outputs.across({points,
+                             results_.strides(tiling_.run_tiles),
+                             strip,
+                             {pitch, across.cells() * pitch, run_stride_},
+                             block.size(),
+                             tiling_.run_tiles,
+                             divide_up(pitch, kLanes)});
     }
+    if (conv_.epilogue.bias) repeat_row(points, conv_.epilogue.bias, target_.channels, run_cells_);
     tiling_.for_each_run(block, [&](const Run& run, i64 place) {
       finish_run(tiling_.outputs_of(run, target_), strips + place * run_stride_, points);
     });
@@ -121,30 +85,18 @@ class Correlation {
  private:
   i64 strip_floats() const { return (tiling_.down.method->points() + 1) * strip_stride_; }
 
-  void multiply(float* inputs, const float* weights, float* results, i64 tiles) const {
-    // Sums start afresh this often. The transforms magnify their rounding, which grows with length.
-    const i64 most_depth = tiling_.is_coarse() ? 32 : 64;
-    for (const Panel& panel : panels_) {
-      for (i64 first = 0; first < depth_; first += most_depth) {
-        apply_weights({inputs + panel.source + first, inputs_.tile_stride},
-                      weights + panel.offset * depth_ + first * panel.width(),
-                      {results + panel.target, results_.tile_stride}, tiles,
-                      std::min(most_depth, depth_ - first), panel.vectors(), first > 0);
-      }
-    }
-  }
-
-  void finish_run(const Block& cells, const float* strips, float* sums) const {
+  void finish_run(const Block& cells, const float* strips, float* biases) const {
     const auto collect = tiling_.down.method->outputs.down;
     const i64 index = target_.index(cells.images.begin, cells.rows.begin, cells.columns.begin);
     const i64 count = cells.columns.size() * target_.channels;
     Epilogue epilogue = epilogue_at(conv_.epilogue, index);
-    if (conv_.epilogue.bias) epilogue.bias = bias_row_.data();
+    if (conv_.epilogue.bias) epilogue.bias = biases;
     const bool has_blanks = !is_backward_ && may_have_blank_windows(conv_, cells);
     if (!has_blanks && is_piecewise_linear(epilogue)) {
       return collect(strips, strip_stride_, count, target_.data + index, target_.row_stride(),
                      cells.rows.size(), epilogue);
     }
+    float* sums = biases + run_stride_;
     collect(strips, strip_stride_, count, sums, run_stride_, cells.rows.size(), {});
     if (has_blanks) clear_blank_windows(conv_, cells, sums, run_stride_);
     finish_block(epilogue, sums, run_stride_, target_.data + index, 0, target_.row_stride(), 0,
@@ -156,9 +108,7 @@ class Correlation {
   Tiling tiling_;
   Images source_;
   Images target_;
-  i64 depth_;
-  std::vector<Panel> panels_;
-  i64 weight_stride_;  // between points
+  PointWeights weights_;
   i64 block_count_;
   i64 block_runs_;  // at most
   i64 run_cells_;
@@ -167,8 +117,6 @@ class Correlation {
   Spreader spreader_;
   PointLayout inputs_;
   PointLayout results_;
-  SharedScratch weights_;   // (points, panels, depth, panel width)
-  SharedScratch bias_row_;  // the bias, once for each cell of a run
 };
 
 }  // namespace
@@ -176,12 +124,6 @@ class Correlation {
 void prepare_correlation(const ConvArgs& conv, bool is_backward, const Tiling& tiling,
                          Builder& builder) {
   const auto plan = std::make_shared<const Correlation>(conv, is_backward, tiling, builder);
-  builder.variant(tiling.name());
-  const auto transform = [plan](Range pieces, float* scratch) {
-    for (i64 piece = pieces.begin; piece < pieces.end; ++piece)
-      plan->transform_weights(piece, scratch);
-  };
-  builder.split(plan->piece_count(), 1, plan->piece_cycles(), transform, plan->piece_floats());
   builder.stage(
       plan->block_count(), [plan](i64 block, float* scratch) { plan->run(block, scratch); },
       plan->block_floats());

@@ -96,7 +96,7 @@ void spread_down(const float* const* shared_rows, i64 size, float* to, i64 to_st
   });
 }
 
-template <class T>
+template <class T, bool kAdds = false>
 void sweep_across(const Sweep& shared) {
   const Sweep sweep = shared;
   for (i64 run = 0; run < sweep.runs; ++run) {
@@ -110,7 +110,10 @@ void sweep_across(const Sweep& shared) {
         float* target = to + at;
         asm("" : "+r"(source), "+r"(target));  // or each operand gets a pointer, and they spill
         T::apply([&](int i) CT_LAMBDA { return load(source + i * sweep.from_strides.operand); },
-                 [&](int i, Vec x) CT_LAMBDA { store(target + i * sweep.to_strides.operand, x); });
+                 [&](int i, Vec x) CT_LAMBDA {
+                   float* cell = target + i * sweep.to_strides.operand;
+                   store(cell, kAdds ? load(cell) + x : x);
+                 });
       } while (at > 0);
       from += sweep.from_strides.tile;
       to += sweep.to_strides.tile;
@@ -145,7 +148,8 @@ constexpr Method make_method() {
   return {kMatrices.weights,
           {Inputs::kInputs, kStep, spread_down<Inputs>, sweep_across<Inputs>},
           {Gradients::kInputs, Gradients::kInputs, spread_down<Gradients>, sweep_across<Gradients>},
-          {collect_down<Outputs>, sweep_across<Outputs>}};
+          {collect_down<Outputs>, sweep_across<Outputs>},
+          sweep_across<Transform<kMatrices, &Matrices::data, true>, true>};
 }
 
 template <const Matrices& kMatrices, int kStep = kMatrices.results.columns>

@@ -65,6 +65,7 @@ struct Method {
   Spread inputs;
   Spread gradients;  // its cells are the outputs
   Collect outputs;
+  void (*add_to_inputs)(const Sweep& sweep);  // the transpose of `inputs`, on unshared vectors
 
   int points() const { return weights.rows; }
   int taps() const { return weights.columns; }

@@ -69,7 +69,7 @@ void Spreader::make_points(const float* strip, i64 runs, Range channels, float* 
   across_.across({strip + channels.begin,
                   {pitch, across_.step * pitch, run_stride_},
                   points,
-                  {layout.point_stride, layout.tile_stride, run_tiles_ * layout.tile_stride},
+                  layout.strides(run_tiles_),
                   runs,
                   run_tiles_,
                   divide_up(channels.size(), kLanes)});

@@ -25,7 +25,8 @@ struct Tiling {
   i64 images;
   i64 rows;
   i64 runs_per_row;
-  i64 run_tiles;  // the last run of a row may reach past the image
+  i64 run_tiles;          // the last run of a row may reach past the image
+  bool scatters = false;  // a data gradient on the tiles of y
 
   Tiling(AxisMethod down, AxisMethod across, i64 images, const Images& target);
 
@@ -35,7 +36,7 @@ struct Tiling {
   bool is_coarse() const { return down.is_coarse || across.is_coarse; }
   std::string name() const {
     return "winograd " + std::to_string(down.method->cells()) + "x" +
-           std::to_string(across.method->cells());
+           std::to_string(across.method->cells()) + (scatters ? " scattered" : "");
   }
 
   // The most runs that a block should hold.
@@ -91,6 +92,10 @@ struct PointLayout {
   PointLayout(i64 tiles, i64 channels)
       : tile_stride(channels > 64 ? uneven_stride(channels) : round_up(channels, kLanes)),
         point_stride(uneven_stride(tiles * tile_stride)) {}
+
+  Strides strides(i64 run_tiles) const {
+    return {point_stride, tile_stride, run_tiles * tile_stride};
+  }
 };
 
 class Spreader {

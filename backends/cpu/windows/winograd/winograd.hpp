@@ -13,6 +13,7 @@ std::optional<Tiling> choose_tiling(const ConvArgs& conv, Pass pass, const Build
 
 void prepare_correlation(const ConvArgs& conv, bool is_backward, const Tiling& tiling,
                          Builder& builder);
+void prepare_scatter(const ConvArgs& conv, const Tiling& tiling, Builder& builder);
 void prepare_weight_gradient(const ConvArgs& conv, const Tiling& tiling, Builder& builder);
 
 }  // namespace ct::cpu::winograd

@@ -196,7 +196,6 @@ class WeightGradient {
 
 void prepare_weight_gradient(const ConvArgs& conv, const Tiling& tiling, Builder& builder) {
   const auto plan = std::make_shared<const WeightGradient>(conv, tiling, builder);
-  builder.variant(tiling.name());
   builder.stage(
       plan->task_count(), [plan](i64 task, float* scratch) { plan->run(task, scratch); },
       plan->scratch_floats());

@@ -1,0 +1,30 @@
+// The weights as a matrix for each point, in panels.
+#pragma once
+
+#include "cpu/windows/winograd/products.hpp"
+#include "cpu/windows/winograd/tiling.hpp"
+
+namespace ct::cpu::winograd {
+
+class PointWeights {
+ public:
+  // Adds the stage that transforms them.
+  PointWeights(const ConvArgs& conv, bool is_backward, const Tiling& tiling, Builder& builder);
+
+  // results (tiles, target channels) = inputs (tiles, source channels) · the weights of a point
+  void apply(i64 point, TileRows inputs, TileRows results, i64 tiles) const;
+
+ private:
+  // A piece is one vector of a panel's depth.
+  void transform(i64 piece, float* scratch) const;
+
+  ConvArgs conv_;
+  bool is_backward_;
+  Tiling tiling_;
+  i64 depth_;
+  std::vector<Panel> panels_;
+  i64 point_stride_;
+  SharedScratch matrices_;  // (points, panels, depth, panel width)
+};
+
+}  // namespace ct::cpu::winograd
