@@ -54,8 +54,8 @@ def suggest(word: str, choices: Iterable[str]) -> str:
     by_case = {choice.lower(): choice for choice in choices}
     if not by_case:
         return "There is none to choose from."
-    is_short = len(by_case) <= 12
-    close = difflib.get_close_matches(word[:100].lower(), by_case, 1, 0.6 if is_short else 0)
+    can_list = len(by_case) <= 40
+    close = difflib.get_close_matches(word[:100].lower(), by_case, 1, 0.55 if can_list else 0)
     if close:
         return f"Did you mean '{by_case[close[0]]}'?"
     return f"Choose from {', '.join(by_case.values())}."
