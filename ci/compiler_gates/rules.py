@@ -11,6 +11,8 @@ from compiler_gates.readers import Kernel
 from compiler_gates.tools import ROOT, run
 
 MAX_SHARED_BYTES = 48 * 1024
+# With more, an AMD compute unit holds one block, and has nothing to run while that one waits.
+MAX_AMD_SHARED_BYTES = 32 * 1024
 MAX_ARGUMENT_BYTES = 4096
 
 # The least share of FMAs among the instructions of a main loop, by the entry's name.
@@ -42,15 +44,17 @@ def least_fma_share(name: str) -> float | None:
     return next((share for key, share in FMA_SHARES.items() if re.fullmatch(key, name)), None)
 
 
-def _kernel_faults(kernel: Kernel, entry: Entry, least_share: float | None) -> Iterator[str]:
+def _kernel_faults(target: str, name: str, kernel: Kernel, entry: Entry) -> Iterator[str]:
+    most_shared = MAX_AMD_SHARED_BYTES if target.startswith("gfx") else MAX_SHARED_BYTES
+    least_share = least_fma_share(name) if target in FMA_TARGETS else None
     if kernel.threads != entry.threads:
         yield f"built for {kernel.threads} threads, but the host launches {entry.threads}"
     if kernel.argument_bytes != entry.argument_bytes:
         yield f"takes {kernel.argument_bytes} bytes, but the host passes {entry.argument_bytes}"
     if kernel.argument_bytes > MAX_ARGUMENT_BYTES:
         yield f"takes {kernel.argument_bytes} bytes of arguments, over {MAX_ARGUMENT_BYTES}"
-    if kernel.shared_bytes > MAX_SHARED_BYTES:
-        yield f"uses {kernel.shared_bytes} bytes of shared memory, over {MAX_SHARED_BYTES}"
+    if kernel.shared_bytes > most_shared:
+        yield f"uses {kernel.shared_bytes} bytes of shared memory, over {most_shared}"
     if kernel.scratch_bytes:
         yield f"spills or uses scratch memory: {kernel.scratch_bytes} bytes a thread"
     if least_share is None:
@@ -70,8 +74,7 @@ def faults(target: str, kernels: Mapping[str, Kernel], entries: Mapping[str, Ent
         if name not in entries:
             found.append(f"{name}: is unknown to the host")
             continue
-        least_share = least_fma_share(name) if target in FMA_TARGETS else None
         found += (
-            f"{name}: {fault}" for fault in _kernel_faults(kernel, entries[name], least_share)
+            f"{name}: {fault}" for fault in _kernel_faults(target, name, kernel, entries[name])
         )
     return [f"{target}, {fault}" for fault in found]

@@ -51,7 +51,7 @@ def test_faults_are_found_in_real_code(file, tmp_path):
 
 def test_limits_hold_to_the_last_unit():
     loop = Loop(instructions=100, fmas=80, barriers=1, wide_loads=2, slow_loads=0)
-    good = Kernel(256, 4096, 48 * 1024, 0, 128, loop)
+    good = Kernel(256, 4096, 32 * 1024, 0, 128, loop)
 
     def faults_with(**changes):
         kernel = dataclasses.replace(good, **changes)
@@ -59,7 +59,7 @@ def test_limits_hold_to_the_last_unit():
         return len(faults("gfx906", {"ct_gemm_128x128": kernel}, entries))
 
     assert faults_with() == 0
-    assert faults_with(shared_bytes=48 * 1024 + 1) == 1
+    assert faults_with(shared_bytes=32 * 1024 + 1) == 1
     assert faults_with(argument_bytes=4097) == 1
     assert faults_with(loop=dataclasses.replace(loop, fmas=79)) == 1
     assert faults_with(loop=None) == 1

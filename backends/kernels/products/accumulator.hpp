@@ -22,22 +22,20 @@ class Accumulator {
     Right right;
     fetch(left, right);
     const int slice_depth = slice_ * kSliceDepth;
-    const int left_store = device::pinned(Left::offset(left_berth));
-    const int right_store = device::pinned(Left::kFloats + Right::offset(right_berth));
-    const int left_load = device::pinned(Left::offset(slice_depth) + 4 * spot_.down);
-    const int right_load =
-        device::pinned(Left::kFloats + Right::offset(slice_depth) + 4 * spot_.across);
+    const int left_store = device::pinned(Left::moved(left_berth.line, left_berth.depth));
+    const int right_store = device::pinned(Right::moved(right_berth.line, right_berth.depth));
+    const int left_load = device::pinned(Left::moved(4 * spot_.down, slice_depth));
+    const int right_load = device::pinned(Right::moved(4 * spot_.across, slice_depth));
     int buffer = 0;
     CT_ROLLED for (int remaining = depth; remaining > 0; remaining -= Tile::kDepth) {
-      float* panels = memory_.floats + buffer;
-      left.deposit(panels + left_store, left_berth);
-      right.deposit(panels + right_store, right_berth);
+      left.deposit(left_panel() + buffer + left_store, left_berth);
+      right.deposit(right_panel() + buffer + right_store, right_berth);
       // No compiler delays a load past a barrier, as it may past arithmetic.
       if (device::kLoadsCrossBarriers) fetch(left, right);
       device::barrier();
       if (!device::kLoadsCrossBarriers) fetch(left, right);
-      if (sums_columns_) add_columns(panels + Left::kFloats);
-      add_products(panels + left_load, panels + right_load);
+      if (sums_columns_) add_columns(buffer);
+      add_products(buffer + left_load, buffer + right_load);
       buffer = kBufferFloats - buffer;
     }
   }
@@ -47,7 +45,6 @@ class Accumulator {
   // epilogue serve every register.
   template <class Write>
   CT_INLINE void drain(const Share& share, bool wide, Write write) {
-    if (sums_columns_) device::store_shared(memory_.column_parts + thread_, column_part_);
     CT_ROLLED for (int pass = 0; pass < kPasses; ++pass) {
       const int first_row = pass * kStagedRows;
       if (first_row >= share.rows) break;
@@ -68,10 +65,14 @@ class Accumulator {
   // After `drain`: calls `write(column, run)` with the right factor summed over the depth.
   template <class Write>
   CT_INLINE void drain_column_sums(const Share& share, Write write) const {
-    if (!sums_columns_ || int(thread_) >= share.columns) return;
+    if (!sums_columns_) return;
+    device::barrier();
+    device::store_shared(memory_.floats + thread_, column_part_);
+    device::barrier();
+    if (int(thread_) >= share.columns) return;
     Run<1> sum{};
     CT_EACH(part, kColumnParts) {
-      sum += load_shared_run<1>(memory_.column_parts + part * Tile::kColumns + thread_);
+      sum += load_shared_run<1>(memory_.floats + part * Tile::kColumns + thread_);
     }
     write(thread_, sum);
   }
@@ -93,21 +94,25 @@ class Accumulator {
 
   struct alignas(16) Memory {
     float floats[kFloats];
-    float column_parts[Tile::kThreads];
   };
+
+  CT_INLINE float* left_panel() const { return memory_.floats; }
+  CT_INLINE float* right_panel() const { return memory_.floats + Left::kFloats; }
 
   static CT_INLINE int staged_offset(int row) {
     return row * Tile::kColumns + (row >> 2) * kStagedPadding;
   }
 
-  CT_INLINE void add_products(const float* left, const float* right) {
+  CT_INLINE void add_products(int left, int right) {
     CT_EACH(depth, kSliceDepth) {
       Run<4> a[Tile::kThreadRows / 4], b[Tile::kThreadColumns / 4];
       CT_EACH(i, Tile::kThreadRows / 4) {
-        a[i] = load_shared_run<4>(left + Left::offset(depth) + i * 4 * Tile::kThreadsDown);
+        a[i] = load_shared_run<4>(left_panel() + Left::moved(left, depth) +
+                                  i * 4 * Tile::kThreadsDown);
       }
       CT_EACH(j, Tile::kThreadColumns / 4) {
-        b[j] = load_shared_run<4>(right + Right::offset(depth) + j * 4 * Tile::kThreadsAcross);
+        b[j] = load_shared_run<4>(right_panel() + Right::moved(right, depth) +
+                                  j * 4 * Tile::kThreadsAcross);
       }
       CT_EACH(row, Tile::kThreadRows) CT_EACH(j, Tile::kThreadColumns / 4) CT_EACH(lane, 4) {
         sums_[row][j][lane] += a[row / 4][row % 4] * b[j][lane];
@@ -115,10 +120,10 @@ class Accumulator {
     }
   }
 
-  CT_INLINE void add_columns(const float* right) {
-    right += Right::offset(thread_ / Tile::kColumns) + thread_ % Tile::kColumns;
+  CT_INLINE void add_columns(int buffer) {
+    const int first = buffer + Right::moved(thread_ % Tile::kColumns, thread_ / Tile::kColumns);
     CT_EACH(i, Tile::kDepth / kColumnParts) {
-      column_part_ += device::load_shared(right + Right::offset(i * kColumnParts));
+      column_part_ += device::load_shared(right_panel() + Right::moved(first, i * kColumnParts));
     }
   }
 

@@ -37,6 +37,8 @@ struct Tile {
   static constexpr int kSlices = kThreads / (kThreadsDown * kThreadsAcross);
   // All of a thread's loads in one step are at one depth, this many lines apart.
   static constexpr int kLineStep = kThreads * kWidth / kDepth;
+  // See Panel::moved.
+  static constexpr bool kSwizzled = kWidth == 4 && kColumns >= kBanks && kLineStep >= kBanks;
 
   static_assert(kThreads >= 4 * kDepth / kWidth && kThreads >= kColumns && kDepth >= kSlices);
 };
@@ -68,25 +70,27 @@ struct Panel {
   static constexpr bool kScalar = Tile::kWidth == 1;
   static constexpr int kPitch = kScalar || Tile::kLineStep < kBanks ? kLines | 16 : kLines;
   static constexpr int kPairPadding = kScalar ? 8 : 0;
-  static constexpr int kQuadPadding = kScalar || Tile::kDepth >= 32 ? 4 : 4 * kBanks / Tile::kDepth;
+  static constexpr int kQuadShift = kScalar || Tile::kDepth >= 32 ? 4 : 4 * kBanks / Tile::kDepth;
+  static constexpr int kQuadPadding = Tile::kSwizzled ? 0 : kQuadShift;
   static constexpr int kFloats = Tile::kDepth / 4 * (4 * kPitch + 2 * kPairPadding + kQuadPadding);
 
-  // offset(a + b) is offset(a) + offset(b) when a and b have no bit in common.
-  static CT_INLINE int offset(int depth) {
-    return depth * kPitch + (depth >> 1) * kPairPadding + (depth >> 2) * kQuadPadding;
+  // The place `depth` deeper than `place`, whose own depth has no bit in common with it. Where it
+  // can, this permutes the lines instead of padding them: without padding, two blocks of the
+  // largest tile fit in 64 KiB.
+  static CT_INLINE int moved(int place, int depth) {
+    if (Tile::kSwizzled) place ^= (depth >> 2) * kQuadShift % kBanks;
+    return place + depth * kPitch + (depth >> 1) * kPairPadding + (depth >> 2) * kQuadPadding;
   }
 
   // On their way from global to shared memory, while the step before is multiplied.
   Run<Tile::kWidth> runs[kLoads];
-
-  static CT_INLINE int offset(const Berth& berth) { return offset(berth.depth) + berth.line; }
 
   // `first` is the berth's place in the panel.
   CT_INLINE void deposit(float* first, const Berth& berth) const {
     if (kLines < Tile::kLineStep && berth.line >= kLines) return;
     if (!kScalar && berth.along_depth) {
       CT_EACH(load, kLoads) CT_EACH(i, Tile::kWidth) {
-        device::store_shared(first + offset(i) + load * Tile::kLineStep, runs[load][i]);
+        device::store_shared(first + moved(0, i) + load * Tile::kLineStep, runs[load][i]);
       }
     } else {
       CT_EACH(load, kLoads) store_shared_run(first + load * Tile::kLineStep, runs[load]);
