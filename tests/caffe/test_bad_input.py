@@ -159,6 +159,7 @@ def test_damaged_files(name, damage, job, command):
 def test_fuzzed_files_train_or_are_refused(name, job, capsys):
     job("solver_snapshot")
     edit("solver.prototxt", "max_iter: 12", "max_iter: 7 snapshot_after_train: false")
+    assert main(resuming(name)) == 0
     original, chance, refused = Path(name).read_bytes(), random.Random(name), 0
     places = [at for at in range(len(original)) if any(original[max(at - 2, 0) : at + 1])]
     for _ in range(int(os.environ.get("CROSSTRAIN_FUZZ_ROUNDS", "15"))):

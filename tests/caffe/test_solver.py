@@ -149,7 +149,7 @@ def test_a_seed_repeats_a_run_on_dummy_data(command):
     )
     solver = 'net: "net.prototxt" base_lr: 0.5 lr_policy: "fixed" max_iter: 20 display: 10'
     losses = []
-    for seed in (1, 1, 2):
+    for seed in (1, 1, 2**63 - 1):
         Path("solver.prototxt").write_text(f"{solver} solver_mode: CPU random_seed: {seed}")
         losses.append(curves(command(*TRAIN))["loss"].tolist())
     assert losses[0] == losses[1] != losses[2]

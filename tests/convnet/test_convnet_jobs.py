@@ -23,6 +23,7 @@ from convnet.jobs import (
 )
 from crosstrain._cli import main
 from crosstrain._convnet.batches import Cropper, DataFolder
+from crosstrain._convnet.checkpoints import read_checkpoint
 from crosstrain._convnet.pickles import read_dictionary
 from crosstrain._convnet.trainer import Trainer
 
@@ -80,6 +81,15 @@ def test_save_path_makes_a_folder_and_test_batches_take_turns(job, train):
     ]
     averages = costs(output, r"Averages-+\n")
     np.testing.assert_allclose(averages[1], costs_in_tests(output)[:2].mean(0), atol=2e-6)
+
+
+def test_a_run_without_a_seed_draws_one_and_keeps_it(job, train, monkeypatch):
+    monkeypatch.setattr("crosstrain._convnet.job.new_seed", lambda: 2**31 - 1)
+    flags = "--layer-def=layers.cfg --layer-params=params.cfg --data-path=data --train-range=1-2"
+    assert main(["train", *flags.split(), "--test-range=3", "--epochs=1", "--save-file=drawn"]) == 0
+    train(f"--seed={2**31 - 1}")
+    assert_same_arrays("drawn", "out")
+    assert read_checkpoint("drawn/1.2").flags["seed"] == str(2**31 - 1)
 
 
 def test_divergence_keeps_the_last_checkpoint(job, train):
@@ -215,8 +225,9 @@ def test_bad_flags(flag, message, job, train):
 def test_fuzzed_files_train_or_are_refused(name, job, train, capsys):
     train("--save-file=start")
     flags = "--layer-def=layers.cfg --layer-params=params.cfg --data-path=data --train-range=1"
-    flags += " --test-range=3 --epochs=1 --save-path=runs"
+    flags += " --test-range=3 --epochs=1 --save-path=runs --seed=1"
     words = ["-f", "start", "--test-only"] if name.startswith("start") else flags.split()
+    assert main(["train", *words]) == 0
     original, chance, refused = Path(name).read_bytes(), random.Random(name), 0
     for _ in range(25):
         at = chance.randrange(chance.choice([200, len(original)]))

@@ -138,6 +138,7 @@ def _bounded(kind: Any, what: str, least: float, most: float) -> Parser[Any]:
 whole: Parser[int] = _bounded(int, "a whole number of up to 9 digits", -(10**9), 10**9)
 natural: Parser[int] = _bounded(int, "a whole number from 0 to 10^9", 0, 10**9)
 positive: Parser[int] = _bounded(int, "a whole number from 1 to 10^9", 1, 10**9)
+seed: Parser[int] = _bounded(int, "a whole number from 0 to below 2^63", 0, 2**63 - 1)
 real: Parser[float] = _bounded(float, "a number", -1e30, 1e30)
 amount: Parser[float] = _bounded(float, "a number that is 0 or more", 0, 1e30)
 share: Parser[float] = _bounded(float, "a number above 0 and at most 1", 1e-30, 1)

@@ -46,7 +46,7 @@ class Options:
     logreg_name: str = _flag(str, "the cost layer of a multiview test", "")
     inner_size: int = _flag(config.natural, "crop to this size, and mirror at random", 0)
     crop_border: int = _flag(config.natural, "what cifar-cropped cuts from each side", 4)
-    seed: int = _flag(config.natural, "for the first weights, crops and dropout", -1)
+    seed: int = _flag(config.seed, "for the first weights, crops and dropout", -1)
 
     @staticmethod
     def parsed(texts: dict[str, str]) -> "Options":
