@@ -76,6 +76,10 @@ PATHS = {
         "direct",
         dict(height=LINE, width=axis(1300, 4, 1, (5, 1), 2), channels=(6, 21), batch=1),
     ),
+    "far_spaced": (
+        "direct",
+        dict(height=axis(37, 3, 1, (20, 20), 20), width=axis(41, 3, 1, (9, 9), 9), channels=(9, 7)),
+    ),
     "many_weights": ("direct", square(3, 1, channels=(500, 810), batch=3)),
     "one_panel": ("direct", square(4, 4, pad=(1, 1), channels=(1700, 16), batch=1)),
     "shortcut": ("direct", square(30, 1, 2, channels=(16, 32), batch=5)),
@@ -99,11 +103,11 @@ def test_convolution_paths(name, kernel):
 def axes(draw, sizes, strides, dilations, extents):
     size, stride, dilation = (draw(st.sampled_from(some)) for some in (sizes, strides, dilations))
     reach = (size - 1) * dilation + 1
-    pad = draw(st.tuples(st.integers(0, reach), st.integers(0, reach)))
+    pad = draw(st.tuples(st.integers(-1, reach), st.integers(0, reach)))
     return axis(max(draw(extents), reach - sum(pad)), size, stride, pad, dilation)
 
 
-any_axis = axes([1, 2, 3, 4, 5], [1, 1, 2, 3], [1, 1, 2], st.integers(1, 14))
+any_axis = axes([1, 2, 3, 4, 5], [1, 1, 2, 3], [1, 1, 2, 7], st.integers(1, 14))
 tiled_axis = st.one_of(
     axes([3, 5, 1], [1], [1], st.integers(6, 22)), axes([3], [2], [1], st.integers(13, 30))
 )

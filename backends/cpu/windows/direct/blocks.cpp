@@ -31,11 +31,13 @@ std::vector<i64> list_cells(const Block& block, const Images& images, i64 row_st
 
 WindowSource::WindowSource(const Images& images, i64 channels, Reach down, Reach across,
                            const Block& largest)
-    : images_(images), layout_(images), down_(down), across_(across) {
+    : images_(images), layout_(images), down_(down), across_(across), band_rows_(down.spacing) {
   if (channels == images.channels && down.stays_within(images.height) &&
       across.stays_within(images.width))
     return;
-  layout_ = {nullptr, down.of(largest.rows).size(), across.of(largest.columns).size(), channels};
+  band_rows_ = std::min(down.spacing, (largest.rows.size() - 1) * down.step + 1);
+  layout_ = {nullptr, kept_row(down.of(largest.rows).size() - 1) + 1,
+             across.of(largest.columns).size(), channels};
   floats_ = round_up(largest.images.size() * layout_.image_stride() + kLanes, kCacheLineFloats);
 }
 
@@ -56,8 +58,10 @@ const float* WindowSource::fetch(const Block& block, i64 first_channel, float* s
                     [&](i64 at, i64 count) CT_LAMBDA { store(to + at, load(from + at, count)); });
   };
   for (i64 image = block.images.begin; image < block.images.end; ++image) {
-    for (i64 row = rows.begin; row < rows.end; ++row) {
-      float* to = scratch + layout_.index(image - block.images.begin, row - rows.begin, 0);
+    float* next = scratch + (image - block.images.begin) * layout_.image_stride();
+    for (i64 row = rows.begin, in_band = 0; row < rows.end; ++row, ++in_band) {
+      if (in_band == band_rows_) row += down_.spacing - band_rows_, in_band = 0;
+      float* to = std::exchange(next, next + layout_.row_stride());
       if (row < 0 || row >= images_.height || inside == 0) {
         clear(to, columns.size() * pitch);
         continue;

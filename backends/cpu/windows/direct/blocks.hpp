@@ -42,6 +42,7 @@ struct Reach {
   i64 step;
   i64 lowest;
   i64 highest;
+  i64 spacing;  // it reads only at multiples of this from the first
 
   Range of(Range some) const {
     return {some.begin * step + lowest, (some.end - 1) * step + highest + 1};
@@ -51,7 +52,7 @@ struct Reach {
 
 inline Reach reach_of(const WindowAxis& axis) {
   return {axis.output, axis.stride, -axis.padding,
-          i64{axis.size - 1} * axis.dilation - axis.padding};
+          i64{axis.size - 1} * axis.dilation - axis.padding, axis.dilation};
 }
 
 // Presents what a block reads as whole windows: in place if it can, or else as a padded copy.
@@ -63,21 +64,27 @@ class WindowSource {
   WindowSource(const Images& images, i64 channels, Reach down, Reach across, const Block& largest);
 
   const Images& images() const { return images_; }
-  const Images& layout() const { return layout_; }
   i64 scratch_floats() const { return floats_; }
 
   // The corner of the block's first window.
   const float* fetch(const Block& block, i64 first_channel, float* scratch) const;
+
+  // Of a cell of a window, from the window's corner.
+  i64 tap_offset(i64 row, i64 column) const { return layout_.index(0, kept_row(row), column); }
 
   std::vector<i64> list_windows(const Block& block) const {
     return list_cells(block, layout_, down_.step, across_.step);
   }
 
  private:
+  // A copy leaves out the rows between far-spaced taps that no window of a block reads.
+  i64 kept_row(i64 row) const { return row / down_.spacing * band_rows_ + row % down_.spacing; }
+
   Images images_;
   Images layout_;
   Reach down_;
   Reach across_;
+  i64 band_rows_;   // kept of each spacing
   i64 floats_ = 0;  // none unless it copies
 };
 

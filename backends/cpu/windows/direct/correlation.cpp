@@ -38,7 +38,7 @@ Axis forward_axis(const WindowAxis& axis) {
 }
 
 Axis backward_axis(const WindowAxis& axis) {
-  Axis result{{}, {divide_up(axis.input, axis.stride), 1, 0, 0}, axis.stride};
+  Axis result{{}, {divide_up(axis.input, axis.stride), 1, 0, 0, 1}, axis.stride};
   for (i64 first = 0; first < std::min(axis.stride, axis.input); ++first) {
     AxisPhase phase{first, divide_up(axis.input - first, axis.stride), {}};
     for (i64 tap = axis.size; tap-- > 0;) {
@@ -50,6 +50,8 @@ Axis backward_axis(const WindowAxis& axis) {
     }
     result.phases.push_back(phase);
   }
+  if (axis.stride == 1 && (axis.padding - result.reach.lowest) % axis.dilation == 0)
+    result.reach.spacing = axis.dilation;
   return result;
 }
 
@@ -176,8 +178,8 @@ class Correlation {
         for (const AxisPhase::Tap& row : down.taps) {
           for (const AxisPhase::Tap& column : across.taps) {
             taps_.push_back(row.number * conv_.width.size + column.number);
-            const i64 cell = source_.layout().index(0, row.offset - down_.reach.lowest,
-                                                    column.offset - across_.reach.lowest);
+            const i64 cell = source_.tap_offset(row.offset - down_.reach.lowest,
+                                                column.offset - across_.reach.lowest);
             for (i64 c = 0; c < tap_depth_; ++c) steps_.push_back(cell + c);
           }
         }

@@ -27,7 +27,7 @@ class WeightGradient {
     for (i64 row = 0; row < conv.height.size; ++row) {
       for (i64 column = 0; column < conv.width.size; ++column) {
         const i64 cell =
-            source_.layout().index(0, row * conv.height.dilation, column * conv.width.dilation);
+            source_.tap_offset(row * conv.height.dilation, column * conv.width.dilation);
         for (i64 c = 0; c < conv.in_channels / conv.groups; ++c) taps_.push_back(cell + c);
       }
     }

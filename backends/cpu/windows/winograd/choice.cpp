@@ -10,6 +10,7 @@ namespace {
 // Transformed weights beyond this would be immodest scratch memory.
 constexpr i64 kMostWeightFloats = 10 << 20;
 // A small call saves too little to be worth any accuracy; a coarse method has to save more.
+constexpr double kMostShare = 0.9;  // of the direct time
 constexpr double kLeastSaving = 20'000;
 constexpr i64 kLeastCoarseTiles = 96;
 
@@ -55,11 +56,13 @@ std::vector<Tiling> list_tilings(const ConvArgs& conv, bool is_backward) {
     }
   }
   if (!is_backward || conv.height.padding < 0 || conv.width.padding < 0) return tilings;
+  // Scattering takes an image at a time, which must fit the cache.
   constexpr i64 kMostImageTiles = 36;
   for (Tiling tiling : list_tilings(conv, false)) {
     tiling.scatters = true;
-    if (tiling.runs_per_row == 1 && tiling.rows * tiling.run_tiles <= kMostImageTiles)
+    if (tiling.runs_per_row == 1 && tiling.rows * tiling.run_tiles <= kMostImageTiles) {
       tilings.push_back(tiling);
+    }
   }
   return tilings;
 }
@@ -70,15 +73,17 @@ std::optional<Tiling> choose_tiling(const ConvArgs& conv, Pass pass, const Build
   const bool is_backward = pass == Pass::data;
   const Images source = is_backward ? outputs_of(conv) : inputs_of(conv);
   const Images target = is_backward ? inputs_of(conv) : outputs_of(conv);
-  if (taps_of(conv) == 1 || (conv.groups > 1 && target.channels / conv.groups % kLanes != 0))
+  if (taps_of(conv) == 1 || (conv.groups > 1 && target.channels / conv.groups % kLanes != 0)) {
     return {};
+  }
   const i64 depth = source.channels / conv.groups;
   const Shape shape{static_cast<double>(depth),
                     static_cast<double>(divide_up(source.channels, kLanes)),
                     static_cast<double>(divide_up(target.channels, kLanes))};
   const double cells = conv.batch * target.height * target.width;
   const double strides = is_backward ? conv.height.stride * conv.width.stride : 1;
-  double least = 0.9 * cells * taps_of(conv) / strides * shape.product_cycles() - kLeastSaving;
+  double least =
+      kMostShare * cells * taps_of(conv) / strides * shape.product_cycles() - kLeastSaving;
   std::optional<Tiling> best;
   for (const Tiling& tiling : list_tilings(conv, is_backward)) {
     if (tiling.points() * depth * target.channels > kMostWeightFloats) continue;
@@ -88,7 +93,9 @@ std::optional<Tiling> choose_tiling(const ConvArgs& conv, Pass pass, const Build
       continue;
     }
     const double cycles = tiled_cycles(tiling, shape, pass, builder);
-    if (cycles < least) least = cycles, best = tiling;
+    if (cycles >= least) continue;
+    least = cycles;
+    best = tiling;
   }
   return best;
 }
