@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -77,7 +77,9 @@ class Runner:
         self.stage = Stage(workspace)
         self._step = step
         self._fuses = fuse
-        self._compiled: dict[tuple[tuple[Field, ...], int], CompiledStep] = {}
+        self._compiled: dict[tuple[tuple[Field, ...], int, Hashable], CompiledStep] = {}
+        self.variant: Hashable = None  # whatever else decides what `step` traces
+        self.before_tracing: Callable[[], None] = lambda: None  # may update `variant`
         self._row = Variable(0, trainable=False, name="row")
         self._turn = Variable(0, trainable=False, name="turn")
 
@@ -87,11 +89,19 @@ class Runner:
 
     def compiled(self, fields: tuple[Field, ...], rows: int) -> CompiledStep:
         """The least recently used plan makes way for a new one."""
-        found = self._compiled.pop((fields, rows), None) or self._compile(fields, rows)
-        self._compiled[fields, rows] = found
-        if len(self._compiled) > _MOST_PLANS:
-            del self._compiled[next(iter(self._compiled))]
+        with self.workspace.device.lock:
+            if (fields, rows, self.variant) not in self._compiled:
+                self.before_tracing()
+            key = fields, rows, self.variant
+            found = self._compiled.pop(key, None) or self._compile(fields, rows)
+            self._compiled[key] = found
+            if len(self._compiled) > _MOST_PLANS:
+                del self._compiled[next(iter(self._compiled))]
         return found
+
+    def forget_plans(self) -> None:
+        """For when `step` would now trace something else."""
+        self._compiled = {}
 
     def run(self, block: Block, row: int, most: int) -> tuple[int, int, Outputs]:
         """Run up to `most` steps from `row`, for about one slice of time.

@@ -49,8 +49,9 @@ class Stage:
 
     def clear(self) -> None:
         """Let go of the user's arrays, and of any large copies of them."""
-        self._shown, self._rows_in_order = None, 0
-        self._buffers = {slot: b for slot, b in self._buffers.items() if b.size <= _WORTH_KEEPING}
+        with self._workspace.device.lock:  # another thread may be running on them
+            self._shown, self._rows_in_order = None, 0
+            self._buffers = {k: b for k, b in self._buffers.items() if b.size <= _WORTH_KEEPING}
 
     def _put(self, slot: Hashable, array: NDArray[Any], lasting: bool = False) -> int:
         if lasting and self._workspace.device.uses_host_memory and array.nbytes > _WORTH_COPYING:

@@ -31,6 +31,10 @@ class EagerPlans:
         return EagerPlans, ()
 
     def call(self, layer: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        with self.workspace.device.lock:  # tracing leaves its losses in the layers
+            return self._call(layer, args, kwargs)
+
+    def _call(self, layer: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         leaves = tree.flatten([args, kwargs])
         arrays = [standard_array(x, layer._where) for x in _with_masks(leaves)]
         static = [x for x in leaves if not is_array(x)]

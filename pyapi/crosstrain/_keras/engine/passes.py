@@ -124,6 +124,7 @@ class Fit:
         if not position.step:
             model.reset_metrics()
         self._callbacks.call("on_epoch_begin", position.epoch, {})
+        model._follow_changes()  # a callback may have frozen a layer, or set an attribute
 
         def logs(_: object = None) -> Logs:
             return dict(sorted(model.get_metrics_result().items()))

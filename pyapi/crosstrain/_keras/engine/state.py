@@ -13,6 +13,7 @@ from crosstrain._training.randomness import SeedGenerator
 _Kind = TypeVar("_Kind")
 _clock = itertools.count()
 _BOOKKEEPING = frozenset({"_arguments", "_assigned_at", "_calls", "_losses", "_eager_plans"})
+_FREEZING = frozenset({"trainable", "_trainable"})  # followed by value, in `_fingerprint`
 
 
 class Stateful(Configurable):
@@ -29,7 +30,7 @@ class Stateful(Configurable):
         return self
 
     def __setattr__(self, name: str, value: Any) -> None:
-        if name not in self._untracked:
+        if name not in self._untracked and name not in _FREEZING:
             vars(self)["_assigned_at"][name] = next(_clock)
             if current_effects() is None:
                 vars(self)["_revision"] = self._revision + 1  # cached plans may now be wrong
@@ -38,7 +39,7 @@ class Stateful(Configurable):
     def _held(self, kind: type[_Kind]) -> list[_Kind]:
         """In the order that they were attached. A list may have grown since it was set."""
         found: dict[int, tuple[int, _Kind]] = {}
-        for name, value in vars(self).items():
+        for name, value in list(vars(self).items()):
             if name not in self._untracked and isinstance(value, list | tuple | dict | kind):
                 assigned_at = vars(self)["_assigned_at"].get(name, 0)
                 for item in _instances(value, kind):
@@ -65,11 +66,17 @@ class Stateful(Configurable):
         return sorted(self._held(Weight), key=lambda weight: not weight._is_parameter)
 
     def _fingerprint(self) -> tuple[Any, ...]:
-        """Differs whenever a traced step of this object may have to change."""
-        return tuple(
-            (id(member), member._revision, *(w.trainable for w in member._own_weights()))
-            for member in self._family()
-        )
+        """Differs whenever a traced step of this object may have to change.
+
+        Its first part never returns to an earlier value. The second says what is frozen, which
+        does: a GAN freezes and thaws its critic on every step.
+        """
+        revisions, freezing = [], []
+        for member in self._family():
+            weights = member._own_weights()
+            revisions.append((id(member), member._revision, *(w._revision for w in weights)))
+            freezing += [member._trainable, *(weight.trainable for weight in weights)]
+        return tuple(revisions), tuple(freezing)
 
     @property
     def weights(self) -> list[Weight]:

@@ -325,26 +325,35 @@ class Trainer(Layer):
             source.runner.stage.clear()
 
     def _runner(self, mode: str, batch_size: int, examples: Examples) -> Runner:
-        if self._built_for is None:
-            x = examples.nest[0]
-            fields = map(Field.of, tree.flatten(x), examples.dtypes)
-            batch = min(len(examples), batch_size)
-            self._build_from(
-                tree.pack(x, (Placeholder((batch, *f.row_shape), f.dtype) for f in fields))
-            )
-        fingerprint = (
-            self._fingerprint(),
-            self.optimizer and self.optimizer._settings,
-            current_team(),
-        )
-        if fingerprint != self._traced_as:
-            self._runners, self._traced_as = {}, fingerprint
-        key = mode, tree.outline(examples.nest)
-        if key not in self._runners:
-            step = traced_step(self, mode, examples.nest)
+        workspace = self._eager_plans.workspace
+        with workspace.device.lock:
+            if self._built_for is None:
+                x = examples.nest[0]
+                fields = map(Field.of, tree.flatten(x), examples.dtypes)
+                batch = min(len(examples), batch_size)
+                self._build_from(
+                    tree.pack(x, (Placeholder((batch, *f.row_shape), f.dtype) for f in fields))
+                )
             team = ALONE if mode == "predict" else current_team()
-            self._runners[key] = Runner(step, self._eager_plans.workspace, team=team)
-        return self._runners[key]
+            key = mode, tree.outline(examples.nest)
+            if key not in self._runners or self._runners[key].team is not team:
+                step = traced_step(self, mode, examples.nest)
+                self._runners[key] = Runner(step, workspace, team=team)
+                self._runners[key].before_tracing = self._follow_changes
+            self._follow_changes()
+            return self._runners[key]
+
+    def _follow_changes(self) -> None:
+        """Make the steps that run from now on those of the model as it is now."""
+        with self._eager_plans.workspace.device.lock:
+            revisions, freezing = self._fingerprint()
+            fingerprint = revisions, self.optimizer and self.optimizer._settings
+            if fingerprint != self._traced_as:
+                self._traced_as, self._joined = fingerprint, None
+                for runner in self._runners.values():
+                    runner.forget_plans()
+            for runner in self._runners.values():
+                runner.variant = freezing
 
     def _build_from(self, inputs: Any) -> None:
         """Make every weight, by tracing a call that never runs."""

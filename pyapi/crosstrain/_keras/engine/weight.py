@@ -3,16 +3,19 @@
 from collections.abc import Callable
 from typing import Any
 
+from crosstrain._graph import ops
 from crosstrain._graph.dtypes import standard_dtype
 from crosstrain._graph.ops.arguments import as_shape
-from crosstrain._graph.tensor import Tensor
-from crosstrain._graph.trace import untraced
+from crosstrain._graph.tensor import Constant, Tensor
+from crosstrain._graph.trace import current_effects, untraced
 from crosstrain._graph.variable import Variable
 from crosstrain._keras import initializers
 
 
 class Weight(Variable):
     """`initializer` is the first value, or with a `shape`, an initializer or its name."""
+
+    _revision = 0
 
     def __init__(
         self,
@@ -39,6 +42,12 @@ class Weight(Variable):
         # Freezing a layer changes `trainable`, but not the order of its weights.
         self._is_parameter = trainable
 
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in ("regularizer", "constraint"):
+            self._revision += 1  # cached plans may now be wrong
+        super().__setattr__(name, value)
+
     @property
     def value(self) -> Tensor:
-        return self
+        """What it holds now. Later changes to the variable leave that alone."""
+        return ops.as_tensor(self) if current_effects() else Constant(self.numpy())
