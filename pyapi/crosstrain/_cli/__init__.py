@@ -23,6 +23,7 @@ COMMANDS = {
     "train": "train a Caffe or cuda-convnet job",
     "test": "score a trained Caffe model",
     "time": "time a saved model or a Caffe net, layer by layer",
+    "export": "write a saved model or a Caffe net as ONNX",
     "convert": "write images to an LMDB database for Caffe jobs",
     "image-mean": "compute the mean image of an LMDB database",
 }

@@ -7,7 +7,7 @@ from typing import Any
 
 from crosstrain._keras.callbacks.base import Callback, Logs
 from crosstrain._keras.callbacks.monitors import Monitor
-from crosstrain._keras.saving.files import FilePath
+from crosstrain._keras.saving.files import FilePath, check_name
 from crosstrain._training.randomness import global_generator
 from crosstrain._training.team import announce, current_team
 
@@ -75,6 +75,7 @@ class ModelCheckpoint(_Periodic, Monitor):
         self.save_best_only, self.save_weights_only = save_best_only, save_weights_only
 
     def on_train_begin(self, logs: Logs | None = None) -> None:
+        check_name(self.filepath, is_whole_model=not self.save_weights_only)
         if not current_team().rank:
             _check_writable(Path(self.filepath.partition("{")[0] + "_").parent, "ModelCheckpoint")
 

@@ -1,6 +1,7 @@
 """Models: functional ones, made from inputs and outputs, and subclassed ones."""
 
 from collections.abc import Callable, Mapping
+from pathlib import Path
 from typing import Any
 
 from crosstrain._graph.tensor import Placeholder, Tensor
@@ -43,7 +44,7 @@ class Model(Trainer):
     def build(self, input_shape: Any) -> None:
         """Make the weights for float inputs of this shape, batch included."""
         if type(self).build is Model.build:
-            self._build_from(map_shapes(_stand_in, input_shape))
+            self._build_from(map_shapes(stand_in, input_shape))
 
     def _build_for(self, arguments: dict[str, Any]) -> None:
         if type(self).build is not Model.build:
@@ -143,6 +144,20 @@ class Model(Trainer):
     def load_weights(self, filepath: files.FilePath, skip_mismatch: bool = False) -> None:
         files.load_weights(self, filepath, skip_mismatch)
 
+    def export(
+        self,
+        filepath: files.FilePath,
+        format: str | None = None,
+        verbose: bool | None = None,
+        input_signature: Any = None,
+    ) -> None:
+        """Write what `predict` computes as ONNX. `input_signature` is a list of Input(shape)."""
+        from crosstrain._keras.saving.exporting import export_model  # most runs never need it
+
+        export_model(self, Path(filepath), format, input_signature)
+        if verbose or verbose is None:
+            print(f"Wrote {filepath}")
+
     def to_json(self) -> str:
         return to_json(self)
 
@@ -166,11 +181,11 @@ def _lone(tensors: Any) -> Any:
     return tensors[0] if isinstance(tensors, list | tuple) and len(tensors) == 1 else tensors
 
 
-def _stand_in(shape: tuple[int | None, ...]) -> Tensor:
+def stand_in(shape: tuple[int | None, ...]) -> Tensor:
     return Placeholder(tuple(n or (96 if axis else 2) for axis, n in enumerate(shape)))
 
 
 def _spec_of(tensor: Any) -> Any:
     if not hasattr(tensor, "shape"):
         return tensor
-    return Placeholder(_stand_in(tensor.shape).shape, tensor.dtype)
+    return Placeholder(stand_in(tensor.shape).shape, tensor.dtype)

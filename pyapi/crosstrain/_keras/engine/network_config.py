@@ -10,7 +10,7 @@ from crosstrain._keras.engine.layer import Layer
 from crosstrain._keras.engine.network import Network
 from crosstrain._keras.engine.symbolic import KerasTensor
 
-_TENSOR = "__tensor__"
+TENSOR = "__tensor__"
 
 
 def network_config(network: Network) -> dict[str, Any]:
@@ -21,7 +21,7 @@ def network_config(network: Network) -> dict[str, Any]:
 
     def encode(nest: Any) -> Any:
         def reference(leaf: Any) -> Any:
-            return {_TENSOR: numbers[leaf]} if isinstance(leaf, KerasTensor) else leaf
+            return {TENSOR: numbers[leaf]} if isinstance(leaf, KerasTensor) else leaf
 
         return serialize(tree.map_leaves(reference, nest))
 
@@ -29,9 +29,9 @@ def network_config(network: Network) -> dict[str, Any]:
     for call in network.calls:
         is_layer = isinstance(call.operation, Layer)
         operation = call.operation.name if is_layer else serialize(call.operation)
-        calls.append(
-            dict(operation=operation, args=encode(list(call.args)), kwargs=encode(call.kwargs))
-        )
+        args, kwargs = encode(list(call.args)), encode(call.kwargs)
+        results = [_described(output) for output in tree.flatten(call.outputs)]
+        calls.append(dict(operation=operation, args=args, kwargs=kwargs, results=results))
         for output in tree.flatten(call.outputs):
             numbers.setdefault(output, count)
             count += 1
@@ -40,22 +40,30 @@ def network_config(network: Network) -> dict[str, Any]:
             dict(batch_shape=list(x.shape), dtype=x.dtype, name=x.name) for x in network.inputs
         ],
         layers=serialize(layers),
+        layer_names=[layer.name for layer in layers],
         calls=calls,
         inputs=encode(network.input_nest),
         outputs=encode(network.output_nest),
     )
 
 
+def _described(tensor: KerasTensor | None) -> dict[str, Any] | None:
+    return None if tensor is None else dict(shape=list(tensor.shape), dtype=tensor.dtype)
+
+
 def connect_config(config: Mapping[str, Any]) -> tuple[Any, Any]:
     """The inputs and outputs of new layers, connected as the config says."""
     tensors = [InputLayer(**arguments).output for arguments in config["input_layers"]]
-    layers = {layer.name: layer for layer in deserialize(config["layers"])}
+    made = deserialize(config["layers"])
+    # A custom layer whose constructor takes no name comes back under another.
+    names = config.get("layer_names") or [layer.name for layer in made]
+    layers = dict(zip(names, made, strict=True))
 
     def resolve(nest: Any) -> Any:
         if isinstance(nest, dict):
             return (
-                tensors[nest[_TENSOR]]
-                if _TENSOR in nest
+                tensors[nest[TENSOR]]
+                if TENSOR in nest
                 else {k: resolve(v) for k, v in nest.items()}
             )
         return type(nest)(map(resolve, nest)) if isinstance(nest, list | tuple) else nest

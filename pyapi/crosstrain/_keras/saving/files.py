@@ -48,6 +48,12 @@ def load_weights(model: Any, filepath: FilePath, skip_mismatch: bool = False) ->
     _format(_is_keras_file(path)).load_weights(model, path, skip_mismatch)
 
 
+def check_name(filepath: FilePath, is_whole_model: bool) -> None:
+    """Refuses, before any training, a name that saving would refuse."""
+    if Path(filepath).suffix.lower() in _KERAS_SUFFIXES:
+        _format(is_keras=True).check_target(Path(filepath), is_whole_model)
+
+
 def _format(is_keras: bool) -> Any:
     # Imported late: they are built on Model, and on libraries that most runs never need.
     return importlib.import_module(f"{__package__}.{'keras_files' if is_keras else 'native'}")

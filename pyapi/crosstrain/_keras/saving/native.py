@@ -1,12 +1,13 @@
 """Whole models and weights in the native file."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from crosstrain._graph.tensor import Placeholder
 from crosstrain._keras import tree
 from crosstrain._keras.config import deserialize, serialize, sharing_objects
-from crosstrain._keras.engine.model import Model
+from crosstrain._keras.engine.model import Model, stand_in
 from crosstrain._keras.saving import container
 from crosstrain._keras.saving.state import restore, state_of
 
@@ -23,15 +24,7 @@ def load_weights(model: Any, path: Path, skip_mismatch: bool) -> None:
 
 def save_model(model: Any, path: Path) -> None:
     manifest, arrays = state_of(model)
-    with sharing_objects():
-        manifest["model"] = serialize(model)
-        if model.compiled:
-            manifest["compile"] = serialize(
-                dict(optimizer=model.optimizer, **model._objectives.arguments)
-            )
-    if model._network is None:
-        manifest["inputs"] = serialize(tree.map_leaves(_described, model._built_for))
-    container.write(path, manifest, arrays)
+    container.write(path, manifest | recipe_of(model), arrays)
 
 
 def load_model(path: Path, compile: bool) -> Model:
@@ -40,24 +33,47 @@ def load_model(path: Path, compile: bool) -> Model:
         raise ValueError(
             f"{path}: the file holds weights only. Build the model, then load_weights()."
         )
-    with sharing_objects():
-        try:
-            model = deserialize(manifest["model"])
-            if not isinstance(model, Model):
-                raise TypeError(f"expected a model, got {model!r}.")
-            if manifest.get("inputs") is not None:
-                model._build_from(_stand_ins(deserialize(manifest["inputs"])))
-        except (ValueError, TypeError, LookupError) as error:
-            raise ValueError(f"{path}: the model cannot be rebuilt. {error}") from error
-        for weight, entry in zip(model.weights, manifest["weights"], strict=False):
-            weight.trainable = entry["trainable"]
-        if compile and "compile" in manifest:
-            try:
-                Model.compile(model, **deserialize(manifest["compile"]))
-            except (ValueError, TypeError) as error:
-                raise ValueError(f"{path}: {error} Or pass compile=False.") from error
+    model = rebuilt(path, manifest, compile)
+    for weight, entry in zip(model.weights, manifest["weights"], strict=False):
+        weight.trainable = entry["trainable"]
     restore(model, path, manifest, arrays)
     return model
+
+
+def recipe_of(model: Any) -> dict[str, Any]:
+    """How to make, build and compile the model again, as plain data."""
+    with sharing_objects():
+        recipe = {"model": serialize(model)}
+        if model.compiled:
+            recipe["compile"] = serialize(
+                dict(optimizer=model.optimizer, **model._objectives.arguments)
+            )
+    if model._network is None:
+        recipe["inputs"] = serialize(tree.map_leaves(_described, model._built_for))
+    return recipe
+
+
+def rebuilt(path: Path, recipe: Mapping[str, Any], compile: bool) -> Model:
+    with sharing_objects():
+        try:
+            model = deserialize(recipe["model"])
+            if not isinstance(model, Model):
+                raise TypeError(f"expected a model, got {model!r}.")
+            if recipe.get("inputs") is not None:
+                model._build_from(_stand_ins(deserialize(recipe["inputs"])))
+        except (ValueError, TypeError, LookupError) as error:
+            raise ValueError(f"{path}: the model cannot be rebuilt. {error}") from error
+        if compile and "compile" in recipe:
+            try:
+                Model.compile(model, **deserialize(recipe["compile"]))
+            except (ValueError, TypeError) as error:
+                raise ValueError(f"{path}: {error} Or pass compile=False.") from error
+    return model
+
+
+def described_input(shape: tuple[int | None, ...]) -> Any:
+    """An entry of a recipe's inputs, for floats of this shape."""
+    return _described(stand_in(shape))
 
 
 def _described(leaf: Any) -> Any:

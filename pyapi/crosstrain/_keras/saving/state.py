@@ -40,6 +40,13 @@ def state_of(model: Any) -> tuple[dict[str, Any], Arrays]:
     return manifest, arrays
 
 
+def check_built(model: Any) -> None:
+    if not model.built:
+        raise ValueError(
+            f"{model._where}: it has no weights to load yet. Call it, or build(), first."
+        )
+
+
 def restore(
     model: Any,
     path: Path,
@@ -49,10 +56,7 @@ def restore(
     also: Assignments | None = None,
 ) -> None:
     """Nothing changes unless everything fits. With `also`, nothing may be left out either."""
-    if not model.built:
-        raise ValueError(
-            f"{model._where}: it has no weights to load yet. Call it, or build(), first."
-        )
+    check_built(model)
     weights, saved = model.weights, group_of(arrays, "weights")
     if len(weights) != len(saved):
         raise ValueError(

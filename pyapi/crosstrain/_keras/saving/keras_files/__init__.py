@@ -1,0 +1,69 @@
+"""Keras 3's files: `.weights.h5`, and `.keras`, a zip archive of one of those and a config.
+
+What only crosstrain keeps is in one more HDF5 dataset, the notes, which Keras never looks at.
+"""
+
+import hashlib
+import json
+from pathlib import Path
+from typing import Any
+
+from crosstrain._files import replacing
+from crosstrain._keras.engine.model import Model
+from crosstrain._keras.saving import native
+from crosstrain._keras.saving.keras_files import archive, hdf5, reading, variables, writing
+
+
+def check_target(path: Path, is_whole_model: bool) -> None:
+    """Raises what saving would raise for this name, or for a missing library."""
+    name = path.name.lower()
+    if is_whole_model and not name.endswith(".keras"):
+        fix = "Call save_weights()" if name.endswith(".weights.h5") else "End the name in .keras"
+        raise ValueError(
+            f"{path}: a whole model in HDF5 is Keras's legacy format, which is not supported. "
+            f"{fix}."
+        )
+    if not is_whole_model and not name.endswith(".weights.h5"):
+        raise ValueError(
+            f"{path}: expected a name that ends in .weights.h5, for weights in Keras's format."
+        )
+    hdf5.library()
+
+
+def save_weights(model: Any, path: Path) -> None:
+    check_target(path, is_whole_model=False)
+    content = hdf5.encode(variables.store_of(model))
+    with replacing(path) as file:
+        file.write(content)
+
+
+def save_model(model: Any, path: Path) -> None:
+    check_target(path, is_whole_model=True)
+    store, recipe = variables.store_of(model), native.recipe_of(model)
+    config = json.dumps(writing.config_of(model, recipe)).encode()
+    store.notes.update(recipe=recipe, config_sha256=hashlib.sha256(config).hexdigest())
+    archive.write(path, config, hdf5.encode(store))
+
+
+def load_weights(model: Any, path: Path, skip_mismatch: bool) -> None:
+    content = archive.read(path).weights if archive.is_archive(path) else path
+    variables.load(model, path, hdf5.decode(path, content), skip_mismatch)
+
+
+def load_model(path: Path, compile: bool) -> Model:
+    if not archive.is_archive(path):
+        hdf5.decode(path, path)  # it knows the legacy files
+        raise ValueError(
+            f"{path}: the file holds weights only. Build the model, then load_weights()."
+        )
+    version, config, content = archive.read(path)
+    store = hdf5.decode(path, content)
+    # A config that someone has edited counts for more than the notes.
+    is_ours = store.notes.get("config_sha256") == hashlib.sha256(config).hexdigest()
+    with reading.keras_classes():
+        recipe = store.notes["recipe"] if is_ours else reading.recipe_of(path, config, version)
+        model = native.rebuilt(path, recipe, compile)
+    if is_ours:
+        variables.restore_flags(model, store)
+    variables.load(model, path, store, skip_mismatch=False)
+    return model

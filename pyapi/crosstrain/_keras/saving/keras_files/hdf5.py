@@ -1,0 +1,110 @@
+"""The HDF5 file of weights, as arrays by their paths. Reading never leaves the file."""
+
+import io
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from crosstrain._extras import required
+from crosstrain._keras.saving.container import Arrays
+from crosstrain._keras.saving.keras_files.archive import is_oversized
+
+_NOTES = "crosstrain"
+_NOTES_VERSION = 1
+_BUILT_IN_FILTERS = {1, 2, 3}  # deflate, shuffle and fletcher32; any other is a plug-in
+
+
+@dataclass
+class Store:
+    arrays: Arrays = field(default_factory=dict)  # such as "layers/dense/vars/0"
+    names: dict[str, str] = field(default_factory=dict)  # of each owner, by its "…/vars"
+    notes: dict[str, Any] = field(default_factory=dict)
+
+
+class _Refusal(Exception):
+    """Unlike h5py's own errors, it does not mean damage."""
+
+
+def library() -> Any:
+    return required("h5py", "keras", "A .keras or .weights.h5 file")
+
+
+def encode(store: Store) -> bytes:
+    notes = json.dumps({**store.notes, "version": _NOTES_VERSION}).encode()
+    content = io.BytesIO()
+    with library().File(content, "w") as file:
+        for group, name in store.names.items():
+            file.create_group(group).attrs["name"] = name
+        for place, array in {**store.arrays, _NOTES: np.frombuffer(notes, np.uint8)}.items():
+            file.create_dataset(place, data=array, fletcher32=bool(array.ndim and array.size))
+    return content.getvalue()
+
+
+def decode(path: Path, content: Path | io.BytesIO) -> Store:
+    h5py, store = library(), Store()
+    size = content.stat().st_size if isinstance(content, Path) else content.getbuffer().nbytes
+    try:
+        with h5py.File(content, "r") as file:
+            _refuse_legacy(file)
+            members = dict(_members(file))
+            datasets = {place: x for place, x in members.items() if isinstance(x, h5py.Dataset)}
+            _check_datasets(datasets, size)
+            store.arrays = {place: np.asarray(x[()]) for place, x in datasets.items()}
+            for place, member in members.items():
+                if place.rpartition("/")[2] == "vars" and "name" in member.attrs:
+                    store.names[place] = str(member.attrs["name"])
+        if _NOTES in store.arrays:
+            store.notes = json.loads(store.arrays.pop(_NOTES).tobytes())
+            if store.notes["version"] > _NOTES_VERSION:
+                raise _Refusal("a newer crosstrain wrote the file. Upgrade crosstrain.")
+    except _Refusal as refusal:
+        raise ValueError(f"{path}: {refusal}") from None
+    except (OSError, RuntimeError, LookupError, ValueError, TypeError, OverflowError) as error:
+        raise ValueError(
+            f"{path}: the weights are damaged or truncated ({error}). Use another copy."
+        ) from None
+    return store
+
+
+def _refuse_legacy(file: Any) -> None:
+    if "model_config" in file.attrs or "layer_names" in file.attrs:
+        raise _Refusal(
+            "the file has the legacy HDF5 format of Keras 2, which is not supported. Load it in "
+            "Keras 3, then call model.save('model.keras') or model.save_weights('m.weights.h5')."
+        )
+
+
+def _members(file: Any) -> Iterator[tuple[str, Any]]:
+    h5py = library()
+    seen, groups = {file["/"].id}, [("", file)]
+    while groups:
+        prefix, group = groups.pop()
+        for name in group:
+            place = prefix + name
+            is_held = isinstance(group.get(name, getlink=True), h5py.HardLink)
+            if not is_held or (member := group[name]).id in seen:
+                raise _Refusal(f"expected data at '{place}', got a link, which is never followed.")
+            seen.add(member.id)
+            yield place, member
+            if isinstance(member, h5py.Group):
+                groups.append((f"{place}/", member))
+
+
+def _check_datasets(datasets: dict[str, Any], file_size: int) -> None:
+    for place, dataset in datasets.items():
+        layout = dataset.id.get_create_plist()
+        if layout.get_layout() == library().h5d.VIRTUAL or layout.get_external_count():
+            raise _Refusal(f"the values of '{place}' lie in other files, which are never opened.")
+        if {layout.get_filter(i)[0] for i in range(layout.get_nfilters())} - _BUILT_IN_FILTERS:
+            raise _Refusal(f"expected '{place}' to be plain or gzipped, got another compression.")
+        if dataset.dtype.kind not in "biuf" or dataset.shape is None:
+            raise _Refusal(
+                f"expected numbers at '{place}', got {dataset.dtype}. Save the model in float32."
+            )
+    total = sum(dataset.nbytes for dataset in datasets.values())
+    if is_oversized(total, file_size):
+        raise _Refusal(f"the weights are oversized: {total:,} bytes in a file of {file_size:,}.")

@@ -1,0 +1,186 @@
+"""Restates Keras's config.json as the native recipe of a model."""
+
+import contextlib
+import json
+import warnings
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from crosstrain._keras import tree
+from crosstrain._keras.config import (
+    built_ins,
+    custom_object_scope,
+    custom_objects_in_scope,
+    deserialize,
+    serialize,
+)
+from crosstrain._keras.engine.input_layer import InputLayer
+from crosstrain._keras.engine.layer import map_shapes
+from crosstrain._keras.engine.model import Model
+from crosstrain._keras.engine.sequential import Sequential
+from crosstrain._keras.saving import native
+from crosstrain._keras.saving.keras_files.operations import as_function, is_operation
+
+_TENSOR = "__keras_tensor__"
+_COMPILE_ARGUMENTS = "optimizer", "loss", "loss_weights", "metrics", "weighted_metrics"
+# Features that we lack. Keras writes them out even when they are off; one that is on is refused.
+_IDLE_IF_FALSE = frozenset(
+    {"bounding_box_format", "flash_attention", "from_sorted_ids", "lora_alpha", "lora_rank"}
+    | {"optional", "quantization_config", "ragged", "renorm", "renorm_clipping"}
+    | {"rms_scaling", "sliding_window", "sparse", "use_gate"}
+)
+# These change nothing in a model that has its weights.
+_IDLE = frozenset({"autocast", "input_axes", "output_axes", "renorm_momentum"})
+
+
+def keras_classes() -> contextlib.AbstractContextManager[None]:
+    """Inside, a recipe from `recipe_of` can be rebuilt."""
+    return custom_object_scope({"keras>Functional": _Functional})
+
+
+def recipe_of(path: Path, text: bytes, keras_version: tuple[int, int]) -> dict[str, Any]:
+    try:
+        config = json.loads(
+            text, object_hook=_without_defaults if keras_version < (3, 16) else None
+        )
+        recipe = {"model": _restated(config)}
+        if compiled := config.get("compile_config"):
+            arguments = {key: compiled[key] for key in _COMPILE_ARGUMENTS if key in compiled}
+            recipe["compile"] = _restated(arguments)
+        built = config.get("build_config") or {}
+        shapes = built.get("input_shape") or next(iter(built.get("shapes_dict", {}).values()), None)
+        if shapes and config["class_name"] not in ("Functional", "Sequential"):
+            recipe["inputs"] = serialize(map_shapes(native.described_input, shapes))
+    except (ValueError, TypeError, LookupError, AttributeError, RecursionError) as error:
+        raise ValueError(f"{path}: config.json does not describe a model ({error!r}).") from error
+    return recipe
+
+
+def _without_defaults(entry: dict[str, Any]) -> dict[str, Any]:
+    """Earlier releases record Dropout's default, training=False, as if the user had passed it."""
+    if entry.get("class_name") not in ("Functional", "Sequential", "BatchNormalization"):
+        for call in entry.get("inbound_nodes", ()):
+            if call["kwargs"].get("training") is False:
+                del call["kwargs"]["training"]
+    return entry
+
+
+def _restated(value: Any) -> Any:
+    if isinstance(value, list):
+        return [_restated(item) for item in value]
+    if not isinstance(value, dict):
+        return value
+    name, inner = value.get("class_name"), value.get("config")
+    if not isinstance(name, str) or inner is None:
+        return {key: _restated(item) for key, item in value.items()}
+    if name == _TENSOR:
+        return {_TENSOR: inner["keras_history"]}
+    if name == "__tensor__":
+        return {**value, "class_name": "__numpy__"}
+    if name in ("function", "__lambda__"):  # a lambda's bytecode is dropped unread
+        return _function(value.get("module"), inner if name == "function" else "<lambda>")
+    if name in ("DTypePolicy", "FloatDTypePolicy"):
+        return _dtype(inner["name"])
+    entry = {key: _restated(item) for key, item in value.items() if key != "compile_config"}
+    module = str(value.get("module"))
+    if module.partition(".")[0] == "keras" and not is_operation(value):
+        entry |= _built_in(module, name, entry["config"])
+    return entry
+
+
+def _function(module: str | None, name: str) -> dict[str, Any]:
+    entry = dict(module=None, class_name="function", config=name, registered_name=name)
+    if name in custom_objects_in_scope():
+        return entry
+    kinds = str(module).removeprefix("keras."), "activations", "losses", "metrics", "ops"
+    kind = next((kind for kind in kinds if name in built_ins(kind)), None)
+    if kind is None:  # custom_objects may know it without its package
+        return {**entry, "config": name.rpartition(">")[2] or name}
+    return {**entry, "module": f"keras.{kind}", "registered_name": None}
+
+
+def _dtype(policy: str) -> str:
+    if policy not in ("mixed_float16", "mixed_bfloat16", "float16", "float64"):
+        return policy
+    warnings.warn(
+        f"The model was saved with the policy {policy}. It runs in float32.", stacklevel=1
+    )
+    return "float32"
+
+
+def _built_in(module: str, name: str, config: Mapping[str, Any]) -> dict[str, Any]:
+    config = {
+        key: value
+        for key, value in config.items()
+        if key not in _IDLE and (value or key not in _IDLE_IF_FALSE)
+    }
+    if name == "Functional":
+        return dict(config=config, registered_name="keras>Functional")
+    if name == "Bidirectional":  # Keras saves its renamed copy of the layer that it was given
+        forward = config["layer"]["config"]
+        forward["name"] = forward["name"].removeprefix("forward_")
+    module = "keras.models" if name == "Sequential" else module
+    return dict(module=module, config=config, registered_name=None)
+
+
+class _Functional:
+    @staticmethod
+    def from_config(config: Mapping[str, Any]) -> Model:
+        graph = _Graph(config["layers"])
+        ends = graph.ends(config["input_layers"]), graph.ends(config["output_layers"])
+        model = Model(*ends, name=config["name"])
+        model._trainable = config.get("trainable", True)  # each layer has its own in its config
+        return model
+
+
+class _Graph:
+    """Makes each layer, and each of its calls as soon as the tensors for it exist."""
+
+    def __init__(self, entries: list[Any]) -> None:
+        self._layers = {entry["name"]: self._made(entry) for entry in entries}
+        self._results: dict[str, list[list[Any]]] = {
+            name: [[layer.output]] if isinstance(layer, InputLayer) else []
+            for name, layer in self._layers.items()
+        }
+        waiting = {entry["name"]: list(entry["inbound_nodes"]) for entry in entries}
+        while waiting := {name: calls for name, calls in waiting.items() if calls}:
+            if not sum(self._call_next(name, calls) for name, calls in waiting.items()):
+                raise ValueError(f"The inputs of '{next(iter(waiting))}' are never made.")
+
+    @staticmethod
+    def _made(entry: Mapping[str, Any]) -> Any:
+        if is_operation(entry):
+            return as_function(entry["class_name"], deserialize(entry["config"]))
+        return deserialize(entry)
+
+    def _call_next(self, name: str, calls: list[Any]) -> bool:
+        try:
+            args, kwargs = self._resolved(deserialize([calls[0]["args"], calls[0]["kwargs"]]))
+        except IndexError:
+            return False
+        del calls[0]
+        if all(mask is None for mask in tree.flatten(kwargs.get("mask"))):
+            kwargs.pop("mask", None)  # so that the inputs' own masks count
+        self._results[name].append(tree.flatten(self._layers[name](*args, **kwargs)))
+        return True
+
+    def _resolved(self, nest: Any) -> Any:
+        if isinstance(nest, dict):
+            if _TENSOR not in nest:
+                return {key: self._resolved(item) for key, item in nest.items()}
+            name, call, index = nest[_TENSOR]
+            return self._results[name][call][index]
+        return type(nest)(map(self._resolved, nest)) if isinstance(nest, list | tuple) else nest
+
+    def ends(self, nest: Any) -> Any:
+        if isinstance(nest, dict):
+            return {key: self.ends(item) for key, item in nest.items()}
+        if not isinstance(nest[0], str):
+            return [self.ends(item) for item in nest]
+        name, call, index = nest
+        layer = self._layers[name]
+        # Here alone, Keras counts a functional model's own graph as its first call.
+        if isinstance(layer, Model) and layer._network and not isinstance(layer, Sequential):
+            call -= 1
+        return self._results[name][call][index]

@@ -1,0 +1,178 @@
+"""Where Keras keeps each variable in a file: at the path of attributes that leads to it."""
+
+import warnings
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from crosstrain._keras.engine.model import Model
+from crosstrain._keras.engine.sequential import Sequential
+from crosstrain._keras.engine.state import Stateful
+from crosstrain._keras.names import snake_case
+from crosstrain._keras.optimizers.rules import Adam, RMSprop
+from crosstrain._keras.saving import state
+from crosstrain._keras.saving.keras_files.hdf5 import Store
+
+_OPTIMIZER = "optimizer/vars"
+
+
+def store_of(model: Any) -> Store:
+    manifest, arrays = state.state_of(model)
+    values = dict(zip(model.weights, state.group_of(arrays, "weights"), strict=True))
+    store = Store()
+    for group, owner in _owners(model, {}):
+        store.names[group] = owner.name
+        for index, weight in enumerate(owner._own_weights()):
+            store.arrays[f"{group}/{index}"] = values[weight]
+    if (optimizer := model.optimizer) is not None:
+        kept = state.group_of(arrays, "optimizer") or [x.numpy() for x in optimizer.variables]
+        order = _optimizer_order(optimizer, len(optimizer._trained), len(kept))
+        store.names[_OPTIMIZER] = optimizer.name
+        store.arrays |= {f"{_OPTIMIZER}/{place}": kept[ours] for place, ours in enumerate(order)}
+    store.notes = manifest | {
+        "random": [[x.tolist(), x.dtype.name] for x in state.group_of(arrays, "random")]
+    }
+    return store
+
+
+def restore_flags(model: Any, store: Store) -> None:
+    """Keras knows of frozen layers only, not of frozen weights."""
+    for weight, entry in zip(model.weights, store.notes["weights"], strict=False):
+        weight.trainable = entry["trainable"]
+
+
+def load(model: Any, path: Path, store: Store, skip_mismatch: bool) -> None:
+    """Restates the store as the native file's contents, which `state.restore` checks and loads."""
+    state.check_built(model)
+    expected = {
+        f"{group}/{index}": weight
+        for group, owner in _owners(model, store.names)
+        for index, weight in enumerate(owner._own_weights())
+    }
+    missing = [weight.path for place, weight in expected.items() if place not in store.arrays]
+    unused = [x for x in store.arrays if x not in expected and "optimizer/" not in x]
+    if missing or unused:
+        parts = [f"it has nothing for {_some(missing)}"] if missing else []
+        parts += [f"the model has no place for {_some(unused)}"] if unused else []
+        message = f"{path}: the file does not match {model._where}: {', and '.join(parts)}."
+        if not skip_mismatch:
+            raise ValueError(f"{message} Pass skip_mismatch=True to load the rest.")
+        warnings.warn(f"{message} Left them out.", stacklevel=5)
+
+    places = {weight: place for place, weight in expected.items() if place in store.arrays}
+    arrays = {
+        f"weights/{index}": _narrowed(store.arrays[places[w]]) if w in places else w.numpy()
+        for index, w in enumerate(model.weights)
+    }
+    for index, (value, dtype) in enumerate(store.notes.get("random", ())):
+        arrays[f"random/{index}"] = np.array(value, dtype)
+    manifest: dict[str, Any] = {"weights": [dict(path=places.get(w)) for w in model.weights]}
+    if not (missing or unused) and (entry := _optimizer_entry(model, store)):
+        manifest["optimizer"] = entry
+        saved = state.group_of(store.arrays, _OPTIMIZER)
+        order = _optimizer_order(model.optimizer, len(entry["weights"]), len(saved))
+        arrays |= {f"optimizer/{ours}": _narrowed(x) for ours, x in zip(order, saved, strict=True)}
+    state.restore(model, path, manifest, arrays, skip_mismatch)
+
+
+def _some(names: list[str]) -> str:
+    shown = ", ".join(f"'{name}'" for name in names[:3])
+    return shown if len(names) <= 3 else f"{shown} and {len(names) - 3} more"
+
+
+def _narrowed(array: NDArray[Any]) -> NDArray[Any]:
+    """Keras's other backends and policies keep other widths."""
+    kinds = {"f": np.float32, "i": np.int32, "u": np.int32, "b": np.bool_}
+    return array.astype(kinds[array.dtype.kind], copy=False)
+
+
+def _owners(model: Any, names: Mapping[str, str]) -> Iterator[tuple[str, Any]]:
+    """Each layer once, with its group. `names` are those in the file that is being read."""
+    seen: set[int] = set()
+
+    def walk(prefix: str, value: Any) -> Iterator[tuple[str, Any]]:
+        if id(value) in seen:
+            return
+        if isinstance(value, Stateful):
+            seen.add(id(value))
+            yield f"{prefix}vars", value
+            children = _attributes(value)
+        else:
+            children = _items(prefix, value, names)
+        for key, child in children:
+            if isinstance(child, Stateful | list | tuple | dict):
+                yield from walk(f"{prefix}{key}/", child)
+
+    return walk("", model)
+
+
+def _attributes(layer: Any) -> list[tuple[str, Any]]:
+    """In the order in which Keras meets them, since the first path to a layer is its only one."""
+    found = {name: x for name, x in vars(layer).items() if name not in layer._untracked}
+    first = []
+    if isinstance(layer, Model):
+        found["layers"] = layer.layers
+        if layer._network or isinstance(layer, Sequential):
+            first = [("layers", found["layers"])]
+    return first + sorted(found.items(), key=lambda pair: (pair[0].startswith("_"), pair[0]))
+
+
+def _items(prefix: str, container: Any, names: Mapping[str, str]) -> list[tuple[str, Any]]:
+    """Each is called after its class, with a number if that class has come before."""
+    counts: Counter[str] = Counter()
+    items = []
+    for item in container.values() if isinstance(container, dict) else container:
+        if isinstance(item, Stateful | list | tuple | dict):
+            stem = _stem(item)
+            items.append((f"{stem}_{counts[stem]}" if counts[stem] else stem, item))
+            counts[stem] += 1
+    # Some releases of Keras add a mask's ops to the graph, which can reorder parallel branches.
+    # If the file has the very same layers, their names settle it.
+    layers = [(key, item) for key, item in items if isinstance(item, Stateful) and item.weights]
+    keys = {(_stem(item), names.get(f"{prefix}{key}/vars")): key for key, item in layers}
+    identities = [(_stem(item), vars(item).get("name")) for _, item in layers]
+    if len(keys) < len(layers) or set(keys) != set(identities):
+        return items
+    moved = {key: keys[identity] for (key, _), identity in zip(layers, identities, strict=True)}
+    return [(moved.get(key, key), item) for key, item in items]
+
+
+def _stem(item: Any) -> str:
+    if not isinstance(item, Stateful):
+        return "container"
+    return "functional" if type(item) is Model else snake_case(type(item).__name__)
+
+
+def _optimizer_entry(model: Any, store: Store) -> dict[str, Any] | None:
+    """Which optimizer the saved state is of, and for which weights. None if there is no state."""
+    optimizer = model.optimizer
+    if optimizer is None or store.notes:
+        return optimizer and store.notes.get("optimizer")
+    saved = state.group_of(store.arrays, _OPTIMIZER)
+    if not saved or (len(saved) <= 2 and not saved[0].any()):
+        return None
+    kind = type(optimizer).__name__
+    name = store.names.get(_OPTIMIZER, kind)
+    is_same = name == optimizer.name or name.replace("_", "").lower() == kind.lower()
+    places = {weight: index for index, weight in enumerate(model.weights)}
+    trained = [places[weight] for weight in model.trainable_weights]
+    return dict(class_name=kind if is_same else name, weights=trained)
+
+
+def _optimizer_order(optimizer: Any, trained: int, count: int) -> list[int]:
+    """The index among our variables of each of Keras's. We keep all of a weight's slots together;
+    Keras lists RMSprop's kind by kind, and AMSGrad's peaks after Adam's moments."""
+    slots = len(optimizer._first_slot_values())
+    first = count - trained * slots
+    if first < 0 or not isinstance(optimizer, Adam | RMSprop):
+        return list(range(count))
+    kinds = list(range(slots))
+    runs = [kinds[:2], kinds[2:]] if isinstance(optimizer, Adam) else [[kind] for kind in kinds]
+    return [
+        *range(first),
+        *(first + weight * slots + k for run in runs for weight in range(trained) for k in run),
+    ]

@@ -1,0 +1,1 @@
+"""Writes a traced function as an ONNX model."""
