@@ -4,18 +4,16 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
-from crosstrain._keras.config import custom_object_scope, deserialize, serialize, sharing_objects
+from crosstrain._keras.config import deserialize, serialize, sharing_objects
 
 
 def clone_model(model: Any) -> Any:
     """A model of the same architecture, with new weights. It is not compiled."""
-    with sharing_objects():
+    with sharing_objects() as custom_objects:
         config = serialize(model)
-    with (
-        sharing_objects(),
-        custom_object_scope({type(x).__name__: type(x) for x in model._family()}),
-    ):
-        return deserialize(config)
+    classes = {type(member).__name__: type(member) for member in model._family()}
+    with sharing_objects():
+        return deserialize(config, classes | custom_objects)
 
 
 def to_json(model: Any) -> str:

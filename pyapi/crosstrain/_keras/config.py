@@ -23,16 +23,22 @@ _registered: dict[str, Any] = {}
 _custom: ContextVar[Mapping[str, Any] | None] = ContextVar("custom_objects", default=None)
 # While a model is saved, each object's number by its id; while it is loaded, each by its number.
 _shared: ContextVar[dict[int, Any] | None] = ContextVar("shared_objects", default=None)
+_met: ContextVar[dict[str, Any] | None] = ContextVar("users_objects", default=None)
 
 
 @contextlib.contextmanager
-def sharing_objects() -> Iterator[None]:
-    """Inside, an object that occurs twice in a config is one object again when it is read."""
-    token = _shared.set({})
+def sharing_objects() -> Iterator[dict[str, Any]]:
+    """Inside, an object that occurs twice in a config is one object again when it is read.
+
+    Yields a dict that gathers the `custom_objects` needed to read what is serialized inside.
+    """
+    met: dict[str, Any] = {}
+    tokens = _shared.set({}), _met.set(met)
     try:
-        yield
+        yield met
     finally:
-        _shared.reset(token)
+        _shared.reset(tokens[0])
+        _met.reset(tokens[1])
 
 
 def is_ours(thing: Any) -> bool:
@@ -191,8 +197,23 @@ def _tagged(tag: str, **config: Any) -> dict[str, Any]:
 def _identity(thing: Any) -> tuple[str | None, str, str | None]:
     if thing in _built_in_names:
         return *_built_in_names[thing], None
-    registered = (name for name, other in _registered.items() if other is thing)
-    return None, thing.__name__, next(registered, thing.__name__)
+    for registered, other in _registered.items():
+        if other is thing:
+            return None, thing.__name__, registered
+    name, met, repeats = thing.__name__, _met.get(), 0
+    # Two lambdas, or two closures from one factory, share a name but must not load as one.
+    while met is not None and not _are_alike(met.setdefault(name, thing), thing):
+        repeats += 1
+        name = f"{thing.__name__}_{repeats}"
+    return None, name, name
+
+
+def _are_alike(first: Any, second: Any) -> bool:
+    """Classes of one name are, as when a notebook's cell is run again."""
+    if first is second or not (inspect.isfunction(first) and inspect.isfunction(second)):
+        return type(first) is type(second)
+    holds_values = any(f.__closure__ or f.__defaults__ or f.__kwdefaults__ for f in (first, second))
+    return first.__code__ is second.__code__ and not holds_values
 
 
 _DECODERS: dict[str, Callable[..., Any]] = {
@@ -248,10 +269,10 @@ def _find(config: Mapping[str, Any], name: str, kind: str) -> Any:
             return custom[key]
     if registered is None and (f"keras.{kind}", name) in _built_in:
         return _built_in[f"keras.{kind}", name]
-    if name == "<lambda>":
+    if name.startswith("<lambda>"):
         raise ValueError(
             "The model holds a lambda, and files never hold code. Pass it as custom_objects="
-            "{'<lambda>': function}, or build the model in code and call load_weights()."
+            f"{{'{name}': function}}, or build the model in code and call load_weights()."
         )
     raise ValueError(
         f"Unknown class or function '{registered or name}'. If it is yours, pass custom_objects="

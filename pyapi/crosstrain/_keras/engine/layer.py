@@ -284,6 +284,10 @@ class Layer(Stateful):
                 config[name] = getattr(self, name)
         return config
 
+    def __getstate__(self) -> dict[str, Any]:
+        """The last call's losses would bring its whole graph along."""
+        return {**vars(self), "_losses": []}
+
     def __repr__(self) -> str:
         return f"<{type(self).__name__} name={vars(self).get('name')}, built={self.built}>"
 

@@ -161,6 +161,10 @@ class Model(Trainer):
     def to_json(self) -> str:
         return to_json(self)
 
+    def __getstate__(self) -> dict[str, Any]:
+        """The network goes first, because it knows an order that keeps a copy's recursion flat."""
+        return {"_network": self._network, **super().__getstate__()}
+
     def get_config(self) -> dict[str, Any]:
         if type(self) is not Model:
             return super().get_config()

@@ -32,6 +32,10 @@ class Network:
         if repeated:
             raise ValueError(f"{where}: several layers are named '{repeated[0]}'. Rename one.")
 
+    def __getstate__(self) -> dict[str, Any]:
+        """From the inputs on: a copy that starts at the outputs recurses through every layer."""
+        return {"calls": self.calls, **vars(self)}
+
     def _walk(self) -> tuple[list[Call], list[Call]]:
         """The calls in an order that can run, and in the order first seen from the outputs."""
         given = set(self.inputs)

@@ -369,7 +369,7 @@ class Trainer(Layer):
 
     def __getstate__(self) -> dict[str, Any]:
         """A copy plans its steps afresh."""
-        return {**vars(self), "_runners": {}, "_joined": None, "_traced_as": None}
+        return {**super().__getstate__(), "_runners": {}, "_joined": None, "_traced_as": None}
 
 
 def _positive(value: Any, where: str, name: str, least: int = 1) -> int:

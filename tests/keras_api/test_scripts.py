@@ -1,0 +1,43 @@
+"""Idioms from ordinary Keras scripts."""
+
+import copy
+import pickle
+
+import numpy as np
+import pytest
+
+import crosstrain as keras
+from crosstrain import layers, ops
+from keras_api.small_models import assert_same_bits, classifier, labels, numbers
+
+
+def times(factor):
+    return lambda x: x * factor
+
+
+def with_functions():
+    chain = [layers.Lambda(times(2)), layers.Activation(times(3)), layers.Lambda(lambda x: x + 1)]
+    return keras.Sequential([keras.Input((1,)), *chain])
+
+
+def test_a_clone_has_the_models_own_functions():
+    assert keras.models.clone_model(with_functions())(np.ones((1, 1))).numpy() == 7
+
+
+def test_functions_of_one_name_do_not_load_as_one(tmp_path):
+    with_functions().save(tmp_path / "model")
+    functions = {"<lambda>": times(2)}
+    with pytest.raises(ValueError, match="'<lambda>_1': function"):
+        keras.models.load_model(tmp_path / "model", functions)
+    functions |= {"<lambda>_1": times(3), "<lambda>_2": lambda x: x + 1}
+    assert keras.models.load_model(tmp_path / "model", functions)(np.ones((1, 1))).numpy() == 7
+
+
+@pytest.mark.parametrize("copied", [copy.deepcopy, lambda x: pickle.loads(pickle.dumps(x))])
+def test_a_deep_model_is_copied(copied):
+    inputs = x = keras.Input((2,))
+    for _ in range(150):
+        x = layers.Rescaling(1, 1)(x)
+    model = keras.Model(inputs, layers.Dense(1, activity_regularizer="l2")(x))
+    expected = model.predict(numbers(3, 2), verbose=0)
+    assert_same_bits([copied(model).predict(numbers(3, 2), verbose=0)], [expected])
