@@ -41,3 +41,46 @@ def test_a_deep_model_is_copied(copied):
     model = keras.Model(inputs, layers.Dense(1, activity_regularizer="l2")(x))
     expected = model.predict(numbers(3, 2), verbose=0)
     assert_same_bits([copied(model).predict(numbers(3, 2), verbose=0)], [expected])
+
+
+def test_a_subclass_that_lists_its_own_metrics_still_has_its_loss_reset():
+    class Tracking(keras.Model):
+        def __init__(self):
+            super().__init__()
+            self.tracker = keras.metrics.Mean(name="mean")
+
+        @property
+        def metrics(self):
+            return [self.tracker]
+
+        def call(self, x, training):
+            self.tracker.update_state(ops.mean(x))
+            return x
+
+    model = Tracking()
+    model.compile(loss="mae")
+    for value in (1, 5):
+        logs = model.evaluate(np.full((2, 1), value), np.zeros(2), verbose=0, return_dict=True)
+        assert logs == {"loss": value, "mean": value}
+
+
+@pytest.mark.parametrize("name", ["_position", "_network", "_weights", "_split", "_apply"])
+def test_a_private_name_of_the_base_class_is_refused(name):
+    class Mine(keras.Model):
+        def __init__(self):
+            super().__init__()
+            self._head = layers.Dense(1)
+            setattr(self, name, layers.Dense(1))
+
+    with pytest.raises(AttributeError, match=f"Mine: crosstrain uses the name '{name}'"):
+        Mine()
+    with pytest.raises(AttributeError, match=name):
+        type("Other", (keras.Model,), {name: lambda self: None})
+
+
+@pytest.mark.parametrize("method", ["compute_metrics", "make_train_function", "train_step"])
+def test_a_method_that_would_never_be_called_is_refused(method):
+    model = classifier()
+    setattr(model, method, lambda *_: {})
+    with pytest.raises(NotImplementedError, match=method):
+        model.fit(numbers(2, 4), labels(2), verbose=0)

@@ -164,7 +164,7 @@ class BackupAndRestore(_Periodic):
                 self.backup_dir.resolve().rmdir()
 
     def _metric_variables(self) -> list[Any]:
-        return [variable for metric in self.model.metrics for variable in metric.variables]
+        return [variable for metric in self.model._all_metrics() for variable in metric.variables]
 
     def _resumable(self) -> dict[str, Callback]:
         kept = (callback for callback in self._siblings if callback._progress)

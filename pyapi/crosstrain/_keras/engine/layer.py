@@ -37,6 +37,7 @@ class Layer(Stateful):
     _kind = "layers"
     supports_masking = False
     built = False
+    _weights: list[Weight]
 
     def __init__(
         self,
@@ -60,7 +61,7 @@ class Layer(Stateful):
                 raise ValueError("expected the dtype float32, got float64. Remove the argument.")
         self.activity_regularizer = regularizers.get(activity_regularizer)
         self._trainable = bool(trainable)
-        self._weights: list[Weight] = []
+        self._weights = []
         self._calls: list[Call] = []
         self._losses: list[Tensor] = []
         self._eager_plans = EagerPlans()

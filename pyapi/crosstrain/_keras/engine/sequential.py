@@ -19,13 +19,14 @@ class Sequential(Model):
     """It is built as layers are added if it starts with an Input, and otherwise on first use."""
 
     _untracked = Model._untracked | {"_chain"}
+    _input: KerasTensor | None
 
     def __init__(
         self, layers: Iterable[Any] | None = None, trainable: bool = True, name: str | None = None
     ) -> None:
         super().__init__(name=name)
         self._chain: list[Layer] = []
-        self._input: KerasTensor | None = None
+        self._input = None
         self._is_input_inferred = False
         if isinstance(layers, Layer | KerasTensor):
             raise TypeError(

@@ -1,12 +1,13 @@
 """Finds the weights, sublayers and metrics among a layer's attributes."""
 
 import itertools
+import sys
 from collections.abc import Iterator
 from typing import Any, TypeVar
 
 from crosstrain._graph.trace import current_effects
 from crosstrain._graph.variable import Variable
-from crosstrain._keras.config import Configurable
+from crosstrain._keras.config import Configurable, is_ours
 from crosstrain._keras.engine.weight import Weight
 from crosstrain._training.randomness import SeedGenerator
 
@@ -29,7 +30,29 @@ class Stateful(Configurable):
         vars(self).update(_created_at=next(_clock), _assigned_at={})
         return self
 
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        if not is_ours(cls):
+            for name in vars(cls):
+                cls._refuse_if_reserved(name)
+
+    @classmethod
+    def _refuse_if_reserved(cls, name: str) -> None:
+        """A user's subclass that takes one of the engine's private names would break it quietly."""
+        if not name.startswith("_") or name.startswith(("__", "_abc")) or name in _FREEZING:
+            return
+        bases = [base for base in cls.__mro__ if base.__module__.startswith(str(__package__))]
+        declared = (*cls._untracked, *(n for b in bases for n in (*vars(b), *b.__annotations__)))
+        if name in declared:
+            raise AttributeError(
+                f"{cls.__name__}: crosstrain uses the name '{name}' itself. Rename yours."
+            )
+
     def __setattr__(self, name: str, value: Any) -> None:
+        if name.startswith("_") and not is_ours(type(self)):
+            caller = sys._getframe(1).f_globals.get("__name__", "")
+            if not caller.startswith("crosstrain."):
+                self._refuse_if_reserved(name)
         if name not in self._untracked and name not in _FREEZING:
             vars(self)["_assigned_at"][name] = next(_clock)
             if current_effects() is None:

@@ -15,12 +15,7 @@ from crosstrain._training.shard import current_shard, whole_batch_gradients
 
 def traced_step(model: Any, mode: str, nest: Any) -> Step:
     """`mode` is train, test or predict. `nest` is laid out like the data's (x, y, weights)."""
-    if hasattr(type(model), f"{mode}_step"):
-        raise NotImplementedError(
-            f"{model._where}: overriding {mode}_step() is not supported, because the whole step is "
-            "planned ahead. Use add_loss() in call(), override compute_loss(), or write the step "
-            "with crosstrain.graph."
-        )
+    _refuse_overrides(model, mode)
     passes_training = "training" in parameters_of(type(model).call)
     if mode == "train" and not passes_training:
         _warn_of_idle_layers(model)
@@ -41,12 +36,28 @@ def traced_step(model: Any, mode: str, nest: Any) -> Step:
         loss = ops.as_float(loss)
         model._objectives.total.update_state(loss, sample_weight=len(batch[0]))
         model._objectives.update_metrics(y, y_pred, weights, model.output_names)
-        current_shard().sums[:] = dict.fromkeys(v for each in model.metrics for v in each.variables)
+        sums = (variable for metric in model._all_metrics() for variable in metric.variables)
+        current_shard().sums[:] = dict.fromkeys(sums)
         if mode == "train":
             _descend(model, loss)
         return []
 
     return step
+
+
+def _refuse_overrides(model: Any, mode: str) -> None:
+    for method in (f"{mode}_step", f"make_{mode}_function"):
+        if hasattr(model, method):
+            raise NotImplementedError(
+                f"{model._where}: overriding {method}() is not supported, because the whole step "
+                "is planned ahead. Use add_loss() in call(), override compute_loss(), or write "
+                "the step with crosstrain.graph."
+            )
+    if mode != "predict" and hasattr(model, "compute_metrics"):
+        raise NotImplementedError(
+            f"{model._where}: overriding compute_metrics() is not supported. Keep the metric as "
+            "an attribute, and call its update_state() in call() or compute_loss()."
+        )
 
 
 def _warn_of_idle_layers(model: Any) -> None:

@@ -18,6 +18,7 @@ from crosstrain._keras.engine import passes
 from crosstrain._keras.engine.layer import Layer
 from crosstrain._keras.engine.objectives import Objectives
 from crosstrain._keras.engine.ranks import start_together
+from crosstrain._keras.engine.signatures import parameters_of
 from crosstrain._keras.engine.steps import traced_step
 from crosstrain._keras.metrics import Metric
 from crosstrain._keras.progress import verbosity
@@ -33,13 +34,14 @@ class Trainer(Layer):
         *("stop_training", "stop_evaluating", "stop_predicting", "history"),
         *("_runners", "_traced_as", "_position", "_output_nest", "_built_for", "_joined"),
     }
+    _objectives: Objectives | None
 
     def __init__(self, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.optimizer: Any = None
         self.history: History | None = None
         self.stop_training = self.stop_evaluating = self.stop_predicting = False
-        self._objectives: Objectives | None = None
+        self._objectives = None
         self._shuffling = SeedGenerator(name="shuffling")
         self._position = passes.Position()
         self._runners: dict[tuple[str, str], Runner] = {}
@@ -108,8 +110,14 @@ class Trainer(Layer):
         return named | {m.name: m for m in own if not any(m is other for other in named.values())}
 
     def reset_metrics(self) -> None:
-        for metric in self.metrics:
+        for metric in self._all_metrics():
             metric.reset_state()
+
+    def _all_metrics(self) -> list[Metric]:
+        """Whatever an override of `metrics` lists, or a metric of the same name hides."""
+        compiled = self._objectives.named_metrics.values() if self._objectives else ()
+        every = (*self._named_metrics().values(), *compiled, *self.metrics)
+        return list({id(metric): metric for metric in every}.values())
 
     def get_metrics_result(self) -> Logs:
         logs: Logs = {}
@@ -358,8 +366,9 @@ class Trainer(Layer):
     def _build_from(self, inputs: Any) -> None:
         """Make every weight, by tracing a call that never runs."""
         if not self.built or not all(member.built for member in self._family()):
+            takes_training = "training" in parameters_of(type(self).call)
             with trace():
-                self(inputs)
+                self(inputs, **({"training": False} if takes_training else {}))
 
     def _count_inputs_and_outputs(self) -> tuple[int | None, int | None]:
         return None, None
