@@ -84,3 +84,34 @@ def test_a_method_that_would_never_be_called_is_refused(method):
     setattr(model, method, lambda *_: {})
     with pytest.raises(NotImplementedError, match=method):
         model.fit(numbers(2, 4), labels(2), verbose=0)
+
+
+def test_a_lone_array_is_the_targets_of_the_one_output_with_a_loss():
+    inputs = keras.Input((1,))
+    model = keras.Model(inputs, [layers.Rescaling(2)(inputs), layers.Rescaling(3)(inputs)])
+    model.compile(loss=[None, "mae"], metrics=[None, "mse"])
+    assert model.evaluate(np.ones((2, 1)), np.ones(2), verbose=0) == [2, 2, 4]
+
+
+def test_batch_size_may_repeat_that_of_the_batches():
+    model, batch = classifier(), (numbers(4, 4), labels(4))
+    model.fit(iter([batch] * 3), batch_size=4, verbose=0)
+    assert int(model.optimizer.iterations) == 3
+    with pytest.raises(ValueError, match="batches of 4, so expected no other batch_size, got 8"):
+        model.fit(iter([batch] * 3), batch_size=8, verbose=0)
+
+
+def test_a_sparse_matrix_is_refused_with_the_fix():
+    matrix = pytest.importorskip("scipy.sparse").csr_matrix(numbers(4, 4))
+    with pytest.raises(TypeError, match=r"fit: x: .*toarray"):
+        classifier().fit(matrix, labels(4), verbose=0)
+
+
+def test_an_epoch_without_validation_leaves_the_best_checkpoint(tmp_path):
+    data = numbers(4, 4), labels(4)
+    nested = [[keras.callbacks.ModelCheckpoint(tmp_path / "{epoch}", save_best_only=True)]]
+    with pytest.warns(UserWarning, match="val_loss"):
+        classifier().fit(
+            *data, epochs=2, validation_data=data, validation_freq=[1], callbacks=nested, verbose=0
+        )
+    assert [path.name for path in tmp_path.iterdir()] == ["1"]

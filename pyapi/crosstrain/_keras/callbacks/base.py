@@ -3,6 +3,8 @@
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from crosstrain._keras import tree
+
 Logs = dict[str, Any]
 
 
@@ -73,7 +75,7 @@ class CallbackList:
     def __init__(self, callbacks: Any, model: Any, **params: Any) -> None:
         self.params = params
         given = callbacks if isinstance(callbacks, Iterable) else [callbacks]
-        self.callbacks: list[Callback] = [] if callbacks is None else list(given)
+        self.callbacks: list[Callback] = [] if callbacks is None else tree.flatten(list(given))
         for callback in self.callbacks:
             if not isinstance(callback, Callback):
                 raise TypeError(

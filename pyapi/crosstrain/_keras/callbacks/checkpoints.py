@@ -80,8 +80,10 @@ class ModelCheckpoint(_Periodic, Monitor):
             _check_writable(Path(self.filepath.partition("{")[0] + "_").parent, "ModelCheckpoint")
 
     def _save(self, logs: Logs) -> None:
-        # Without the figure it saves all the same, as Keras does: a spare file beats a lost model.
         current = self._current(logs) if self.save_best_only else None
+        # Without the figure it saves all the same, as Keras does, unless that would lose the best.
+        if self.save_best_only and current is None and self.best is not None:
+            return
         if current is not None:
             if not self._improves(current, self.best):
                 if self.verbose:

@@ -80,10 +80,19 @@ def unpack(batch: Any, where: str) -> tuple[Any, Any, Any]:
     return x, y, weights
 
 
+def is_sparse(value: Any) -> bool:
+    return hasattr(value, "toarray")
+
+
 def _as_arrays(value: Any, expected: int | None, where: str) -> Any:
     """A list is several arrays if the model has several, or if it holds arrays and may have."""
     if value is None:
         return None
+    if is_sparse(value):
+        raise TypeError(
+            f"{where}: expected a dense array, got a sparse one. Call its toarray(), or if that "
+            "is too large, do so for each batch in a PyDataset."
+        )
     if isinstance(value, Mapping):
         return {key: _as_arrays(item, 1, f"{where}[{key!r}]") for key, item in value.items()}
     if isinstance(value, list | tuple) and value:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from crosstrain._keras import tree
-from crosstrain._keras.data.examples import Examples, unpack
+from crosstrain._keras.data.examples import Examples, is_sparse, unpack
 from crosstrain._keras.data.py_dataset import PyDataset
 from crosstrain._training.arrays import ArrayFeed
 from crosstrain._training.blocks import Block
@@ -20,7 +20,7 @@ RunnerFor = Callable[[Examples], Runner]
 def is_stream(x: Any) -> bool:
     """Whether x gives batches, rather than being the samples themselves."""
     is_samples = isinstance(x, list | tuple | Mapping | str | bytes) or hasattr(x, "__array__")
-    return isinstance(x, Iterable) and not is_samples
+    return isinstance(x, Iterable) and not is_samples and not is_sparse(x)
 
 
 class Source:
@@ -65,6 +65,7 @@ class StreamSource(Source):
         examples_of: Callable[[Any, Any, Any], Examples],
         runner_for: RunnerFor,
         where: str,
+        batch_size: int | None = None,
     ) -> None:
         self._batches, self._where = batches, where
         self._checked = examples_of
@@ -82,6 +83,12 @@ class StreamSource(Source):
                 f"{where}: expected at least one batch, got none. A generator works only once."
             )
         examples = self._examples_of(first[0])
+        is_all_there_is = self.steps == 1 and len(examples) < (batch_size or 0)
+        if batch_size not in (None, len(examples)) and not is_all_there_is:
+            raise ValueError(
+                f"{where}: x gives whole batches of {len(examples)}, so expected no other "
+                f"batch_size, got {batch_size}. Remove it."
+            )
         self.extent = f"{self.steps or 'some'} batches of {len(examples)}"
         self._outline = tree.outline(examples.nest)
         self.runner = runner_for(examples)

@@ -45,7 +45,7 @@ class Objectives:
         if all(function is None for function in functions):
             return None
         scales = outputs.each_of(self.arguments["loss_weights"], "loss_weights")
-        targets = outputs.each_of(y, "y")
+        targets = self._targets(outputs, y)
         sample_weights = outputs.each_of(weights, "sample_weight", shared=True)
         total = ops.full((), 0.0)
         for index, function in enumerate(functions):
@@ -73,7 +73,7 @@ class Objectives:
         if not any(x is not None for x in tree.flatten(self._metric_arguments)):
             return
         outputs = _Outputs(y_pred, names)
-        targets = outputs.each_of(y, "y")
+        targets = self._targets(outputs, y)
         sample_weights = outputs.each_of(weights, "sample_weight", shared=True)
         if self._metrics is None:
             with untraced():
@@ -82,6 +82,13 @@ class Objectives:
             with scope(name):
                 extra = {"sample_weight": sample_weights[index]} if is_weighted else {}
                 metric.update_state(targets[index], outputs.tensors[index], **extra)
+
+    def _targets(self, outputs: "_Outputs", y: Any) -> list[Any]:
+        """If only one output has a loss, a lone array is its targets."""
+        functions = outputs.each_of(self._losses, "loss", shared=True)
+        if isinstance(y, Tensor) and sum(function is not None for function in functions) == 1:
+            return [None if function is None else y for function in functions]
+        return outputs.each_of(y, "y")
 
     @property
     def _metric_arguments(self) -> list[Any]:

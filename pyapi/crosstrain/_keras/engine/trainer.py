@@ -177,11 +177,7 @@ class Trainer(Layer):
                 data = unpack(
                     (validation_data,) if is_stream(validation_data) else validation_data, where
                 )
-                size = (
-                    validation_batch_size
-                    if is_stream(data[0])
-                    else validation_batch_size or batch_size
-                )
+                size = validation_batch_size or (None if is_stream(data[0]) else batch_size)
                 held_out = stack.enter_context(self._source("test", where, data, size, reused=True))
                 validation = passes.Validation(held_out, validation_steps, validation_freq)
             self.history = History()
@@ -314,12 +310,12 @@ class Trainer(Layer):
         runner_for = functools.partial(self._runner, mode, 2**31 if is_stream(data[0]) else size)
         source: Source
         if is_stream(data[0]):
-            given = dict(y=data[1], sample_weight=data[2], batch_size=batch_size)
+            given = dict(y=data[1], sample_weight=data[2])
             for name in (name for name, value in given.items() if value is not None):
                 raise ValueError(
                     f"{where}: x gives whole batches, so expected no {name}. Remove it."
                 )
-            source = StreamSource(data[0], checked, runner_for, where)
+            source = StreamSource(data[0], checked, runner_for, where, batch_size)
         else:
             source = ArraySource(checked(*data), size, runner_for, reused)
         try:
