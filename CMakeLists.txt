@@ -30,6 +30,7 @@ add_subdirectory(pyapi/bindings)
 add_subdirectory(backends/cpu)
 add_subdirectory(backends/gpu)
 add_subdirectory(backends/sim)
+add_subdirectory(extension)
 
 include(cmake/code_objects.cmake)
 add_subdirectory(cuda)

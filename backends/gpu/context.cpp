@@ -28,8 +28,6 @@ std::string readable_size(uint64_t bytes) {
 
 }  // namespace
 
-const EntryInfo& info_of(Entry entry) { return kEntries[static_cast<int>(entry)]; }
-
 Context::Context(std::unique_ptr<Card> card)
     : driver(card->driver),
       card_(std::move(card)),
@@ -77,6 +75,38 @@ void Context::load_code(const void* code, size_t size) {
   }
   module_ = std::move(module);
   functions_ = std::move(functions);
+}
+
+Entry Context::custom_entry(const CustomLaunch& launch) {
+  const std::string_view image(launch.code, launch.code_bytes);
+  size_t number = std::size(kEntries);
+  for (const CustomKernel& known : custom_kernels_) {
+    if (known.name == launch.name && known.image == image) return static_cast<Entry>(number);
+    ++number;
+  }
+  CustomKernel& kernel = custom_kernels_.emplace_back(
+      CustomKernel{std::string(image), launch.name, launch.threads, launch.parameter_bytes,
+                   Owned<Module>(driver.unload_module)});
+  try {
+    const std::string doing = "loading the kernel " + kernel.name;
+    Function function;
+    check(driver.load_module(kernel.module.receive(), kernel.image.c_str()), doing.c_str(),
+          CT_UNAVAILABLE);
+    check(driver.find_function(&function, kernel.module.get(), launch.name), doing.c_str(),
+          CT_UNAVAILABLE);
+    functions_.push_back(function);
+  } catch (...) {
+    custom_kernels_.pop_back();
+    throw;
+  }
+  return static_cast<Entry>(number);
+}
+
+EntryInfo Context::info_of(Entry entry) const {
+  const auto number = static_cast<size_t>(entry);
+  if (number < std::size(kEntries)) return kEntries[number];
+  const CustomKernel& kernel = custom_kernels_[number - std::size(kEntries)];
+  return {kernel.name.c_str(), kernel.threads, kernel.parameter_bytes};
 }
 
 void Context::replace_stream() {

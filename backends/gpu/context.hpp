@@ -3,9 +3,11 @@
 
 #include <sys/types.h>
 
+#include <deque>
 #include <utility>
 
 #include "gpu/card.hpp"
+#include "gpu/custom.hpp"
 
 namespace ct::gpu {
 
@@ -43,8 +45,6 @@ struct EntryInfo {
   size_t parameter_bytes;
 };
 
-const EntryInfo& info_of(Entry entry);
-
 class Context {
  public:
   explicit Context(std::unique_ptr<Card> card);
@@ -58,6 +58,9 @@ class Context {
 
   void load_code(const void* code, size_t size);
   bool has_code() const { return !functions_.empty(); }
+  // Loads a user's kernel, once. Its number follows those of entries.def.
+  Entry custom_entry(const CustomLaunch& launch);
+  EntryInfo info_of(Entry entry) const;
   Stream stream() const { return stream_.get(); }
   void replace_stream();
   void synchronize();
@@ -72,11 +75,19 @@ class Context {
   const Driver& driver;
 
  private:
+  struct CustomKernel {
+    std::string image, name;
+    unsigned threads;
+    size_t parameter_bytes;
+    Owned<Module> module;
+  };
+
   std::unique_ptr<Card> card_;
   std::string name_;
   pid_t process_;
   std::string image_;  // some HIP releases read it after loading
   Owned<Module> module_;
+  std::deque<CustomKernel> custom_kernels_;
   std::vector<Function> functions_;
   Owned<Stream> stream_;
 };

@@ -8,8 +8,7 @@ namespace ct::gpu {
 namespace {
 
 // The tightest limits of any vendor hold everywhere, so that a plan that runs on one runs on all.
-void check_limits(const Launch& launch) {
-  const EntryInfo& entry = info_of(launch.entry);
+void check_limits(const Launch& launch, const EntryInfo& entry) {
   const auto [x, y, z] = launch.blocks;
   if (launch.parameters.size() != entry.parameter_bytes) {
     throw Error(CT_INVALID,
@@ -34,7 +33,7 @@ class GpuProgram final : public Program {
     for (const ct_call& call : calls) {
       LaunchPlan planned = plan(call, workspace_ ? workspace_->get() : 0);
       for (Launch& launch : planned.launches) {
-        check_limits(launch);
+        check_limits(launch, context_.info_of(launch.entry));
         launches_.push_back(std::move(launch));
       }
       calls_.push_back({launches_.size(), std::move(planned.variant)});
@@ -88,7 +87,8 @@ class GpuProgram final : public Program {
       facts["variant." + std::to_string(i)] = calls_[i].variant;
       std::string& entries = facts["entries." + std::to_string(i)];
       for (; next < calls_[i].end; ++next) {
-        entries += std::string(entries.empty() ? "" : ",") + info_of(launches_[next].entry).name;
+        entries +=
+            std::string(entries.empty() ? "" : ",") + context_.info_of(launches_[next].entry).name;
       }
     }
     return facts;
@@ -101,7 +101,20 @@ class GpuProgram final : public Program {
   };
 
   LaunchPlan plan(const ct_call& call, Address workspace) {
+    if (call.kernel == kCustomKernel) return plan_custom(call);
     return plan_launches(call, context_.card().traits, workspace, workshop_->launch_options);
+  }
+
+  LaunchPlan plan_custom(const ct_call& call) {
+    LaunchPlan planned{{}, 0, "custom"};
+    for (size_t at = 0; at + sizeof(CustomLaunch) <= call.size; at += sizeof(CustomLaunch)) {
+      CustomLaunch each;
+      std::memcpy(&each, static_cast<const char*>(call.arguments) + at, sizeof each);
+      planned.launches.push_back({context_.custom_entry(each),
+                                  {each.blocks[0], each.blocks[1], each.blocks[2]},
+                                  {each.parameters, each.parameters + each.parameter_bytes}});
+    }
+    return planned;
   }
 
   void take_workspace() {

@@ -1,5 +1,5 @@
 add_library(crosstrain_simulator OBJECT
-  driver.cpp fibre.cpp grid.cpp machine.cpp memory.cpp shared.cpp traffic.cpp)
+  driver.cpp fibre.cpp grid.cpp guests.cpp machine.cpp memory.cpp shared.cpp traffic.cpp)
 target_link_libraries(crosstrain_simulator PUBLIC crosstrain_interface)
 target_compile_options(crosstrain_simulator PRIVATE $<$<CONFIG:Release>:-O2>)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64|amd64)$")

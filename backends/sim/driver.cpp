@@ -1,6 +1,7 @@
 // The simulator's side of gpu/driver.hpp.
 #include <cstring>
 
+#include "sim/guest.hpp"
 #include "sim/machine.hpp"
 
 namespace ct::sim {
@@ -113,8 +114,13 @@ void elapsed_time(Machine& machine, float* milliseconds, Event start, Event end)
   *milliseconds = std::chrono::duration<float, std::milli>(*last.reached - *first.reached).count();
 }
 
-// The kernels are part of this library, so any image will do.
-void load_module(Machine& machine, Module* module, const void*) {
+// The kernels are part of this library, so any image will do, unless it names a guest.
+void load_module(Machine& machine, Module* module, const void* image) {
+  constexpr char kPrefix[] = "library:";
+  const char* text = static_cast<const char*>(image);
+  if (std::strncmp(text, kPrefix, sizeof kPrefix - 1) == 0) {
+    require(admit_guest(text + sizeof kPrefix - 1), "the library is not built for this release");
+  }
   *module = machine.modules.add({});
 }
 

@@ -327,6 +327,11 @@ std::string run_grid(const Grid& grid) {
   return scheduler->run();
 }
 
+std::mutex& grid_mutex() {
+  static std::mutex mutex;
+  return mutex;
+}
+
 void* shared_instance(const void* identity, size_t bytes, size_t alignment) {
   return scheduler->shared_instance(identity, bytes, alignment);
 }

@@ -1,6 +1,7 @@
 // Runs one launch of a kernel.
 #pragma once
 
+#include <mutex>
 #include <string>
 
 #include "sim/memory.hpp"
@@ -18,7 +19,8 @@ struct Grid {
   Traffic* traffic;  // if given, accesses are counted and shared memory is watched for races
 };
 
-// Returns what went wrong, or nothing. Only one grid may run at a time.
+// Returns what went wrong, or nothing. Only one grid may run at a time: hold `grid_mutex`.
 std::string run_grid(const Grid& grid);
+std::mutex& grid_mutex();
 
 }  // namespace ct::sim

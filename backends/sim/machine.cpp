@@ -39,8 +39,7 @@ Work Machine::launch_of(const Kernel& kernel, unsigned x, unsigned y, unsigned z
   std::vector<std::max_align_t> copy(kernel.parameter_bytes / sizeof(std::max_align_t) + 1);
   std::memcpy(copy.data(), parameters, kernel.parameter_bytes);
   return [this, &kernel, x, y, z, copy = std::move(copy)] {
-    static std::mutex one_grid_at_a_time;
-    const std::lock_guard<std::mutex> lock(one_grid_at_a_time);
+    const std::lock_guard<std::mutex> lock(grid_mutex());
     Traffic& traffic = counts.kernels[kernel.name];
     ++traffic.launches;
     const uint64_t seed = (settings.seed << 32) + ++counts.launches;

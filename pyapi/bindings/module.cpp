@@ -17,6 +17,8 @@
 namespace nb = nanobind;
 
 nb::dict describe_layouts();
+void bind_dlpack(nb::module_& module);
+void bind_custom_calls(nb::module_& module);
 
 namespace {
 
@@ -169,6 +171,8 @@ NB_MODULE(_native, module) {
   nb::exception<Failure<CT_OUT_OF_MEMORY>>(module, "DeviceMemoryError", PyExc_MemoryError);
   nb::exception<Failure<CT_DEVICE_FAULT>>(module, "DeviceFaultError", PyExc_RuntimeError);
   module.def("layouts", &describe_layouts);
+  bind_dlpack(module);
+  bind_custom_calls(module);
 
   nb::class_<Library>(module, "Library")
       .def(nb::init<const std::string&>())

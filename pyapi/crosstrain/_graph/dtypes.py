@@ -5,6 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from crosstrain._graph.foreign import host_array
+
 DTYPES = ("bool", "int32", "float32")  # in the order of promotion
 _BY_KIND = {"b": "bool", "i": "int32", "u": "int32", "f": "float32"}
 
@@ -28,7 +30,7 @@ def promote(*dtypes: str) -> str:
 
 def standard_array(value: Any, where: str, dtype: str | None = None) -> NDArray[Any]:
     """The value as an array of one of DTYPES. Integers that do not fit are an error."""
-    array = np.asarray(value)
+    array = host_array(value, where)
     if array.dtype.kind not in _BY_KIND:
         raise TypeError(f"{where}: expected real numbers, got {_describe(value, array)}.")
     dtype = dtype or _BY_KIND[array.dtype.kind]

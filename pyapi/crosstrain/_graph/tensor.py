@@ -131,6 +131,16 @@ class Tensor(Operators["Tensor"]):
         value = self.numpy()
         return value if dtype is None else value.astype(dtype, copy=False)
 
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return 1, 0  # the host
+
+    def __dlpack__(self, *, stream: Any = None, **options: Any) -> Any:
+        value = self.numpy()
+        try:
+            return value.__dlpack__(**options)
+        except TypeError:  # NumPy before 2.1 takes no options
+            return value.__dlpack__()
+
     def __bool__(self) -> bool:
         return bool(self.numpy())
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from numpy.typing import NDArray
 
 from crosstrain._graph import ops
 from crosstrain._graph.dtypes import device_array, device_dtype, standard_array, standard_dtype
+from crosstrain._graph.foreign import is_on_gpu
 from crosstrain._graph.tensor import Tensor
 from crosstrain._graph.trace import current_effects, unknown_while_tracing
 
@@ -42,7 +44,9 @@ class Variable(Tensor):
     def assign(self, value: Any) -> Variable:
         """Set the value now, or inside a trace, each time that the step runs."""
         effects = current_effects()
-        if effects is None:
+        if effects is None and self.dtype != "float64" and is_on_gpu(value, self.name):
+            _residents().assign(self, value)
+        elif effects is None:
             array = self._converted(value, self.dtype)
             self._check_shape(array.shape)
             if isinstance(self._home, np.ndarray):
@@ -64,6 +68,13 @@ class Variable(Tensor):
         if current_effects() is None:
             return self.assign(self.numpy() - np.asarray(value))
         return self.assign(self - value)
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return _residents().device_of(self)
+
+    def __dlpack__(self, *, stream: Any = None, **options: Any) -> Any:
+        """Lend the memory that kernels use, so the borrower sees each later change."""
+        return _residents().lend(self, **options)
 
     def _buffer_on(self, device: Device) -> Buffer:
         """Move the value to the device. Its address there never changes."""
@@ -93,6 +104,11 @@ class Variable(Tensor):
 
     def __repr__(self) -> str:
         return f"<Variable '{self.name}' shape={self.shape} dtype={self.dtype}>"
+
+
+def _residents() -> Any:
+    """Looked up late, because it is built on this module."""
+    return importlib.import_module("crosstrain._plan.residents")
 
 
 class Total(Variable):

@@ -15,6 +15,7 @@ from crosstrain._graph.view import Storage, View, dense_strides
 from crosstrain._plan import clusters
 from crosstrain._plan.bias_sums import merge_bias_sums
 from crosstrain._plan.epilogues import Producer, absorb
+from crosstrain._plan.segments import Launcher
 from crosstrain._plan.simplify import simplify
 from crosstrain._plan.steps import FaultWord, HostStep, Repeat, Step, mentions
 
@@ -152,8 +153,9 @@ class Lowerer:
 
     def host(self, work: str, function: Callable[..., None], views: Sequence[View]) -> None:
         fields = {str(index): view for index, view in enumerate(views)}
+        kind = "custom" if isinstance(function, Launcher) else "host"
         self.steps.append(
-            HostStep("host", fields, self._scope, self._fresh, work=work, function=function)
+            HostStep(kind, fields, self._scope, self._fresh, work=work, function=function)
         )
         self._fresh = []
 

@@ -16,7 +16,7 @@ from crosstrain._graph.view import ELEMENT_BYTES, Storage, View
 from crosstrain._plan import arena
 from crosstrain._plan.describe import describe
 from crosstrain._plan.schedule import schedule
-from crosstrain._plan.segments import DeviceArray, HostCall, PackedCall, Segments
+from crosstrain._plan.segments import DeviceArray, HostCall, Launcher, PackedCall, Segments
 from crosstrain._plan.steps import FaultWord, HostStep, Repeat, Step, mentions
 from crosstrain._plan.workspace import Workspace
 from crosstrain._runtime.arguments import Call, pack
@@ -114,6 +114,9 @@ class Plan:
                 arrays.append(np.empty(shape, dtype))
         return arrays
 
+    def array_at(self, view: View, turn: int = 0) -> DeviceArray:
+        return DeviceArray(*self._locate(view, turn), view.shape)
+
     def _pack(self, step: Step) -> _Packed:
         if step not in self._packed:
             if isinstance(step, Repeat):
@@ -127,6 +130,8 @@ class Plan:
 
     def _pack_turns(self, step: Step, times: int) -> _Packed:
         """Only pointers change between turns, and evenly, so two packed calls give all the rest."""
+        if isinstance(step, HostStep) and isinstance(step.function, Launcher):
+            return [step.function.prepared(*self._arrays(step, turn)) for turn in range(times)]
         if isinstance(step, HostStep):
             return [functools.partial(self._call_host, step, turn) for turn in range(times)]
         call = Call(step.kernel, step.fields)
@@ -139,13 +144,14 @@ class Plan:
         return [(number, words.tobytes()) for words in turns]
 
     def _call_host(self, step: HostStep, turn: int) -> None:
-        step.function(
-            *(DeviceArray(*self._locate(view, turn), view.shape) for view in step.views())
-        )
+        step.function(*self._arrays(step, turn))
+
+    def _arrays(self, step: Step, turn: int) -> list[DeviceArray]:
+        return [self.array_at(view, turn) for view in step.views()]
 
     def _address(self, view: View, turn: int = 0) -> int:
         if isinstance(view.storage.owner, Samples):
-            return self._sample_addresses[view.storage.owner]
+            return self._sample_addresses[view.storage.owner] + view.offset * ELEMENT_BYTES
         buffer, offset = self._locate(view, turn)
         return buffer.address + offset
 

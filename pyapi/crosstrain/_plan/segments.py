@@ -40,6 +40,16 @@ class DeviceArray(NamedTuple):
             self.buffer.write(array, self.offset)
 
 
+class Launcher:
+    """A host step's function that has only to choose kernels, which it can do ahead of the run."""
+
+    def prepared(self, *arrays: DeviceArray) -> PackedCall | HostCall:
+        raise NotImplementedError
+
+    def __call__(self, *arrays: DeviceArray) -> None:
+        Segments(arrays[0].buffer.device, [self.prepared(*arrays)]).run()
+
+
 class Segments:
     """Runs like a Program. Each stretch of calls between two host steps is one native program."""
 

@@ -46,10 +46,7 @@ def fitting(backend: str, facts: Mapping[str, str]) -> list[CodeObject]:
     """The objects that a card should load, best first. Raises, with the fix, if there are none."""
     architecture = facts["architecture"]
     held = built(backend)
-    if backend == "cuda":
-        found = _fitting_cuda(held, _number(architecture))
-    else:
-        found = [code for code in held if code.target == architecture]
+    found = suited(held, backend, architecture)
     if not found:
         holds = ", ".join(code.target for code in held) or f"no {backend} code"
         raise _native.DeviceUnavailableError(
@@ -67,7 +64,11 @@ def fitting(backend: str, facts: Mapping[str, str]) -> list[CodeObject]:
     return loadable
 
 
-def _fitting_cuda(held: list[CodeObject], capability: int) -> list[CodeObject]:
+def suited(held: list[CodeObject], backend: str, architecture: str) -> list[CodeObject]:
+    """Those that run on the architecture, best first."""
+    if backend != "cuda":
+        return [code for code in held if code.target == architecture]
+    capability = _number(architecture)
     older = [code for code in held if _number(code.target) <= capability]
     older.sort(key=lambda code: -_number(code.target))
     ptx = [code for code in older if code.target.startswith("compute_")]

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from crosstrain._runtime.strided import StridedArray
 from crosstrain._training.blocks import Block, Field
 from crosstrain._training.prefetch import prefetched
 from crosstrain._training.runner import Runner
@@ -17,7 +18,10 @@ _WINDOW_BYTES = 1 << 23  # of a mapped file, resident at one time
 
 
 class ArrayFeed:
-    """Arrays of equal length. Making one plans the step and checks the data, but runs nothing."""
+    """Arrays of equal length. Making one plans the step and checks the data, but runs nothing.
+
+    If any lies on the device already, all are used whole.
+    """
 
     def __init__(
         self,
@@ -49,6 +53,9 @@ class ArrayFeed:
                 )  # kernels need scratch, and other plans room
         batches = min(_CHUNK_BYTES, room // 2) // (row_bytes * self.batch_size)
         self._chunk_rows = max(batches, 1) * self.batch_size
+        if any(isinstance(array, StridedArray) for array in arrays):
+            self._is_whole, self._arrays = True, self._stored(arrays)
+            return
         to_convert = sum(
             field.row_bytes * self.rows
             for field, array in zip(self.fields, arrays, strict=True)

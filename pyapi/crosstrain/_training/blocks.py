@@ -9,6 +9,8 @@ from numpy.typing import NDArray
 
 from crosstrain._graph.dtypes import standard_array, standard_dtype
 from crosstrain._graph.tensor import Shape
+from crosstrain._plan import conversions
+from crosstrain._runtime.strided import StridedArray
 
 
 class Field(NamedTuple):
@@ -19,9 +21,11 @@ class Field(NamedTuple):
     stored_dtype: str  # in memory: bytes stay bytes until a batch is loaded
 
     @staticmethod
-    def of(array: Any, dtype: str | None = None) -> "Field":
+    def of(array: Any, dtype: str | None = None, in_place: bool = True) -> "Field":
         dtype = dtype or standard_dtype(np.float32 if array.dtype.kind == "f" else array.dtype)
         is_bytes = array.dtype == bool or (array.dtype == np.uint8 and dtype == "float32")
+        if isinstance(array, StridedArray):  # no kernel writes bytes, so they cannot be copied
+            is_bytes = is_bytes and in_place and array.is_dense
         stored = "int32" if dtype == "int32" else "uint8" if is_bytes else "float32"
         return Field(tuple(array.shape[1:]), dtype, stored)
 
@@ -29,8 +33,11 @@ class Field(NamedTuple):
     def row_bytes(self) -> int:
         return int(np.prod(self.row_shape)) * np.dtype(self.stored_dtype).itemsize
 
-    def stored(self, array: Any) -> NDArray[Any]:
+    def stored(self, array: Any) -> Any:
         """The array as kernels read it. It is not copied if it is so already."""
+        if isinstance(array, StridedArray):
+            is_bytes = self.stored_dtype == "uint8"
+            return array if is_bytes else conversions.converted(array, self.dtype, "The data")
         if self.dtype != "float32":
             array = standard_array(array, "The data", self.dtype)
         return np.require(array, self.stored_dtype, ["C_CONTIGUOUS", "ALIGNED", "ENSUREARRAY"])
@@ -41,7 +48,7 @@ class Block:
     """Whole batches, and perhaps a last partial one."""
 
     fields: tuple[Field, ...]
-    arrays: tuple[NDArray[Any], ...]
+    arrays: tuple[Any, ...]  # NumPy's, or StridedArrays on the device
     batch_size: int
     order: NDArray[np.int32] | None = None  # the rows to use; None for all, as they come
     # The same `arrays` will be used again, unchanged, so they are worth leaving on the device.
@@ -55,7 +62,8 @@ class Block:
         batch_size: int | None = None,
     ) -> "Block":
         """By default the arrays are one batch, and keep their kind of number."""
-        fields = tuple(map(Field.of, arrays, dtypes or [None] * len(arrays)))
+        pairs = zip(arrays, dtypes or [None] * len(arrays), strict=True)
+        fields = tuple(Field.of(array, dtype, in_place=False) for array, dtype in pairs)
         stored = tuple(field.stored(array) for field, array in zip(fields, arrays, strict=True))
         return Block(fields, stored, batch_size or len(stored[0]))
 

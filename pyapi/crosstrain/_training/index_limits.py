@@ -11,6 +11,8 @@ from crosstrain._graph.ops.indexing import Gather
 from crosstrain._graph.ops.probabilities import CrossEntropy
 from crosstrain._graph.ops.views import Alias, Reshape, Transpose
 from crosstrain._graph.tensor import Tensor, nodes_in_order
+from crosstrain._plan.conversions import holds_only_indices
+from crosstrain._runtime.strided import StridedArray
 
 _ELEMENTS_AT_A_TIME = 1 << 22
 
@@ -21,7 +23,10 @@ class IndexLimit(NamedTuple):
     where: str
     is_label: bool
 
-    def check(self, array: NDArray[Any]) -> None:
+    def check(self, array: NDArray[Any] | StridedArray) -> None:
+        # An array on the device comes to the host only to have its bad value named.
+        if isinstance(array, StridedArray) and holds_only_indices(array, self.extent):
+            return
         rows = max(_ELEMENTS_AT_A_TIME * len(array) // max(array.size, 1), 1)
         for start in range(0, len(array), rows):
             part = np.asarray(array[start : start + rows])

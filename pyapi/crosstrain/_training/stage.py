@@ -6,8 +6,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from crosstrain._plan import conversions
 from crosstrain._plan.workspace import Workspace
 from crosstrain._runtime.device import Buffer
+from crosstrain._runtime.strided import StridedArray
 from crosstrain._training.blocks import Block
 
 # A new address means a new native program, which costs more than copying this much.
@@ -53,7 +55,15 @@ class Stage:
             self._shown, self._rows_in_order = None, 0
             self._buffers = {k: b for k, b in self._buffers.items() if b.size <= _WORTH_KEEPING}
 
-    def _put(self, slot: Hashable, array: NDArray[Any], lasting: bool = False) -> int:
+    def _put(
+        self, slot: Hashable, array: NDArray[Any] | StridedArray, lasting: bool = False
+    ) -> int:
+        if isinstance(array, StridedArray):
+            if array.itemsize == 1 or (lasting and array.nbytes > _WORTH_COPYING):
+                return array.address
+            address = self.buffer(slot, array.nbytes).address
+            conversions.write(array, array.element, address, "The data")
+            return address
         if lasting and self._workspace.device.uses_host_memory and array.nbytes > _WORTH_COPYING:
             return array.ctypes.data
         buffer = self.buffer(slot, array.nbytes)

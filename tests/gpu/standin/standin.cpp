@@ -138,6 +138,21 @@ Result launch(Function function, unsigned x, unsigned y, unsigned z, unsigned th
                             stream, parameters, extra);
 }
 
+void note_copy(const char* kind, size_t bytes) {
+  static const bool is_logged = setting("copies") == "log";
+  if (is_logged) note(kind + std::to_string(bytes));
+}
+
+Result upload(Address target, const void* source, size_t bytes, Stream stream) {
+  note_copy("uploaded ", bytes);
+  return simulator().upload(target, source, bytes, stream);
+}
+
+Result download(void* target, Address source, size_t bytes, Stream stream) {
+  note_copy("downloaded ", bytes);
+  return simulator().download(target, source, bytes, stream);
+}
+
 Result begin_capture(Stream stream, int mode) {
   if (mode != kCaptureThreadLocal) violation("a capture that would disturb other threads");
   capturing = true;
@@ -214,6 +229,8 @@ const Driver& enter() {
   driver.load_module = load_module;
   driver.unload_module = unload_module;
   driver.find_function = find_function;
+  driver.upload = upload;
+  driver.download = download;
   driver.launch = launch;
   driver.begin_capture = begin_capture;
   driver.end_capture = end_capture;

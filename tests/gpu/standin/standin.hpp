@@ -11,6 +11,7 @@
 //   capture=fails | fails_later | runs | drops
 //   wrong=ct_softmax                  a kernel that loses its last block
 //   log=PATH                          gets a line for each start, module and graph
+//   copies=log                        and for each upload and download, with its bytes
 #pragma once
 
 #include <cstring>

@@ -7,10 +7,16 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
+from crosstrain._graph.foreign import host_array, is_on_gpu
 from crosstrain._keras import tree
+from crosstrain._keras.engine.eager import EagerPlans
+from crosstrain._plan.residents import on_device
+from crosstrain._plan.workspace import Workspace
 
 
 class Consumer(Protocol):
+    _eager_plans: EagerPlans
+
     def _count_inputs_and_outputs(self) -> tuple[int | None, int | None]: ...
 
     def _input_dtypes(self, x: Any) -> Any: ...
@@ -39,8 +45,10 @@ def examples_of(
     inputs, outputs = model._count_inputs_and_outputs()
     if x is None:
         raise ValueError(f"{where}: expected the data x, got None.")
-    x, y = _as_arrays(x, inputs, f"{where}: x"), _as_arrays(y, outputs, f"{where}: y")
-    weights = _as_arrays(weights, outputs, f"{where}: sample_weight")
+    workspace = model._eager_plans.workspace
+    x = _as_arrays(x, inputs, f"{where}: x", workspace)
+    y = _as_arrays(y, outputs, f"{where}: y", workspace)
+    weights = _as_arrays(weights, outputs, f"{where}: sample_weight", workspace)
     lengths = {
         name: [len(leaf) for leaf in tree.flatten(nest) if leaf is not None]
         for name, nest in dict(x=x, y=y, sample_weight=weights).items()
@@ -84,7 +92,7 @@ def is_sparse(value: Any) -> bool:
     return hasattr(value, "toarray")
 
 
-def _as_arrays(value: Any, expected: int | None, where: str) -> Any:
+def _as_arrays(value: Any, expected: int | None, where: str, workspace: Workspace) -> Any:
     """A list is several arrays if the model has several, or if it holds arrays and may have."""
     if value is None:
         return None
@@ -94,16 +102,23 @@ def _as_arrays(value: Any, expected: int | None, where: str) -> Any:
             "is too large, do so for each batch in a PyDataset."
         )
     if isinstance(value, Mapping):
-        return {key: _as_arrays(item, 1, f"{where}[{key!r}]") for key, item in value.items()}
+        return {
+            key: _as_arrays(item, 1, f"{where}[{key!r}]", workspace) for key, item in value.items()
+        }
     if isinstance(value, list | tuple) and value:
         holds_arrays = all(
             x is None or isinstance(x, Mapping) or getattr(x, "ndim", 0) for x in value
         )
         is_several = holds_arrays and (expected != 1 or len(value) == 1)
         if is_several or ((expected or 0) > 1 and len(value) == expected and np.ndim(value[0])):
-            return [_as_arrays(item, 1, f"{where}[{index}]") for index, item in enumerate(value)]
+            return [
+                _as_arrays(item, 1, f"{where}[{index}]", workspace)
+                for index, item in enumerate(value)
+            ]
+    is_resident = is_on_gpu(value, where)
+    array: Any = on_device(value, where, workspace.device) if is_resident else value
     try:
-        array = value if isinstance(value, np.memmap) else np.asarray(value)
+        array = array if is_resident or isinstance(array, np.memmap) else host_array(array, where)
     except ValueError:
         raise ValueError(
             f"{where}: expected samples of one shape, got several. Pad them, as with "

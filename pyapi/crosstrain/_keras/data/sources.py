@@ -9,6 +9,9 @@ import numpy as np
 from crosstrain._keras import tree
 from crosstrain._keras.data.examples import Examples, is_sparse, unpack
 from crosstrain._keras.data.py_dataset import PyDataset
+from crosstrain._keras.engine.eager import is_array
+from crosstrain._plan import conversions
+from crosstrain._runtime.strided import StridedArray
 from crosstrain._training.arrays import ArrayFeed
 from crosstrain._training.blocks import Block
 from crosstrain._training.prefetch import prefetched
@@ -19,7 +22,7 @@ RunnerFor = Callable[[Examples], Runner]
 
 def is_stream(x: Any) -> bool:
     """Whether x gives batches, rather than being the samples themselves."""
-    is_samples = isinstance(x, list | tuple | Mapping | str | bytes) or hasattr(x, "__array__")
+    is_samples = isinstance(x, list | tuple | Mapping | str | bytes) or is_array(x)
     return isinstance(x, Iterable) and not is_samples and not is_sparse(x)
 
 
@@ -128,11 +131,14 @@ class StreamSource(Source):
             )
         block = Block.of(examples.arrays, examples.dtypes)
         # A generator may fill the same arrays again while this batch waits its turn.
-        block.arrays = tuple(
-            stored.copy() if np.may_share_memory(stored, given) else stored
-            for stored, given in zip(block.arrays, examples.arrays, strict=True)
-        )
+        block.arrays = tuple(map(_unshared, block.arrays, examples.arrays))
         return block
+
+
+def _unshared(stored: Any, given: Any) -> Any:
+    if isinstance(stored, StridedArray):
+        return conversions.copied(stored, stored.element, "A batch") if stored is given else stored
+    return stored.copy() if np.may_share_memory(stored, given) else stored
 
 
 def _length(batches: Any) -> int | None:

@@ -1,15 +1,18 @@
 """Calls a layer on arrays, through a plan that is kept for the next call of the same kind."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from crosstrain._graph import ops
 from crosstrain._graph.dtypes import standard_array
+from crosstrain._graph.foreign import is_on_gpu
 from crosstrain._graph.tensor import Constant, Placeholder, Tensor
 from crosstrain._graph.trace import trace
 from crosstrain._keras import tree
+from crosstrain._plan import residents
+from crosstrain._plan.conversions import converted, graph_dtype
 from crosstrain._plan.plan import Plan
 from crosstrain._plan.workspace import Workspace
 
@@ -36,16 +39,16 @@ class EagerPlans:
 
     def _call(self, layer: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         leaves = tree.flatten([args, kwargs])
-        arrays = [standard_array(x, layer._where) for x in _with_masks(leaves)]
+        arrays = [self.array_of(x, layer._where) for x in _with_masks(leaves)]
         static = [x for x in leaves if not is_array(x)]
         signature = (
             tree.outline([args, kwargs, [mask_of(x) for x in leaves]]),
-            *((array.shape, array.dtype) for array in arrays),
+            *((array.shape, graph_dtype(array)) for array in arrays),
             repr([None if is_array(x) else x for x in leaves]),
         )
         traced = self._traced.pop((signature, layer._fingerprint()), None)
         if traced is None:
-            inputs = [Placeholder(array.shape, array.dtype.name) for array in arrays]
+            inputs = [Placeholder(array.shape, graph_dtype(array)) for array in arrays]
             traced = self._trace(layer, inputs, tree.map_leaves(_taking(inputs), (args, kwargs)))
         # Other objects can change without a sign of it in their repr.
         if all(x is None or isinstance(x, str | int | float) for x in static):
@@ -53,9 +56,14 @@ class EagerPlans:
             if len(self._traced) > _MOST_PLANS:
                 del self._traced[next(iter(self._traced))]
 
-        values = iter(traced.plan(dict(zip(traced.inputs, arrays, strict=True))))
+        feeds = dict(zip(traced.inputs, arrays, strict=True))
+        if all(isinstance(array, np.ndarray) for array in arrays):
+            values: Iterator[Tensor] = map(Constant, traced.plan(feeds))
+        else:
+            tensors = [x for x in tree.flatten(traced.results) if x is not None]
+            values = iter(residents.run(traced.plan, feeds, tensors))
         outputs, masks, losses = tree.map_leaves(
-            lambda x: None if x is None else Constant(next(values)), traced.results
+            lambda x: None if x is None else next(values), traced.results
         )
         for output, mask in zip(tree.flatten(outputs), masks, strict=True):
             if mask is not None:
@@ -63,6 +71,13 @@ class EagerPlans:
         for member, own in zip(layer._family(), losses, strict=True):
             member._losses = own
         return outputs
+
+    def array_of(self, value: Any, where: str, dtype: str | None = None) -> Any:
+        """NumPy's array, unless the value lies on the device."""
+        if not is_on_gpu(value, where):
+            return standard_array(value, where, dtype)
+        array = residents.on_device(value, where, self.workspace.device)
+        return converted(array, dtype, where) if dtype else array
 
     def _trace(self, layer: Any, inputs: list[Placeholder], arguments: Any) -> _Traced:
         with trace() as effects:
@@ -77,7 +92,8 @@ class EagerPlans:
 
 
 def is_array(value: Any) -> bool:
-    return hasattr(value, "__array__") and not isinstance(value, np.generic | type)
+    has_values = hasattr(value, "__array__") or hasattr(value, "__dlpack__")
+    return has_values and not isinstance(value, np.generic | type)
 
 
 def mask_of(value: Any) -> Tensor | None:

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from crosstrain._graph import ops
-from crosstrain._graph.dtypes import standard_array, standard_dtype
+from crosstrain._graph.dtypes import standard_dtype
 from crosstrain._graph.ops.views import Reshape
 from crosstrain._graph.tensor import Placeholder, Tensor, ancestors, scope
 from crosstrain._graph.trace import current_effects, untraced
@@ -234,7 +234,8 @@ class Layer(Stateful):
             fix = "" if self.built else " It is not built yet: call it, or build(), first."
             raise ValueError(f"{self._where}: expected {len(own)} arrays, got {len(weights)}.{fix}")
         arrays = [
-            standard_array(x, self._where, w.dtype) for w, x in zip(own, weights, strict=True)
+            self._eager_plans.array_of(x, self._where, w.dtype)
+            for w, x in zip(own, weights, strict=True)
         ]
         for weight, array in zip(own, arrays, strict=True):
             if array.shape != weight.shape:
