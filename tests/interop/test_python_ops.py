@@ -37,6 +37,12 @@ def test_a_saved_model_names_its_op(tmp_path):
     np.testing.assert_array_equal(loaded(x), model(x))
 
 
+def test_onnx_refuses_it_by_name(tmp_path):
+    pytest.importorskip("onnx")
+    with pytest.raises(ValueError, match="custom op 'wave', which ONNX cannot express"):
+        classifier(middle=Wave()).export(tmp_path / "model.onnx", format="onnx")
+
+
 def test_several_inputs_results_and_settings(on_device):
     def forward(x, counts, bias, scale):
         return x * counts * scale + bias, x.sum(0), x.argmax(1)

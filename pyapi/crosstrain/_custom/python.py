@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from crosstrain._custom.definitions import Function, Use, define
+from crosstrain._extras import required
 from crosstrain._graph.trace import untraced
 from crosstrain._plan.segments import DeviceArray
 from crosstrain._runtime.choice import GPU_BACKENDS
@@ -91,11 +92,10 @@ def _cupy(where: str, device: Device) -> Any:
     extra = "rocm" if is_hip else "cuda12"
     if not is_hip and int(device.facts["driver_version"]) >= 13000:
         extra = "cuda13" if int(device.facts["architecture"][3:]) >= 75 else extra
-    fix = f"Run: pip install 'crosstrain[cupy-{extra}]'"
-    try:
-        import cupy
-    except ImportError as error:
-        raise ImportError(f"{where}: on {device} it needs CuPy ({error}). {fix}") from error
+    cupy = required("cupy", f"cupy-{extra}", f"{where} on a GPU")
     if bool(cupy.cuda.runtime.is_hip) != is_hip:
-        raise ImportError(f"{where}: this CuPy is not built for {device}. Uninstall it. {fix}")
+        raise ImportError(
+            f"{where}: this CuPy is not built for {device}. Uninstall it, then run: "
+            f"pip install 'crosstrain[cupy-{extra}]'"
+        )
     return cupy

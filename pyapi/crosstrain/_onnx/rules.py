@@ -8,6 +8,7 @@ import numpy as np
 
 from crosstrain._graph.ops import indexing, norms, probabilities, products, reductions, views
 from crosstrain._graph.ops.elementwise import Elementwise
+from crosstrain._graph.ops.external import External
 from crosstrain._graph.ops.leaves import Fill
 from crosstrain._graph.ops.loops import Loop
 from crosstrain._graph.ops.windows import Convolution, Pool
@@ -75,9 +76,8 @@ def _positions(add: Builder, y: Tensor) -> str:
 
 
 def _unknown(add: Builder, y: Tensor, op: Any) -> str:
-    raise Inexpressible(
-        f"the op {type(op).__name__}, which ONNX cannot express. Export a model without it"
-    )
+    what = f"custom op '{op.name}'" if isinstance(op, External) else f"op {type(op).__name__}"
+    raise Inexpressible(f"the {what}, which ONNX cannot express. Export a model without it")
 
 
 def _elementwise(add: Builder, y: Tensor, op: Elementwise) -> str:
