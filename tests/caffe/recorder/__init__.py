@@ -1,0 +1,1 @@
+"""The parts of make_caffe_goldens.py. They run in the Caffe environment."""
