@@ -5,6 +5,7 @@ from crosstrain._keras.callbacks.checkpoints import BackupAndRestore, ModelCheck
 from crosstrain._keras.callbacks.csv_logger import CSVLogger
 from crosstrain._keras.callbacks.monitors import EarlyStopping, ReduceLROnPlateau
 from crosstrain._keras.callbacks.simple import LambdaCallback, LearningRateScheduler, TerminateOnNaN
+from crosstrain._keras.callbacks.tensorboard import TensorBoard
 
 __all__ = [
     "BackupAndRestore",
@@ -16,5 +17,6 @@ __all__ = [
     "LearningRateScheduler",
     "ModelCheckpoint",
     "ReduceLROnPlateau",
+    "TensorBoard",
     "TerminateOnNaN",
 ]

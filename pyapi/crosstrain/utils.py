@@ -1,4 +1,4 @@
-"""Data sets, encodings, seeds and diagnosis."""
+"""Data sets, encodings, seeds, pictures and diagnosis."""
 
 from crosstrain._keras.config import custom_object_scope, register_keras_serializable
 from crosstrain._keras.data.encoding import pad_sequences, to_categorical
@@ -7,6 +7,7 @@ from crosstrain._keras.data.images import img_to_array, load_img
 from crosstrain._keras.data.py_dataset import PyDataset
 from crosstrain._keras.data.py_dataset import PyDataset as Sequence
 from crosstrain._keras.divergence import find_divergence
+from crosstrain._keras.plots import plot_history, plot_model
 from crosstrain._keras.session import clear_session, set_random_seed
 
 __all__ = [
@@ -19,6 +20,8 @@ __all__ = [
     "img_to_array",
     "load_img",
     "pad_sequences",
+    "plot_history",
+    "plot_model",
     "register_keras_serializable",
     "set_random_seed",
     "to_categorical",

@@ -24,6 +24,7 @@ COMMANDS = {
     "test": "score a trained Caffe model",
     "time": "time a saved model or a Caffe net, layer by layer",
     "export": "write a saved model or a Caffe net as ONNX",
+    "plot": "draw the curves in a Caffe log",
     "convert": "write images to an LMDB database for Caffe jobs",
     "image-mean": "compute the mean image of an LMDB database",
 }

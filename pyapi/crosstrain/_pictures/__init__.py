@@ -1,0 +1,1 @@
+"""Draws curves and diagrams with Matplotlib, without a display and without pyplot's state."""
