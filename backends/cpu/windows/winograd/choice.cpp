@@ -82,8 +82,10 @@ std::optional<Tiling> choose_tiling(const ConvArgs& conv, Pass pass, const Build
                     static_cast<double>(divide_up(target.channels, kLanes))};
   const double cells = conv.batch * target.height * target.width;
   const double strides = is_backward ? conv.height.stride * conv.width.stride : 1;
-  double least =
-      kMostShare * cells * taps_of(conv) / strides * shape.product_cycles() - kLeastSaving;
+  const double moved =
+      static_cast<double>(conv.batch) * (source.image_stride() + target.image_stride()) / kLanes;
+  const double direct = cells * taps_of(conv) / strides * shape.product_cycles() + 2 * moved;
+  double least = kMostShare * direct - kLeastSaving;
   std::optional<Tiling> best;
   for (const Tiling& tiling : list_tilings(conv, is_backward)) {
     if (tiling.points() * depth * target.channels > kMostWeightFloats) continue;
