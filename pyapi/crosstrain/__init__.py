@@ -5,7 +5,6 @@ from crosstrain import (
     backend,
     callbacks,
     constraints,
-    custom,
     datasets,
     distribution,
     graph,
@@ -42,7 +41,6 @@ __all__ = [
     "backend",
     "callbacks",
     "constraints",
-    "custom",
     "datasets",
     "devices",
     "distribution",
@@ -62,6 +60,8 @@ __all__ = [
 
 
 def __getattr__(name: str) -> object:
+    if name == "custom":  # few programs need it, and importing must stay quick
+        return __import__("crosstrain.custom", fromlist=["python_op"])
     if name == "caffe":  # it needs an extra, so it is imported on first use
         return __import__("crosstrain.caffe", fromlist=["Net"])
     raise AttributeError(f"module 'crosstrain' has no attribute {name!r}")

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from crosstrain._lib import _native
 from crosstrain._plan import conversions
 from interop.lending import placed
 
@@ -24,6 +25,15 @@ def assert_same_floats(actual, expected):
     np.testing.assert_array_equal(actual, expected)
     is_number = ~np.isnan(expected)
     np.testing.assert_array_equal(np.signbit(actual[is_number]), np.signbit(expected[is_number]))
+
+
+@pytest.mark.parametrize("options", [{}, dict(max_version=(1, 0))])
+def test_both_kinds_of_capsule_are_opened(options):
+    if options and np.lib.NumpyVersion(np.__version__) < "2.1.0":
+        pytest.skip("this NumPy makes only the older kind")
+    view = np.zeros((5, 4), np.int64)[::-2, 1:]
+    described = _native.Borrowed(view.__dlpack__(**options)).describe()
+    assert described == (view.ctypes.data, (3, 3), (-8, 1), 0, 64)
 
 
 def test_every_half_precision_number(device):
