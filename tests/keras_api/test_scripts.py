@@ -115,3 +115,44 @@ def test_an_epoch_without_validation_leaves_the_best_checkpoint(tmp_path):
             *data, epochs=2, validation_data=data, validation_freq=[1], callbacks=nested, verbose=0
         )
     assert [path.name for path in tmp_path.iterdir()] == ["1"]
+
+
+class MakesLayers(keras.Layer):
+    def call(self, x):
+        return layers.Dense(3)(x)
+
+
+class MakesWeights(keras.Layer):
+    def call(self, x):
+        return x * self.add_weight()
+
+
+@pytest.mark.parametrize("kind", [MakesLayers, MakesWeights])
+def test_weights_made_on_each_call_are_refused(kind):
+    model = keras.Sequential([layers.Dense(1), kind()])
+    model.compile("sgd", "mse")
+    with pytest.raises(ValueError, match=r"a new weight on each call.*build\(\)"):
+        model.fit(numbers(2, 4), numbers(2, 3), verbose=0)
+
+
+def test_a_layer_used_only_in_training_is_built_then():
+    class Later(keras.Model):
+        def __init__(self):
+            super().__init__()
+            self.rest = {layers.MultiHeadAttention(1, 2)}
+
+        def call(self, x, training=False):
+            return next(iter(self.rest))(x, x) if training else x
+
+    model, x = Later(), numbers(2, 3, 4)
+    model.compile("sgd", "mse")
+    model.fit(x, x, verbose=0)
+    assert len(model.trainable_weights) == 8
+
+
+def test_weights_that_the_model_does_not_hold_are_named():
+    outside = layers.Dense(2, name="outside")
+    model = keras.Sequential([layers.Lambda(lambda x: outside(x)), layers.Dense(1)])
+    model.compile("sgd", "mse")
+    with pytest.warns(UserWarning, match="outside/kernel.*neither trained nor saved"):
+        model.fit(numbers(2, 4), numbers(2), verbose=0)

@@ -25,6 +25,8 @@ from crosstrain._keras.names import automatic_name, refuse_arguments
 
 # The `training` of the enclosing layer call, in a tuple that is empty outside any call.
 _enclosing: ContextVar[tuple[bool | None, ...]] = ContextVar("training", default=())
+# Whether the code now running will run again for each plan, and so must not make weights.
+_repeats: ContextVar[bool] = ContextVar("repeats", default=False)
 
 
 class Layer(Stateful):
@@ -65,6 +67,7 @@ class Layer(Stateful):
         self._calls: list[Call] = []
         self._losses: list[Tensor] = []
         self._eager_plans = EagerPlans()
+        self._is_throwaway = _repeats.get()
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
@@ -135,7 +138,7 @@ class Layer(Stateful):
 
         token = _enclosing.set((training,))
         try:
-            with scope(self.name), self._naming_errors():
+            with scope(self.name), self._naming_errors(), _repeating(self, self.built):
                 outputs = self.call(*args, **kwargs)
                 self._penalise_activity(outputs)
                 outputs = self._with_masks(outputs, inputs, mask)
@@ -195,6 +198,11 @@ class Layer(Stateful):
         constraint: Any = None,
         name: str | None = None,
     ) -> Weight:
+        if _repeats.get():
+            raise ValueError(
+                "it makes a new weight on each call, which could never be trained. Make layers "
+                "and weights in __init__() or build(), not in call()."
+            )
         if isinstance(shape, str):
             raise TypeError(f"add_weight: expected the shape first, got {shape!r}. Write name=.")
         if shape is not None and None in tuple(shape):
@@ -312,6 +320,15 @@ def map_shapes(function: Callable[[Any], Any], shapes: Any) -> Any:
     return function(tuple(shapes))
 
 
+@contextlib.contextmanager
+def _repeating(layer: Layer, is_repeated: bool) -> Iterator[None]:
+    token = _repeats.set(is_repeated or vars(layer).get("_is_throwaway", False))
+    try:
+        yield
+    finally:
+        _repeats.reset(token)
+
+
 def _holds_only_numbers(values: Any) -> bool:
     return bool(values) and all(
         isinstance(x, int | float | np.number) for x in tree.flatten(values)
@@ -331,7 +348,7 @@ def _with_named_errors(constructor: Callable[..., None]) -> Callable[..., None]:
 def _marking_built(build: Callable[..., None]) -> Callable[..., None]:
     @functools.wraps(build)
     def wrapper(self: Layer, *args: Any, **kwargs: Any) -> None:
-        with untraced():
+        with untraced(), _repeating(self, False):
             build(self, *args, **kwargs)
         self.built = True
 

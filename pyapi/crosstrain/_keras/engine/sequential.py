@@ -32,6 +32,8 @@ class Sequential(Model):
             raise TypeError(
                 f"{self._where}: expected a list of layers, got {layers!r}. Put it in [ ]."
             )
+        if isinstance(trainable, Layer):
+            raise TypeError(f"{self._where}: expected all the layers in one list. Move the ].")
         for layer in layers or ():
             self.add(layer)
         if not trainable:

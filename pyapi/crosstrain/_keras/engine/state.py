@@ -2,6 +2,7 @@
 
 import itertools
 import sys
+from collections import deque
 from collections.abc import Iterator
 from typing import Any, TypeVar
 
@@ -12,6 +13,7 @@ from crosstrain._keras.engine.weight import Weight
 from crosstrain._training.randomness import SeedGenerator
 
 _Kind = TypeVar("_Kind")
+_CONTAINERS = (list, tuple, dict, deque, set, frozenset)
 _clock = itertools.count()
 _BOOKKEEPING = frozenset({"_arguments", "_assigned_at", "_calls", "_losses", "_eager_plans"})
 _FREEZING = frozenset({"trainable", "_trainable"})  # followed by value, in `_fingerprint`
@@ -63,7 +65,7 @@ class Stateful(Configurable):
         """In the order that they were attached. A list may have grown since it was set."""
         found: dict[int, tuple[int, _Kind]] = {}
         for name, value in list(vars(self).items()):
-            if name not in self._untracked and isinstance(value, list | tuple | dict | kind):
+            if name not in self._untracked and isinstance(value, (*_CONTAINERS, kind)):
                 assigned_at = vars(self)["_assigned_at"].get(name, 0)
                 for item in _instances(value, kind):
                     attached_at = max(assigned_at, getattr(item, "_created_at", 0))
@@ -143,7 +145,9 @@ class Stateful(Configurable):
 def _instances(value: Any, kind: type[_Kind]) -> Iterator[_Kind]:
     if isinstance(value, kind):
         yield value
-    elif isinstance(value, list | tuple | dict):
+    elif isinstance(value, _CONTAINERS):
+        if isinstance(value, set | frozenset):
+            value = sorted(value, key=lambda item: getattr(item, "_created_at", 0))
         for item in value.values() if isinstance(value, dict) else value:
             if not isinstance(item, str | int | float):
                 yield from _instances(item, kind)

@@ -5,10 +5,11 @@ from collections.abc import Sequence
 from typing import Any
 
 from crosstrain._graph import ops
-from crosstrain._graph.tensor import Tensor, scope
+from crosstrain._graph.tensor import Tensor, ancestors, scope
 from crosstrain._graph.trace import untraced
 from crosstrain._keras import tree
 from crosstrain._keras.engine.signatures import parameters_of
+from crosstrain._keras.engine.weight import Weight
 from crosstrain._training.runner import Step
 from crosstrain._training.shard import current_shard, whole_batch_gradients
 
@@ -39,6 +40,7 @@ def traced_step(model: Any, mode: str, nest: Any) -> Step:
         sums = (variable for metric in model._all_metrics() for variable in metric.variables)
         current_shard().sums[:] = dict.fromkeys(sums)
         if mode == "train":
+            _warn_of_stray_weights(model, y_pred)
             _descend(model, loss)
         return []
 
@@ -70,6 +72,19 @@ def _warn_of_idle_layers(model: Any) -> None:
                 stacklevel=2,
             )
             return
+
+
+def _warn_of_stray_weights(model: Any, y_pred: Any) -> None:
+    used = ancestors(x for x in tree.flatten(y_pred) if isinstance(x, Tensor))
+    own = set(model.weights)
+    strays = sorted(x.path for x in used if isinstance(x, Weight) and x.trainable and x not in own)
+    if strays:
+        warnings.warn(
+            f"{model._where}: it uses the weights {strays} without holding them, so they are "
+            "neither trained nor saved. Keep their layer as an attribute of one of its layers, "
+            "or set trainable=False.",
+            stacklevel=2,
+        )
 
 
 def _descend(model: Any, loss: Tensor) -> None:
