@@ -156,3 +156,12 @@ def test_weights_that_the_model_does_not_hold_are_named():
     model.compile("sgd", "mse")
     with pytest.warns(UserWarning, match="outside/kernel.*neither trained nor saved"):
         model.fit(numbers(2, 4), numbers(2), verbose=0)
+
+
+def test_validation_takes_a_generators_batches_without_gaps():
+    model = keras.Sequential([layers.Dense(1, kernel_initializer="zeros")])
+    model.compile(keras.optimizers.SGD(0.0), "mae")
+    x = np.ones((1, 1))
+    counting = ((x, x * n) for n in range(100))
+    arguments = dict(validation_data=counting, validation_steps=2, validation_split=None)
+    assert model.fit(x, x, epochs=3, verbose=0, **arguments).history["val_loss"] == [0.5, 2.5, 4.5]

@@ -1,7 +1,7 @@
 """Turns arrays, data sets and generators into passes for a runner."""
 
 import itertools
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sized
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sized
 from typing import Any
 
 import numpy as np
@@ -39,6 +39,10 @@ class Source:
         """Pass `number` over the data, without its first `skip` batches."""
         raise NotImplementedError
 
+    def close(self) -> None:
+        """Let go of the data."""
+        self.runner.stage.clear()
+
 
 class ArraySource(Source):
     def __init__(
@@ -73,6 +77,7 @@ class StreamSource(Source):
         self._batches, self._where = batches, where
         self._checked = examples_of
         self._begun: Iterator[Any] | None = None  # the pass that the first batch was taken from
+        self._ahead: Generator[Block, None, None] | None = None
         if isinstance(batches, PyDataset):
             self.steps = batches.num_batches
             first = list(batches._batches(range(self.steps != 0)))
@@ -103,10 +108,20 @@ class StreamSource(Source):
     ) -> Pass:
         if isinstance(self._batches, PyDataset):
             return Pass(self.runner, self._dataset_blocks(self._batches, shuffler, number, skip))
-        batches, self._begun = self._begun or iter(self._batches), None
-        return Pass(
-            self.runner, prefetched(map(self._block, itertools.islice(batches, skip, None)))
-        )
+        if self._ahead is None:
+            batches, self._begun = self._begun or iter(self._batches), None
+            blocks = prefetched(map(self._block, itertools.islice(batches, skip, None)))
+            if self.steps is not None or not isinstance(self._batches, Iterator):
+                return Pass(self.runner, blocks)
+            self._ahead = blocks
+        # A generator cannot start again, so the batches read ahead of one pass begin the next.
+        # The chain keeps a pass from closing them.
+        return Pass(self.runner, itertools.chain(self._ahead))
+
+    def close(self) -> None:
+        if self._ahead is not None:
+            self._ahead.close()
+        super().close()
 
     def _dataset_blocks(
         self, dataset: PyDataset, shuffler: "np.random.Generator | None", number: int, skip: int

@@ -157,7 +157,7 @@ class Trainer(Layer):
             validation_freq = _positive(validation_freq, "fit", "validation_freq")
         if shuffle not in (True, False):
             raise ValueError(f"fit: expected shuffle to be True or False, got {shuffle!r}.")
-        if not 0 <= validation_split < 1:
+        if not 0 <= (validation_split or 0) < 1:
             raise ValueError(f"fit: expected validation_split from 0 to 1, got {validation_split}.")
         if validation_split and validation_data is not None:
             raise ValueError("fit: expected validation_split or validation_data, got both.")
@@ -326,7 +326,7 @@ class Trainer(Layer):
                 self._joined = source.runner
             yield source
         finally:
-            source.runner.stage.clear()
+            source.close()
 
     def _runner(self, mode: str, batch_size: int, examples: Examples) -> Runner:
         workspace = self._eager_plans.workspace
