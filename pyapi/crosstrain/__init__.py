@@ -20,6 +20,7 @@ from crosstrain import (
     saving,
     utils,
 )
+from crosstrain._keras.absent import explaining as _explaining
 from crosstrain._keras.engine.input_layer import Input
 from crosstrain._keras.engine.layer import Layer
 from crosstrain._keras.engine.model import Model
@@ -28,12 +29,22 @@ from crosstrain._keras.engine.symbolic import KerasTensor
 from crosstrain._keras.engine.weight import Weight as Variable
 from crosstrain._version import __version__
 from crosstrain.backend import devices
+from crosstrain.initializers import Initializer
+from crosstrain.losses import Loss
+from crosstrain.metrics import Metric
+from crosstrain.optimizers import Optimizer
+from crosstrain.regularizers import Regularizer
 
 __all__ = [
+    "Initializer",
     "Input",
     "KerasTensor",
     "Layer",
+    "Loss",
+    "Metric",
     "Model",
+    "Optimizer",
+    "Regularizer",
     "Sequential",
     "Variable",
     "__version__",
@@ -64,4 +75,4 @@ def __getattr__(name: str) -> object:
         return __import__("crosstrain.custom", fromlist=["python_op"])
     if name == "caffe":  # it needs an extra, so it is imported on first use
         return __import__("crosstrain.caffe", fromlist=["Net"])
-    raise AttributeError(f"module 'crosstrain' has no attribute {name!r}")
+    return _explaining(__name__, "docs/keras.md lists what it has.")(name)

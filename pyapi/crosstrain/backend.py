@@ -1,11 +1,13 @@
-"""Which device crosstrain runs on.
+"""Which device crosstrain runs on, and the settings that Keras scripts ask their backend for.
 
-CROSSTRAIN_BACKEND and CROSSTRAIN_DEVICE are read when a device is first needed. Neither function
-here loads a GPU driver into the calling process, so both are safe before a fork.
+CROSSTRAIN_BACKEND and CROSSTRAIN_DEVICE are read when a device is first needed. No function
+here loads a GPU driver into the calling process, so all are safe before a fork.
 """
 
 from typing import TYPE_CHECKING
 
+from crosstrain._keras.absent import explaining as _explaining
+from crosstrain._keras.session import clear_session, epsilon, floatx, image_data_format
 from crosstrain._lib._native import DeviceFaultError, DeviceMemoryError, DeviceUnavailableError
 from crosstrain._runtime import choice as _choice
 from crosstrain._runtime import dispatch as _dispatch
@@ -20,7 +22,11 @@ __all__ = [
     "DeviceUnavailableError",
     "DeviceWarning",
     "backend",
+    "clear_session",
     "devices",
+    "epsilon",
+    "floatx",
+    "image_data_format",
 ]
 
 
@@ -35,3 +41,9 @@ def devices() -> "list[DeviceInfo]":
 
     listings = [survey.list_cards(name, "all") for name in _choice.GPU_BACKENDS]
     return survey.describe_all(listings, "all")
+
+
+if not TYPE_CHECKING:  # which would let any name pass
+    __getattr__ = _explaining(
+        __name__, "Compute with crosstrain.ops; the settings cannot be changed."
+    )

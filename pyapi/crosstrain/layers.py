@@ -1,5 +1,8 @@
 """Layers, with the names, arguments and weight layouts of Keras 3."""
 
+from typing import TYPE_CHECKING as _TYPE_CHECKING
+
+from crosstrain._keras.absent import explaining as _explaining
 from crosstrain._keras.engine.input_layer import Input, InputLayer
 from crosstrain._keras.engine.layer import Layer
 from crosstrain._keras.layers.activation import ELU, Activation, LeakyReLU, PReLU, ReLU, Softmax
@@ -214,3 +217,9 @@ __all__ = [
     "multiply",
     "subtract",
 ]
+
+
+if not _TYPE_CHECKING:  # which would let any name pass
+    __getattr__ = _explaining(
+        __name__, "docs/layers.md lists the layers; write others as subclasses of Layer."
+    )

@@ -1,11 +1,15 @@
 """Data sets, encodings, seeds, pictures and diagnosis."""
 
+from typing import TYPE_CHECKING as _TYPE_CHECKING
+
+from crosstrain._keras.absent import explaining as _explaining
 from crosstrain._keras.config import custom_object_scope, register_keras_serializable
-from crosstrain._keras.data.encoding import pad_sequences, to_categorical
+from crosstrain._keras.data.encoding import normalize, pad_sequences, to_categorical
 from crosstrain._keras.data.image_folder import image_dataset_from_directory
-from crosstrain._keras.data.images import img_to_array, load_img
+from crosstrain._keras.data.images import array_to_img, img_to_array, load_img, save_img
 from crosstrain._keras.data.py_dataset import PyDataset
 from crosstrain._keras.data.py_dataset import PyDataset as Sequence
+from crosstrain._keras.data.timeseries import timeseries_dataset_from_array
 from crosstrain._keras.divergence import find_divergence
 from crosstrain._keras.plots import plot_history, plot_model
 from crosstrain._keras.session import clear_session, set_random_seed
@@ -13,16 +17,24 @@ from crosstrain._keras.session import clear_session, set_random_seed
 __all__ = [
     "PyDataset",
     "Sequence",
+    "array_to_img",
     "clear_session",
     "custom_object_scope",
     "find_divergence",
     "image_dataset_from_directory",
     "img_to_array",
     "load_img",
+    "normalize",
     "pad_sequences",
     "plot_history",
     "plot_model",
     "register_keras_serializable",
+    "save_img",
     "set_random_seed",
+    "timeseries_dataset_from_array",
     "to_categorical",
 ]
+
+
+if not _TYPE_CHECKING:  # which would let any name pass
+    __getattr__ = _explaining(__name__, "docs/keras.md lists what it has.")

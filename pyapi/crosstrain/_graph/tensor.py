@@ -150,6 +150,15 @@ class Tensor(Operators["Tensor"]):
     def __int__(self) -> int:
         return int(self.numpy().item())
 
+    def __round__(self, digits: int | None = None) -> float:
+        return round(self.item(), digits)
+
+    def item(self) -> Any:
+        return self.numpy().item()
+
+    def tolist(self) -> Any:
+        return self.numpy().tolist()
+
     def __index__(self) -> int:
         if self.shape or self.dtype != "int32":
             raise TypeError(f"Expected a whole number, got {self!r}.")

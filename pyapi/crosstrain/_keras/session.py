@@ -5,6 +5,7 @@ import random
 
 import numpy as np
 
+from crosstrain._graph.composed.arithmetic import EPSILON
 from crosstrain._keras import checks
 from crosstrain._keras.names import reset_names
 from crosstrain._training.randomness import set_seed
@@ -23,3 +24,16 @@ def clear_session(free_memory: bool = True) -> None:
     reset_names()
     if free_memory:
         gc.collect()
+
+
+def epsilon() -> float:
+    """The small number that keeps a logarithm or a quotient finite."""
+    return EPSILON
+
+
+def floatx() -> str:
+    return "float32"
+
+
+def image_data_format() -> str:
+    return "channels_last"

@@ -54,3 +54,9 @@ def pad_sequences(
             place = slice(-kept, None) if padding == "pre" else slice(kept)
             row[place] = array[-kept:] if truncating == "pre" else array[:kept]
     return padded
+
+
+def normalize(x: Any, axis: int = -1, order: int = 2) -> NDArray[Any]:
+    """Each vector along the axis, divided by its norm. Zeros stay zeros."""
+    norms = np.linalg.norm(x, order, axis, keepdims=True)
+    return np.asarray(x) / np.where(norms == 0, 1, norms)

@@ -1,8 +1,7 @@
 """A folder of images, with a subfolder for each class, as a data set."""
 
-import copy
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,17 +9,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from crosstrain._keras import checks
+from crosstrain._keras.data.batched import BatchedDataset
 from crosstrain._keras.data.encoding import to_categorical
 from crosstrain._keras.data.images import COLOR_MODES, INTERPOLATIONS, open_image, resized
-from crosstrain._keras.data.py_dataset import PyDataset
 from crosstrain._keras.names import look_up
-from crosstrain._training.randomness import host_generator, new_seed
 
 _WHERE = "image_dataset_from_directory"
 _SUFFIXES = (".bmp", ".gif", ".jpeg", ".jpg", ".png", ".ppm", ".tif", ".tiff", ".webp")
 
 
-class ImageDataset(PyDataset):
+class ImageDataset(BatchedDataset):
     """Batches of float32 images from 0 to 255, with their labels. Files are read as needed."""
 
     def __init__(
@@ -33,53 +31,18 @@ class ImageDataset(PyDataset):
         shuffle: bool,
         seed: int | None,
     ) -> None:
-        self.file_paths, self.class_names, self.batch_size = file_paths, class_names, batch_size
-        self._labels, self._read, self._shuffles, self._seed = labels, read, shuffle, seed
-        self._order = np.arange(len(file_paths))
-        self._length = -(-len(file_paths) // batch_size)
-        self._functions: tuple[Callable[..., Any], ...] = ()
+        super().__init__(len(file_paths), batch_size, shuffle, seed)
+        self.file_paths, self.class_names = file_paths, class_names
+        self._labels, self._read = labels, read
         self._decoded: dict[int, NDArray[Any]] | None = None
-        self._iterations = 0
 
-    def __len__(self) -> int:
-        return self._length
-
-    def __getitem__(self, index: int) -> Any:
-        start = range(len(self))[index] * self.batch_size
-        rows = self._order[start : start + self.batch_size]
-        images = np.array([self._image(row) for row in rows.tolist()], np.float32)
-        batch = images if self._labels is None else (images, self._labels[rows])
-        for function in self._functions:
-            batch = function(*batch) if isinstance(batch, tuple) else function(batch)
-        return batch
-
-    def __iter__(self) -> Iterator[Any]:
-        self._iterations += 1
-        view = copy.copy(self)  # so that two loops over one data set do not disturb each other
-        return view._batches(view._order_of_pass(None, self._iterations - 1))
-
-    def map(
-        self, function: Callable[..., Any], num_parallel_calls: int | None = None
-    ) -> "ImageDataset":
-        """The data set with `function(images, labels)` applied to each batch."""
-        workers = self.workers if num_parallel_calls is None else max(num_parallel_calls, 1)
-        return self._with(_functions=(*self._functions, function), workers=workers)
-
-    def take(self, count: int) -> "ImageDataset":
-        return self._with(_length=min(checks.count(_WHERE, "count", count), len(self)))
-
-    def cache(self) -> "ImageDataset":
+    def cache(self) -> BatchedDataset:
         """The data set, keeping each image in memory once it has been read."""
         return self._with(_decoded={})
 
-    def prefetch(self, buffer_size: int | None = None) -> "ImageDataset":
-        """The data set itself: training always reads ahead."""
-        return self
-
-    def _with(self, **attributes: Any) -> "ImageDataset":
-        changed = copy.copy(self)
-        vars(changed).update(attributes)
-        return changed
+    def _batch_of(self, rows: NDArray[Any]) -> Any:
+        images = np.array([self._image(row) for row in rows.tolist()], np.float32)
+        return images if self._labels is None else (images, self._labels[rows])
 
     def _image(self, row: int) -> NDArray[Any]:
         if self._decoded is None:
@@ -87,13 +50,6 @@ class ImageDataset(PyDataset):
         if row not in self._decoded:
             self._decoded[row] = self._read(self.file_paths[row])
         return self._decoded[row]
-
-    def _order_of_pass(self, shuffler: "np.random.Generator | None", number: int) -> list[int]:
-        if self._shuffles:
-            if self._seed is not None or shuffler is None:
-                shuffler = host_generator(new_seed() if self._seed is None else self._seed, number)
-            self._order = shuffler.permutation(len(self.file_paths))
-        return list(range(len(self)))
 
 
 def image_dataset_from_directory(

@@ -75,3 +75,24 @@ def load_img(
 def img_to_array(img: Any, dtype: Any = "float32") -> NDArray[Any]:
     """(height, width, channels)"""
     return np.atleast_3d(np.asarray(img, dtype))
+
+
+def array_to_img(x: Any, *, scale: bool = True) -> Any:
+    """A Pillow image of (height, width, 1, 3 or 4). `scale` stretches the values to 0 to 255."""
+    from PIL import Image
+
+    pixels = np.array(x, np.float32)
+    if pixels.ndim != 3 or pixels.shape[-1] not in (1, 3, 4):
+        raise ValueError(
+            f"array_to_img: expected the shape (height, width, 1, 3 or 4), got {pixels.shape}."
+        )
+    if scale:
+        pixels -= pixels.min()
+        pixels = pixels / (pixels.max() or 1) * 255
+    levels = np.clip(pixels, 0, 255).astype(np.uint8)
+    return Image.fromarray(levels[..., 0] if levels.shape[-1] == 1 else levels)
+
+
+def save_img(path: str | os.PathLike[str], x: Any, *, scale: bool = True, **options: Any) -> None:
+    """In the format that the name ends in. `options` are those of Pillow's `save`."""
+    array_to_img(x, scale=scale).save(path, **options)

@@ -1,0 +1,66 @@
+"""Sliding windows over a time series, as a data set."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from crosstrain._keras import checks
+from crosstrain._keras.data.batched import BatchedDataset
+
+_WHERE = "timeseries_dataset_from_array"
+
+
+class WindowDataset(BatchedDataset):
+    def __init__(
+        self,
+        data: NDArray[Any],
+        targets: NDArray[Any] | None,
+        starts: NDArray[Any],
+        offsets: NDArray[Any],
+        batch_size: int,
+        shuffle: bool,
+        seed: int | None,
+    ) -> None:
+        super().__init__(len(starts), batch_size, shuffle, seed)
+        self._data, self._targets, self._starts, self._offsets = data, targets, starts, offsets
+
+    def _batch_of(self, rows: NDArray[Any]) -> Any:
+        starts = self._starts[rows]
+        windows = self._data[starts[:, None] + self._offsets]
+        return windows if self._targets is None else (windows, self._targets[starts])
+
+
+def timeseries_dataset_from_array(
+    data: Any,
+    targets: Any,
+    sequence_length: int,
+    sequence_stride: int = 1,
+    sampling_rate: int = 1,
+    batch_size: int = 128,
+    shuffle: bool = False,
+    seed: int | None = None,
+    start_index: int | None = None,
+    end_index: int | None = None,
+) -> WindowDataset:
+    """Batches of windows of `data`. `targets[i]` belongs to the window that starts at `data[i]`.
+
+    A window starts at every `sequence_stride`-th step, and holds every `sampling_rate`-th one.
+    """
+    length = checks.count(_WHERE, "sequence_length", sequence_length)
+    stride = checks.count(_WHERE, "sequence_stride", sequence_stride)
+    offsets = np.arange(length) * checks.count(_WHERE, "sampling_rate", sampling_rate)
+    batch_size = checks.count(_WHERE, "batch_size", batch_size)
+    data, targets = np.asarray(data), None if targets is None else np.asarray(targets)
+    start = checks.count(_WHERE, "start_index", start_index or 0, least=0)
+    end = len(data) if end_index is None else checks.count(_WHERE, "end_index", end_index)
+    if end > len(data):
+        raise ValueError(f"{_WHERE}: expected an end_index of at most {len(data)}, got {end}.")
+    stop = end - offsets[-1]
+    starts = np.arange(start, stop if targets is None else min(stop, len(targets)), stride)
+    if not len(starts):
+        raise ValueError(
+            f"{_WHERE}: no window of {offsets[-1] + 1} steps, with its target, fits between "
+            f"{start} and {end}. Shorten the windows, or give more data."
+        )
+    return WindowDataset(data, targets, starts, offsets, batch_size, shuffle, seed)
