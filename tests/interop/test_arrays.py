@@ -55,10 +55,8 @@ def test_weights_and_results_are_lent(name, on_device):
         np.testing.assert_array_equal(library.from_dlpack(lender), np.asarray(lender), strict=True)
 
 
-def test_a_lent_weight_follows_training_and_outlives_its_model():
+def test_a_lent_weight_follows_training_and_outlives_its_model(cpu):
     model = classifier()
-    if keras.backend.backend() != "cpu":
-        pytest.skip("NumPy can share only the CPU's memory")
     view, before = np.from_dlpack(model.weights[0]), model.get_weights()[0]
     trained(model, *samples())
     after = model.get_weights()[0]

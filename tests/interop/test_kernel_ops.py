@@ -12,6 +12,13 @@ from interop.jobs import classifier, samples, trained, wave_from_ops
 X = np.linspace(-3, 3, 70, dtype=np.float32)
 
 
+@pytest.fixture
+def on_device(on_device):
+    if "stand-in" in on_device.facts["name"]:
+        pytest.skip("a stand-in cannot run a code object; test_standins.py does what it can")
+    return on_device
+
+
 def test_it_trains_like_built_in_ops(on_device, kernel_folder):
     actual = trained(classifier(middle=wave_op(kernel_folder)), *samples(40), batch_size=16)
     expected = trained(classifier(middle=wave_from_ops), *samples(40), batch_size=16)

@@ -28,7 +28,7 @@ def test_it_trains_in_a_layer_and_in_the_functional_api(on_device):
         np.testing.assert_allclose(actual, expected, atol=1e-5)
 
 
-def test_a_saved_model_names_its_op(tmp_path):
+def test_a_saved_model_names_its_op(cpu, tmp_path):
     model, (x, _) = classifier(middle=wave), samples()
     model.save(tmp_path / "model.safetensors")
     with pytest.raises((ValueError, TypeError), match="wave"):
@@ -81,9 +81,7 @@ def test_it_runs_in_a_loop_and_may_feed_its_own_variable(on_device):
     np.testing.assert_array_equal(state, start[::-1])
 
 
-def test_the_cpu_shows_its_own_memory_read_only():
-    if keras.backend.backend() != "cpu":
-        pytest.skip("needs the CPU backend")
+def test_the_cpu_shows_its_own_memory_read_only(cpu):
     weight, seen = graph.Variable(np.ones(4)), []
     custom.python_op(lambda x: seen.append((x.ctypes.data, x.flags.writeable)) or x)(weight).numpy()
     assert seen == [(np.from_dlpack(weight).ctypes.data, False)]
@@ -100,7 +98,7 @@ def test_the_cpu_shows_its_own_memory_read_only():
         (abs, lambda g, y, x: g.sum(0), ValueError, "'bad', backward: expected shape"),
     ],
 )
-def test_mistakes_are_named(forward, backward, error, message):
+def test_mistakes_are_named(cpu, forward, backward, error, message):
     op = custom.python_op(forward, backward or (lambda g, y, x: g), name="bad")
     with pytest.raises(error, match=message):
         trained(classifier(middle=op), *samples())
@@ -116,9 +114,7 @@ def test_mistakes_found_while_tracing():
         custom.python_op(abs, 3)
 
 
-def test_the_manuals_example():
-    if keras.backend.backend() in ("cuda", "hip"):
-        pytest.importorskip("cupy")
+def test_the_manuals_example(on_device):
     page = (Path(__file__).parents[2] / "docs/custom-ops.md").read_text()
     names = {}
     exec(page.split("```python\n")[1].split("```")[0], names)
