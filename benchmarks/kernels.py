@@ -5,7 +5,8 @@
 Both sides get float32 and their own default threads. They take turns, and each figure is a side's
 fastest turn. A ratio above 1 means that crosstrain is faster. The BLAS's time includes a call from
 Python, about a microsecond on a CPU, which flatters crosstrain on the smallest products. With
---instruction-set avx2, set OPENBLAS_CORETYPE=Haswell to hold NumPy to the same instructions.
+OPENBLAS_CORETYPE=SkylakeX (AVX-512) or Haswell (AVX2), NumPy uses the instructions named; left to
+itself it can miss AVX-512 on a processor that it does not know.
 """
 
 import argparse

@@ -20,9 +20,12 @@ PATHS = {
     "transposed_b": (dict(mnk=(33, 531, 141), b="transposed", epilogue="tanh"), "b packed"),
     "one_vector": (dict(mnk=(700, 3, 300), a="stepped", epilogue="accumulate"), "b packed"),
     "narrow": (dict(mnk=(701, 1, 300), epilogue="bias+addend+tanh+sigmoid_gate"), "narrow"),
-    "narrow_update": (dict(mnk=(701, 1, 300), optimizer="adam", **UPDATE), "narrow"),
+    "narrow_update": (dict(mnk=(2701, 1, 100), optimizer="adam", **UPDATE), "narrow"),
     "narrow_rest": (dict(mnk=(37, 33, 70), epilogue="bias+relu"), "narrow rest"),
     "narrow_rest_update": (dict(mnk=(37, 33, 70), optimizer="sgd", **UPDATE), "narrow rest"),
+    "one_row": (dict(mnk=(1, 2503, 150), a="stepped", epilogue="bias+relu"), "one row"),
+    "one_row_of_dots": (dict(mnk=(1, 2503, 150), b="transposed", epilogue="accumulate"), "one row"),
+    "one_deep_row": (dict(mnk=(1, 37, 9000), optimizer="adam"), "one row"),
     "slices": (dict(mnk=(18, 100, 1000), epilogue="bias+addend+tanh+sigmoid_gate"), "2 slices"),
     "narrow_slices": (dict(mnk=(6, 3, 9000), **UPDATE), "2 slices"),
     "updated_slices": (dict(mnk=(30, 50, 900), optimizer="nesterov", **UPDATE), "2 slices"),
@@ -51,14 +54,14 @@ def test_path(name):
 @pytest.mark.parametrize("height", range(1, 9))
 def test_every_size_of_tile(height):
     for width in [3, 4, 7, 8, 11, 16, 29, 41, 61]:
-        case = case_of("gemm", gemm, mnk=(height, width, 20), epilogue="accumulate+relu_gate")
+        case = case_of("gemm", gemm, mnk=(height, width, 3), epilogue="accumulate+relu_gate")
         check_every_instruction_set(case, [1])
 
 
 @pytest.mark.parametrize("columns", [2, 3, 4, 18, 35, 100])
 def test_every_narrow_width(columns):
     for more in [dict(epilogue="accumulate+relu_gate"), dict(optimizer="momentum", **UPDATE)]:
-        for m, k in [(150, 77), (21, 1500)]:
+        for m, k in [(150, 77), (21, 1500), (700, 67)]:
             case = case_of("gemm", gemm, mnk=(m, columns, k), **more)
             check_every_instruction_set(case, [1, 3])
 

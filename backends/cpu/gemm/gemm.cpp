@@ -25,7 +25,8 @@ struct Product {
 
   // A task's scratch holds a packed block of b, and then the sums of a block that is unfinished.
   i64 packed_b_floats() const {
-    const i64 narrow = (arguments.n - plan.tiled_columns) * divide_up(arguments.k, plan.slices);
+    const i64 narrow_columns = plan.is_one_row ? 1 : arguments.n - plan.tiled_columns;
+    const i64 narrow = narrow_columns * divide_up(arguments.k, plan.slices);
     const i64 block = plan.packs_b ? plan.block_panels * packed_panel_floats(plan) : 0;
     return std::max(block, round_up(narrow, kCacheLineFloats));
   }
@@ -68,7 +69,11 @@ class Multiplier {
       a_ = g_.a + matrix_offset(g_, g_.a_strides, matrix);
       b_ = g_.b + matrix_offset(g_, g_.b_strides, matrix);
       c_offset_ = matrix_offset(g_, g_.c_strides, matrix);
-      if (plan_.tiled_columns > 0) multiply_panels(slice);
+      if (plan_.is_one_row) {
+        multiply_one_row(slice);
+      } else if (plan_.tiled_columns > 0) {
+        multiply_panels(slice);
+      }
       if (has_narrow) multiply_last_columns(slice);
     }
   }
@@ -94,17 +99,31 @@ class Multiplier {
     }
   }
 
+  void multiply_one_row(Range slice) {
+    const MatrixStrides& strides = g_.b_strides;
+    const i64 a_step = g_.a_strides.column;
+    pack_columns(a_ + slice.begin * a_step, {0, 0, a_step, 0}, slice.size(), 1, packed_b_);
+    const Range columns = plan_.panels.span(piece_.panels) * kLanes;
+    const i64 end = std::min(columns.end, g_.n);
+    for (i64 column = columns.begin; column < end; column += kMaxNarrowSums) {
+      const i64 width = std::min(kMaxNarrowSums, end - column);
+      const float* b = b_ + slice.begin * strides.row + column * strides.column;
+      multiply_narrow({b, strides.column, strides.row, packed_b_, width, 1, slice.size()}, sums_);
+      results_.finish(sums_, 0, c_offset_ + column, column, 1, width);
+    }
+  }
+
   void multiply_last_columns(Range slice) {
-    constexpr i64 kRowsAtOnce = kMaxHeight * kMaxWidth / kMaxNarrowColumns;
     const i64 column = plan_.tiled_columns;
     const i64 columns = g_.n - column;
+    const i64 rows_at_once = kMaxNarrowSums / columns;
     const i64 depth = slice.size();
     const MatrixStrides& strides = g_.a_strides;
     pack_columns(b_ + slice.begin * g_.b_strides.row + column * g_.b_strides.column, g_.b_strides,
                  depth, columns, packed_b_);
     const Range rows = plan_.bands.span(piece_.bands);
-    for (i64 row = rows.begin; row < rows.end; row += kRowsAtOnce) {
-      const i64 height = std::min(kRowsAtOnce, rows.end - row);
+    for (i64 row = rows.begin; row < rows.end; row += rows_at_once) {
+      const i64 height = std::min(rows_at_once, rows.end - row);
       const float* a = a_ + row * strides.row + slice.begin * strides.column;
       multiply_narrow({a, strides.row, strides.column, packed_b_, height, columns, depth}, sums_);
       results_.finish(sums_, columns, c_offset_ + row * results_.stride + column, column, height,
@@ -200,7 +219,7 @@ class Multiplier {
   bool is_first_;
   bool is_last_;
 
-  alignas(kCacheLineBytes) float sums_[kMaxHeight * kMaxWidth];
+  alignas(kCacheLineBytes) float sums_[std::max<i64>(kMaxHeight * kMaxWidth, kMaxNarrowSums)];
   const float* upcoming_[Destination::kMostListed];
 };
 
@@ -268,6 +287,7 @@ std::string describe(const Plan& plan, i64 n) {
   std::string name = std::to_string(plan.bands.largest()) + "x" +
                      std::to_string(plan.panels.largest() * kLanes) + " tiles";
   if (plan.tiled_columns < n) name = plan.tiled_columns > 0 ? name + ", narrow rest" : "narrow";
+  if (plan.is_one_row) name = "one row";
   if (plan.packs_a) name += ", a packed";
   if (plan.packs_b) name += ", b packed";
   if (plan.slices > 1) name += ", k in " + std::to_string(plan.slices) + " slices";

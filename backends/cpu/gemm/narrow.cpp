@@ -40,33 +40,34 @@ void along_depth(const NarrowProduct p, float* results) {
 template <int kColumns>
 void along_rows(const NarrowProduct p, float* results) {
   constexpr i64 kHeight = kWays * kLanes;
-  for (i64 first = 0; first < p.rows; first += kHeight) {
-    const i64 height = std::min(kHeight, p.rows - first);
+  // Few enough streams through a for the prefetcher to follow.
+  constexpr i64 kStepsAtOnce = 16;
+  float by_column[kColumns][round_up(kMaxNarrowSums / kColumns, kHeight)];
+  const auto add_products = [&](Range steps, i64 first, i64 rows) CT_LAMBDA {
     Vec sums[kWays][kColumns];
     for_each_sum<kColumns>([&](int way, int column) CT_LAMBDA { sums[way][column] = Vec{}; });
-    const auto add_products = [&](i64 rows) CT_LAMBDA {
-      for (i64 step = 0; step < p.depth; ++step) {
-        const float* a = p.a + first + step * p.a_step;
-        for_each_sum<kColumns>([&](int way, int column) CT_LAMBDA {
-          const Vec x = load(a + way * kLanes, std::max<i64>(0, rows - way * kLanes));
-          sums[way][column] =
-              multiply_add(x, broadcast(p.b[column * p.depth + step]), sums[way][column]);
-        });
-      }
-    };
-    if (height == kHeight) {
-      add_products(kHeight);
-    } else {
-      add_products(height);
+    for (i64 step = steps.begin; step < steps.end; ++step) {
+      const float* a = p.a + first + step * p.a_step;
+      for_each_sum<kColumns>([&](int way, int column) CT_LAMBDA {
+        const Vec x = load(a + way * kLanes, std::max<i64>(0, rows - way * kLanes));
+        sums[way][column] =
+            multiply_add(x, broadcast(p.b[column * p.depth + step]), sums[way][column]);
+      });
     }
-    float by_column[kColumns][kHeight];
     for_each_sum<kColumns>([&](int way, int column) CT_LAMBDA {
-      store(by_column[column] + way * kLanes, sums[way][column]);
+      float* total = by_column[column] + first + way * kLanes;
+      store(total, steps.begin == 0 ? sums[way][column] : load(total) + sums[way][column]);
     });
-    for (i64 row = 0; row < height; ++row) {
-      CT_UNROLL
-      for (int column = 0; column < kColumns; ++column) *results++ = by_column[column][row];
-    }
+  };
+  for (i64 step = 0; step < p.depth; step += kStepsAtOnce) {
+    const Range steps{step, std::min(step + kStepsAtOnce, p.depth)};
+    i64 first = 0;
+    for (; first + kHeight <= p.rows; first += kHeight) add_products(steps, first, kHeight);
+    if (first < p.rows) add_products(steps, first, p.rows - first);
+  }
+  for (i64 row = 0; row < p.rows; ++row) {
+    CT_UNROLL
+    for (int column = 0; column < kColumns; ++column) *results++ = by_column[column][row];
   }
 }
 

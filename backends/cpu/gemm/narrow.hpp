@@ -8,6 +8,7 @@
 namespace ct::cpu::gemm {
 
 constexpr int kMaxNarrowColumns = kLanes / 4;
+constexpr i64 kMaxNarrowSums = 1024;
 
 // One of a's strides is 1. b is given as (columns, depth), and contiguous.
 struct NarrowProduct {
@@ -20,7 +21,7 @@ struct NarrowProduct {
   i64 depth;
 };
 
-// Writes (rows, columns) sums.
+// Writes (rows, columns) sums, which are at most kMaxNarrowSums.
 void multiply_narrow(const NarrowProduct& product, float* sums);
 
 }  // namespace ct::cpu::gemm

@@ -144,7 +144,7 @@ void choose_packing(const GemmArgs& g, Plan& plan, Grid grid, Caches caches) {
   const bool has_vectors = g.b_strides.column == 1 && g.n >= kLanes;
   const bool is_b_scattered = bytes_spanned(g.b_strides.row) > caches.level1 &&
                               std::abs(g.b_strides.row) > plan.panels.largest() * kLanes;
-  plan.packs_b = plan.tiled_columns > 0 &&
+  plan.packs_b = plan.tiled_columns > 0 && !plan.is_one_row &&
                  (!has_vectors || (is_b_scattered && divide_up(g.m, grid.rows) >= kLeastUsesOfB));
   // Walking down a's columns touches a line for each few floats, and at a long stride those lines
   // compete for a few cache sets.
@@ -185,7 +185,10 @@ Plan make_plan(const GemmArgs& g, const Builder& builder) {
   const i64 matrices = g.outer * g.inner;
   const double cycles = std::min(matrix_cycles(g) * matrices, 1e15);
   const i64 threads = builder.threads_to_follow(static_cast<i64>(cycles), builder.threads());
-  plan.tiled_columns = g.n - narrow_columns(g, builder.caches().level2 * threads);
+  plan.is_one_row = g.m == 1 && g.n >= kLanes && g.k >= kLanes && !g.column_sums &&
+                    (g.b_strides.row == 1 || g.b_strides.column == 1);
+  const i64 cache_bytes = builder.caches().level2 * threads;
+  plan.tiled_columns = plan.is_one_row ? g.n : g.n - narrow_columns(g, cache_bytes);
   plan.panels = EvenCuts(std::max<i64>(1, divide_up(plan.tiled_columns, kLanes)), kMaxVectors);
   // Groups of threads take whole matrices, if there are enough to go round evenly.
   const i64 groups = matrices >= 4 * threads ? threads : std::gcd(matrices, threads);
