@@ -124,3 +124,28 @@ def test_callbacks_act_at_the_same_epochs():
     assert 6 < len(histories[0]["loss"]) < 20
     assert_all_close(*histories)
     assert_all_close(*(model.get_weights() for model in models))
+
+
+@pytest.mark.parametrize(
+    ("nest", "loss", "metrics"),
+    [
+        (lambda heads: list(heads.values()), dict(a="mae", z="mse"), [["mse", "mae"], ["mae"]]),
+        (dict, "mse", dict(z="mae", a="mae")),
+        (dict, dict(a="mae", z="mse"), None),
+        (dict, dict(z="mae", a="mse"), None),
+        (lambda heads: list(heads.values()), [None, "mse"], None),
+    ],
+)
+def test_evaluate_lists_its_figures_in_the_same_order(nest, loss, metrics):
+    def build(keras):
+        inputs = keras.Input((4,))
+        heads = {name: keras.layers.Dense(1, name=name)(inputs) for name in "za"}
+        model = keras.Model(inputs, nest(heads))
+        model.compile("sgd", loss, metrics=metrics)
+        return model
+
+    x, y = numbers(5, 4), nest(dict(z=numbers(5, 1, seed=1), a=numbers(5, 1, seed=2)))
+    ours, theirs = twins(build)
+    figures = ours.evaluate(x, y, verbose=0)
+    assert_all_close(figures, theirs.evaluate(x, y, verbose=0))
+    assert ours.metrics_names == list(ours.evaluate(x, y, verbose=0, return_dict=True))

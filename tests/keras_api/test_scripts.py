@@ -90,7 +90,13 @@ def test_a_lone_array_is_the_targets_of_the_one_output_with_a_loss():
     inputs = keras.Input((1,))
     model = keras.Model(inputs, [layers.Rescaling(2)(inputs), layers.Rescaling(3)(inputs)])
     model.compile(loss=[None, "mae"], metrics=[None, "mse"])
-    assert model.evaluate(np.ones((2, 1)), np.ones(2), verbose=0) == [2, 2, 4]
+    assert model.evaluate(np.ones((2, 1)), np.ones(2), verbose=0) == [2, 4]
+
+
+def test_a_model_with_a_dict_of_inputs_does_not_guess_their_order():
+    inputs = {"z": keras.Input((1,)), "a": keras.Input((1,))}
+    with pytest.raises(ValueError, match=r"expected a dict with the inputs \['z', 'a'\]"):
+        keras.Model(inputs, inputs["z"] - inputs["a"]).predict([np.ones((1, 1))] * 2, verbose=0)
 
 
 def test_batch_size_may_repeat_that_of_the_batches():

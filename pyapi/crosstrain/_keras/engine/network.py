@@ -94,6 +94,11 @@ class Network:
                     f"{self._where}: expected the inputs {expected}, got {list(inputs)}."
                 )
             inputs = [inputs[key] for key in expected]
+        elif isinstance(self.input_nest, dict) and len(names) > 1:
+            raise ValueError(
+                f"{self._where}: expected a dict with the inputs {list(self.input_nest)}, got a "
+                f"{type(inputs).__name__}. Give each array under its key."
+            )
         flat = tree.flatten(inputs)
         if len(flat) != len(names):
             raise ValueError(

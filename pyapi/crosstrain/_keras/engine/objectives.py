@@ -28,11 +28,17 @@ class Objectives:
         self._output_losses: dict[int, metrics.Mean] = {}
         self._metrics: dict[str, tuple[int, bool, metrics.Metric]] | None = None
 
-    @property
-    def named_metrics(self) -> dict[str, metrics.Metric]:
-        """By their names in the logs."""
-        trackers = {metric.name: metric for metric in (self.total, *self._output_losses.values())}
-        return trackers | {name: entry[2] for name, entry in (self._metrics or {}).items()}
+    def named_metrics(self, others: Sequence[metrics.Metric] = ()) -> dict[str, metrics.Metric]:
+        """By their names in the logs, and in the order of the list that Keras's `evaluate` gives.
+
+        Scripts unpack that list. In it, the metrics that the logs rename come last, sorted.
+        """
+        given = {name: entry[2] for name, entry in (self._metrics or {}).items()}
+        renamed = {name: given[name] for name in sorted(given) if name != given[name].name}
+        plain = (metric for name, metric in given.items() if name not in renamed)
+        own = (x for x in others if not any(x is metric for metric in given.values()))
+        first = (self.total, *plain, *self._output_losses.values(), *own)
+        return {metric.name: metric for metric in first} | renamed
 
     def losses_for(self, y_pred: Any, names: Sequence[str]) -> list[Any]:
         """The loss of each output, or None."""
@@ -48,9 +54,9 @@ class Objectives:
         targets = self._targets(outputs, y)
         sample_weights = outputs.each_of(weights, "sample_weight", shared=True)
         total = ops.full((), 0.0)
-        for index, function in enumerate(functions):
-            if function is None:
-                continue
+        scored = [i for i in outputs.order_in(self._losses) if functions[i] is not None]
+        for index in scored:
+            function = functions[index]
             prediction, name = outputs.tensors[index], outputs.names[index]
             if targets[index] is None:
                 raise ValueError(
@@ -58,7 +64,7 @@ class Objectives:
                 )
             with scope(function.name):
                 value = function(targets[index], prediction, sample_weights[index])
-            if len(functions) > 1:
+            if len(scored) > 1:
                 if index not in self._output_losses:
                     with untraced():
                         stem = name if outputs.are_named else function.name
@@ -84,10 +90,11 @@ class Objectives:
                 metric.update_state(targets[index], outputs.tensors[index], **extra)
 
     def _targets(self, outputs: "_Outputs", y: Any) -> list[Any]:
-        """If only one output has a loss, a lone array is its targets."""
+        """The outputs that have no loss may be left out."""
         functions = outputs.each_of(self._losses, "loss", shared=True)
-        if isinstance(y, Tensor) and sum(function is not None for function in functions) == 1:
-            return [None if function is None else y for function in functions]
+        given = [y] if isinstance(y, Tensor) else list(y) if isinstance(y, list | tuple) else []
+        if 0 < len(given) == sum(function is not None for function in functions) < len(functions):
+            return [None if function is None else given.pop(0) for function in functions]
         return outputs.each_of(y, "y")
 
     @property
@@ -136,6 +143,13 @@ class _Outputs:
         self.are_named = bool(names)
         self.names = list(names) or [f"output_{index}" for index in range(len(self.tensors))]
         self._nest = nest
+
+    def order_in(self, written: Any) -> list[int]:
+        """The outputs' numbers: for a dict of outputs, in the order of a dict about them."""
+        are_dicts = isinstance(self._nest, dict) and isinstance(written, dict)
+        if are_dicts and set(written) <= set(self.names):
+            return [self.names.index(name) for name in written]
+        return list(range(len(self.tensors)))
 
     def each_of(self, given: Any, what: str, shared: bool = False) -> list[Any]:
         """One entry for each output, from a list, a dict by name, or if `shared`, a lone value."""

@@ -105,9 +105,8 @@ class Trainer(Layer):
         return list(self._named_metrics())
 
     def _named_metrics(self) -> dict[str, Metric]:
-        named = self._objectives.named_metrics if self._objectives else {}
         own = [metric for member in self._family() for metric in member._held(Metric)]
-        return named | {m.name: m for m in own if not any(m is other for other in named.values())}
+        return self._objectives.named_metrics(own) if self._objectives else {m.name: m for m in own}
 
     def reset_metrics(self) -> None:
         for metric in self._all_metrics():
@@ -115,7 +114,7 @@ class Trainer(Layer):
 
     def _all_metrics(self) -> list[Metric]:
         """Whatever an override of `metrics` lists, or a metric of the same name hides."""
-        compiled = self._objectives.named_metrics.values() if self._objectives else ()
+        compiled = self._objectives.named_metrics().values() if self._objectives else ()
         every = (*self._named_metrics().values(), *compiled, *self.metrics)
         return list({id(metric): metric for metric in every}.values())
 
