@@ -1,6 +1,7 @@
 """Idioms from ordinary Keras scripts."""
 
 import copy
+import functools
 import pickle
 
 import numpy as np
@@ -171,3 +172,52 @@ def test_validation_takes_a_generators_batches_without_gaps():
     counting = ((x, x * n) for n in range(100))
     arguments = dict(validation_data=counting, validation_steps=2, validation_split=None)
     assert model.fit(x, x, epochs=3, verbose=0, **arguments).history["val_loss"] == [0.5, 2.5, 4.5]
+
+
+@pytest.mark.parametrize("quietly", [False, True])
+def test_ruined_weights_do_not_replace_a_checkpoint(quietly, tmp_path):
+    model, kept = classifier(), []
+
+    def ruin(*_):
+        model.weights[-1].assign(np.full(3, np.inf if kept else 0))
+        kept.append(model.get_weights())
+
+    hooks = [keras.callbacks.TerminateOnNaN()] * quietly
+    hooks += [keras.callbacks.LambdaCallback(on_epoch_end=ruin)]
+    hooks += [keras.callbacks.ModelCheckpoint(tmp_path / "model")]
+    with pytest.warns(UserWarning, match="is no longer finite"):
+        model.fit(numbers(2, 4), labels(2), epochs=2 + quietly, callbacks=hooks, verbose=0)
+    assert_same_bits(keras.models.load_model(tmp_path / "model").get_weights(), kept[0])
+
+
+def test_a_model_without_a_config_is_refused_before_training(tmp_path):
+    class Stack(keras.Layer):
+        def __init__(self, *sizes):
+            super().__init__()
+
+        def call(self, x):
+            return x
+
+    model = keras.Sequential([layers.Dense(1), Stack(2, 3)])
+    model.compile("sgd", "mse")
+    checkpoint = keras.callbacks.ModelCheckpoint(tmp_path / "model")
+    with pytest.raises(TypeError, match=r"cannot hold \*sizes.*save_weights_only"):
+        model.fit(numbers(2, 4), numbers(2), callbacks=[checkpoint], verbose=0)
+    assert int(model.optimizer.iterations) == 0
+
+
+def test_a_loss_without_a_config_does_not_cost_the_weights(tmp_path):
+    model = classifier()
+    model.compile("sgd", functools.partial(keras.losses.huber, delta=2.0))
+    with pytest.warns(UserWarning, match="compile it after loading"):
+        model.save(tmp_path / "model")
+    assert_same_bits(keras.models.load_model(tmp_path / "model").get_weights(), model.get_weights())
+
+
+def test_layers_renamed_alike_are_refused_when_saving_not_when_loading(tmp_path):
+    chain = classifier()
+    functional = keras.Model(chain.inputs, chain.outputs)
+    chain.layers[0].name = "head"
+    for model in (chain, functional):
+        with pytest.raises(ValueError, match="several layers are named 'head'"):
+            model.save(tmp_path / "model")

@@ -104,6 +104,11 @@ class Configurable:
         is_automatic = is_ours(type(self).get_config)
         for owner, arguments in vars(self).get("_arguments", {}).items():
             if is_automatic or is_ours(owner):
+                for name in (name for name in arguments if name.startswith("*")):
+                    raise TypeError(
+                        f"{type(self).__name__}: a config cannot hold {name}. Pass the arguments "
+                        "by name, or define get_config() and from_config()."
+                    )
                 return {name: nested_config(value) for name, value in arguments.items()}
         return {}
 
@@ -127,8 +132,10 @@ def _remembering(owner: type, constructor: Callable[..., None]) -> Callable[...,
             kind = signature.parameters[name].kind
             if kind == inspect.Parameter.VAR_KEYWORD:
                 arguments.update(value)
-            elif kind != inspect.Parameter.VAR_POSITIONAL or value:
+            elif kind != inspect.Parameter.VAR_POSITIONAL:
                 arguments[name] = value
+            elif value:
+                arguments[f"*{name}"] = value
         vars(self).setdefault("_arguments", {}).setdefault(owner, arguments)
         constructor(self, *args, **kwargs)
 

@@ -2,11 +2,15 @@
 
 import dataclasses
 import os
+import warnings
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from crosstrain._keras.callbacks.base import Callback, Logs
 from crosstrain._keras.callbacks.monitors import Monitor
+from crosstrain._keras.cloning import to_json
 from crosstrain._keras.saving.files import FilePath, check_name
 from crosstrain._training.randomness import global_generator
 from crosstrain._training.team import announce, current_team
@@ -42,11 +46,23 @@ class _Periodic(Callback):
         self._step = batch + 1
         if self.save_freq != "epoch" and self._unsaved >= self.save_freq:
             self._unsaved = 0
-            self._save(logs or {})
+            self._save_if_sound(logs or {})
 
     def on_epoch_end(self, epoch: int, logs: Logs | None = None) -> None:
         if self.save_freq == "epoch":
-            self._save(logs or {})
+            self._save_if_sound(logs or {})
+
+    def _save_if_sound(self, logs: Logs) -> None:
+        """A gradient can ruin the weights a step before the loss shows it."""
+        for weight in self.model.trainable_weights:
+            if not np.isfinite(weight.numpy()).all():
+                warnings.warn(
+                    f"{type(self).__name__}: '{weight.path}' is no longer finite in epoch "
+                    f"{self._epoch + 1}, so the last file is kept, and no new one is written.",
+                    stacklevel=2,
+                )
+                return
+        self._save(logs)
 
 
 class ModelCheckpoint(_Periodic, Monitor):
@@ -76,6 +92,13 @@ class ModelCheckpoint(_Periodic, Monitor):
 
     def on_train_begin(self, logs: Logs | None = None) -> None:
         check_name(self.filepath, is_whole_model=not self.save_weights_only)
+        if not self.save_weights_only:
+            try:
+                to_json(self.model)
+            except TypeError as error:
+                raise TypeError(
+                    f"ModelCheckpoint: {error} Or pass save_weights_only=True."
+                ) from None
         if not current_team().rank:
             _check_writable(Path(self.filepath.partition("{")[0] + "_").parent, "ModelCheckpoint")
 
@@ -94,7 +117,7 @@ class ModelCheckpoint(_Periodic, Monitor):
             self.best = current
         try:
             path = self.filepath.format(epoch=self._epoch + 1, batch=self._step, **logs)
-        except KeyError as error:
+        except LookupError as error:
             raise ValueError(
                 f"ModelCheckpoint: expected epoch, batch or one of {sorted(logs)} in "
                 f"{self.filepath!r}, got {error}."

@@ -28,9 +28,7 @@ class Network:
         self._where = where
         self.calls, discovered = self._walk()
         self.layers = self._layers_by_depth(discovered)
-        repeated = [name for name, n in Counter(x.name for x in self.layers).items() if n > 1]
-        if repeated:
-            raise ValueError(f"{where}: several layers are named '{repeated[0]}'. Rename one.")
+        check_names(self.layers, where)
 
     def __getstate__(self) -> dict[str, Any]:
         """From the inputs on: a copy that starts at the outputs recurses through every layer."""
@@ -123,6 +121,13 @@ class Network:
             for symbol, result in zip(tree.flatten(call.outputs), results, strict=True):
                 values.setdefault(symbol, result)
         return tree.map_leaves(value_of, self.output_nest)
+
+
+def check_names(layers: Sequence[Layer], where: str) -> None:
+    """A config tells layers apart by their names, which can change after a model is made."""
+    repeated = [name for name, n in Counter(x.name for x in set(layers)).items() if n > 1]
+    if repeated:
+        raise ValueError(f"{where}: several layers are named '{min(repeated)}'. Rename one.")
 
 
 def conformed(value: Any, expected: KerasTensor, mask: Any = None) -> Tensor:

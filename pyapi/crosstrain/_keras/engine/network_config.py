@@ -7,7 +7,7 @@ from crosstrain._keras import tree
 from crosstrain._keras.config import deserialize, serialize
 from crosstrain._keras.engine.input_layer import InputLayer
 from crosstrain._keras.engine.layer import Layer
-from crosstrain._keras.engine.network import Network
+from crosstrain._keras.engine.network import Network, check_names
 from crosstrain._keras.engine.symbolic import KerasTensor
 
 TENSOR = "__tensor__"
@@ -15,6 +15,7 @@ TENSOR = "__tensor__"
 
 def network_config(network: Network) -> dict[str, Any]:
     """Tensors are numbered in order: the inputs, then the results of each call."""
+    check_names(network.layers, network._where)
     numbers = {tensor: number for number, tensor in enumerate(network.inputs)}
     layers = [layer for layer in network.layers if not isinstance(layer, InputLayer)]
     count = len(numbers)

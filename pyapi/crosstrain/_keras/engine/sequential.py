@@ -10,7 +10,7 @@ from crosstrain._keras.config import custom_object_scope, deserialize, serialize
 from crosstrain._keras.engine.input_layer import Input, InputLayer
 from crosstrain._keras.engine.layer import Layer, with_mask
 from crosstrain._keras.engine.model import Model
-from crosstrain._keras.engine.network import Network
+from crosstrain._keras.engine.network import Network, check_names
 from crosstrain._keras.engine.symbolic import KerasTensor
 from crosstrain._keras.engine.trainer import Trainer
 
@@ -50,8 +50,7 @@ class Sequential(Model):
                 raise ValueError(f"{self._where}: expected an Input only at the start.")
             self._connect(layer.output)
             return
-        if any(other.name == layer.name and other is not layer for other in self._chain):
-            raise ValueError(f"{self._where}: several layers are named '{layer.name}'. Rename one.")
+        check_names([*self._chain, layer], self._where)
         if self._input is None and not self._chain:
             if layer._input_shape_argument is not None:
                 self._connect(Input(layer._input_shape_argument))
@@ -120,6 +119,7 @@ class Sequential(Model):
     def get_config(self) -> dict[str, Any]:
         if type(self) is not Sequential:
             return super().get_config()
+        check_names(self._chain, self._where)
         start = (
             [] if self._input is None or not self._input._call else [self._input._call.operation]
         )

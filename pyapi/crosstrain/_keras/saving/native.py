@@ -1,5 +1,6 @@
 """Whole models and weights in the native file."""
 
+import warnings
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -45,9 +46,16 @@ def recipe_of(model: Any) -> dict[str, Any]:
     with sharing_objects():
         recipe = {"model": serialize(model)}
         if model.compiled:
-            recipe["compile"] = serialize(
-                dict(optimizer=model.optimizer, **model._objectives.arguments)
-            )
+            try:
+                recipe["compile"] = serialize(
+                    dict(optimizer=model.optimizer, **model._objectives.arguments)
+                )
+            except TypeError as error:  # no reason to lose the weights
+                warnings.warn(
+                    f"{model._where}: it is saved without compile()'s arguments, so compile it "
+                    f"after loading. {error}",
+                    stacklevel=5,
+                )
     if model._network is None:
         recipe["inputs"] = serialize(tree.map_leaves(_described, model._built_for))
     return recipe
