@@ -221,3 +221,16 @@ def test_layers_renamed_alike_are_refused_when_saving_not_when_loading(tmp_path)
     for model in (chain, functional):
         with pytest.raises(ValueError, match="several layers are named 'head'"):
             model.save(tmp_path / "model")
+
+
+def test_a_block_that_was_tried_on_some_data_takes_other_data_inside_a_model():
+    block = keras.Sequential([layers.Rescaling(2)])
+    block(np.ones((1, 4), int))
+    assert keras.Sequential([block]).predict([[0.25]], verbose=0) == 0.5
+
+
+@pytest.mark.parametrize("schedule", [lambda epoch, *, to=0.5: to, lambda *both: both[1] * 50])
+def test_a_schedule_gets_the_arguments_that_it_takes(schedule):
+    hook = keras.callbacks.LearningRateScheduler(schedule)
+    history = classifier(optimizer="sgd").fit(numbers(2, 4), labels(2), callbacks=hook, verbose=0)
+    assert history.history["learning_rate"] == pytest.approx([0.5])

@@ -19,7 +19,11 @@ class LearningRateScheduler(Callback):
         if self.model._position.step:
             return  # a resumed epoch has its rate already
         arguments = [epoch, float(self.model.optimizer.learning_rate)]
-        rate = self.schedule(*arguments[: len(inspect.signature(self.schedule).parameters)])
+        try:
+            inspect.signature(self.schedule).bind(*arguments)
+        except TypeError:
+            arguments.pop()
+        rate = self.schedule(*arguments)
         if not hasattr(rate, "__float__"):
             raise TypeError(
                 f"LearningRateScheduler: expected a number from the schedule, got {rate!r}."

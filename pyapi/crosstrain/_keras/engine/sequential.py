@@ -54,7 +54,7 @@ class Sequential(Model):
         if self._input is None and not self._chain:
             if layer._input_shape_argument is not None:
                 self._connect(Input(layer._input_shape_argument))
-            elif isinstance(layer, Model) and layer._network and len(layer.inputs) == 1:
+            elif isinstance(layer, Model) and _has_one_declared_input(layer):
                 self._connect(Input(batch_shape=layer.inputs[0].shape, dtype=layer.inputs[0].dtype))
         network = self._network and Network(self._input, layer(self.output), self._where)
         self._chain.append(layer)
@@ -139,3 +139,9 @@ class Sequential(Model):
         model._trainable = config.get("trainable", True)  # each layer has its own in its config
         model._is_input_inferred = config.get("input_is_inferred", False)
         return model
+
+
+def _has_one_declared_input(model: Model) -> bool:
+    """An input inferred from a first call would bind the outer model to that shape and dtype."""
+    is_inferred = isinstance(model, Sequential) and model._is_input_inferred
+    return model._network is not None and len(model.inputs) == 1 and not is_inferred
