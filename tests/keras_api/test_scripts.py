@@ -234,3 +234,17 @@ def test_a_schedule_gets_the_arguments_that_it_takes(schedule):
     hook = keras.callbacks.LearningRateScheduler(schedule)
     history = classifier(optimizer="sgd").fit(numbers(2, 4), labels(2), callbacks=hook, verbose=0)
     assert history.history["learning_rate"] == pytest.approx([0.5])
+
+
+def test_a_backup_says_that_it_resumes_and_leaves_the_working_folder(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    best = keras.callbacks.ModelCheckpoint(
+        "best", "loss", save_best_only=True, initial_value_threshold=np.float32(0)
+    )
+    for epochs in (1, 2):
+        backup = keras.callbacks.BackupAndRestore(".", "epoch", True, epochs == 2)
+        history = classifier().fit(
+            numbers(2, 4), labels(2), epochs=epochs, callbacks=[best, backup]
+        )
+    assert history.epoch == [1] and "with 1 epochs done" in capsys.readouterr().out
+    assert list(tmp_path.iterdir()) == []

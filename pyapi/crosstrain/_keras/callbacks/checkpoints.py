@@ -83,11 +83,8 @@ class ModelCheckpoint(_Periodic, Monitor):
     ) -> None:
         super().__init__(monitor, mode)
         self._set_frequency(save_freq)
-        self.filepath, self.verbose, self.best = (
-            os.fspath(filepath),
-            verbose,
-            initial_value_threshold,
-        )
+        self.filepath, self.verbose = os.fspath(filepath), verbose
+        self.best = None if initial_value_threshold is None else float(initial_value_threshold)
         self.save_best_only, self.save_weights_only = save_best_only, save_weights_only
 
     def on_train_begin(self, logs: Logs | None = None) -> None:
@@ -133,8 +130,13 @@ class BackupAndRestore(_Periodic):
     _runs_last = True  # to save what the others did in the epoch, and restore what they reset
 
     def __init__(
-        self, backup_dir: FilePath, save_freq: Any = "epoch", delete_checkpoint: bool = True
+        self,
+        backup_dir: FilePath,
+        save_freq: Any = "epoch",
+        double_checkpoint: bool = False,
+        delete_checkpoint: bool = True,
     ) -> None:
+        """What `double_checkpoint` asks for always holds: a failed save leaves the last backup."""
         if not os.fspath(backup_dir):
             raise ValueError("BackupAndRestore: expected a folder, got an empty name.")
         self._set_frequency(save_freq)
@@ -161,6 +163,8 @@ class BackupAndRestore(_Periodic):
         also += zip(global_generator.variables, state.group_of(arrays, "global"), strict=True)
         state.restore(self.model, self._path, manifest, arrays, also=also)
         self.model._position = position
+        if self.params and self.params["verbose"]:
+            print(f"Resuming from {self._path}, with {position.epoch} epochs done", flush=True)
         for key, callback in self._resumable().items():
             vars(callback).update(manifest["callbacks"].get(key, {}))
             if weights := state.group_of(arrays, key):
@@ -185,8 +189,9 @@ class BackupAndRestore(_Periodic):
     def on_train_end(self, logs: Logs | None = None) -> None:
         if self.delete_checkpoint and not current_team().rank:
             self._path.unlink(missing_ok=True)
-            if self.backup_dir.is_dir() and not any(self.backup_dir.iterdir()):
-                self.backup_dir.resolve().rmdir()
+            folder = self.backup_dir.resolve()
+            if folder.is_dir() and not any(folder.iterdir()) and folder != Path.cwd():
+                folder.rmdir()
 
     def _metric_variables(self) -> list[Any]:
         return [variable for metric in self.model._all_metrics() for variable in metric.variables]
