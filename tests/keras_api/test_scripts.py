@@ -248,3 +248,15 @@ def test_a_backup_says_that_it_resumes_and_leaves_the_working_folder(tmp_path, m
         )
     assert history.epoch == [1] and "with 1 epochs done" in capsys.readouterr().out
     assert list(tmp_path.iterdir()) == []
+
+
+@pytest.mark.parametrize("method", ["evaluate", "test_on_batch"])
+def test_evaluating_between_batches_leaves_the_epochs_figures(method):
+    plain, watched, x, y = classifier(), classifier(), numbers(6, 4), labels(6)
+    watched.set_weights(plain.get_weights())
+    watch = keras.callbacks.LambdaCallback(
+        on_train_batch_end=lambda *_: getattr(watched, method)(x * 9, y)
+    )
+    arguments = dict(batch_size=4, shuffle=False, verbose=0)
+    expected = plain.fit(x, y, **arguments).history
+    assert watched.fit(x, y, callbacks=[watch], **arguments).history == expected

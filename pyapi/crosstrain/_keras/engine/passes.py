@@ -129,14 +129,18 @@ class Fit:
         def logs(_: object = None) -> Logs:
             return dict(sorted(model.get_metrics_result().items()))
 
-        for done, _ in _stretches(
-            model, "train", run, self._steps, self._callbacks, logs, position.step
-        ):
-            position.batch += done - position.step
-            position.step = done
-            self._check_loss()
-            if progress.advance_to(done):
-                progress.draw(logs())
+        model._is_mid_epoch = True
+        try:
+            for done, _ in _stretches(
+                model, "train", run, self._steps, self._callbacks, logs, position.step
+            ):
+                position.batch += done - position.step
+                position.step = done
+                self._check_loss()
+                if progress.advance_to(done):
+                    progress.draw(logs())
+        finally:
+            model._is_mid_epoch = False
         ran_out = position.step != self._steps and not model.stop_training
         if ran_out and self._steps:
             warnings.warn(
@@ -163,6 +167,18 @@ class Fit:
             raise FloatingPointError(message)
         announce(message)
         model.stop_training = True
+
+
+@contextlib.contextmanager
+def sparing_the_epoch(model: Any) -> Iterator[None]:
+    """A callback may evaluate between two batches, with the metrics that hold the epoch's sums."""
+    metrics = model._all_metrics() if model._is_mid_epoch else []
+    sums = [(variable, variable.numpy()) for metric in metrics for variable in metric.variables]
+    try:
+        yield
+    finally:
+        for variable, value in sums:
+            variable.assign(value)
 
 
 def evaluate(

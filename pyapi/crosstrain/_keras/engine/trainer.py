@@ -31,10 +31,11 @@ from crosstrain._training.team import ALONE, current_team
 
 class Trainer(Layer):
     _untracked = Layer._untracked | {
-        *("stop_training", "stop_evaluating", "stop_predicting", "history"),
+        *("stop_training", "stop_evaluating", "stop_predicting", "history", "_is_mid_epoch"),
         *("_runners", "_traced_as", "_position", "_output_nest", "_built_for", "_joined"),
     }
     _objectives: Objectives | None
+    _is_mid_epoch = False
 
     def __init__(self, **kwargs: Any) -> None:
         super().__init__(**kwargs)
@@ -210,7 +211,8 @@ class Trainer(Layer):
             hooks = CallbackList(
                 callbacks, self, verbose=verbose, epochs=1, steps=steps or source.steps
             )
-            return _reported(passes.evaluate(self, source, steps, hooks, verbose), return_dict)
+            with passes.sparing_the_epoch(self):
+                return _reported(passes.evaluate(self, source, steps, hooks, verbose), return_dict)
 
     def predict(
         self,
@@ -268,10 +270,11 @@ class Trainer(Layer):
     def _on_batch(self, mode: str, data: Any, class_weight: Any, return_dict: bool) -> Any:
         where = f"{mode}_on_batch"
         self._compiled(where)
-        with self._source(mode, where, data, 2**31, class_weight) as source:
-            self.reset_metrics()
-            source.start().advance()
-        return _reported(self.get_metrics_result(), return_dict)
+        with passes.sparing_the_epoch(self):
+            with self._source(mode, where, data, 2**31, class_weight) as source:
+                self.reset_metrics()
+                source.start().advance()
+            return _reported(self.get_metrics_result(), return_dict)
 
     def _compiled(self, where: str) -> Objectives:
         if self._objectives is None:
