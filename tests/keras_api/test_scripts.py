@@ -246,7 +246,7 @@ def test_a_backup_says_that_it_resumes_and_leaves_the_working_folder(tmp_path, m
         history = classifier().fit(
             numbers(2, 4), labels(2), epochs=epochs, callbacks=[best, backup]
         )
-    assert history.epoch == [1] and "with 1 epochs done" in capsys.readouterr().out
+    assert history.epoch == [1] and "backup.safetensors in epoch 2" in capsys.readouterr().out
     assert list(tmp_path.iterdir()) == []
 
 

@@ -164,7 +164,7 @@ class BackupAndRestore(_Periodic):
         state.restore(self.model, self._path, manifest, arrays, also=also)
         self.model._position = position
         if self.params and self.params["verbose"]:
-            print(f"Resuming from {self._path}, with {position.epoch} epochs done", flush=True)
+            print(f"Resuming from {self._path} in epoch {position.epoch + 1}", flush=True)
         for key, callback in self._resumable().items():
             vars(callback).update(manifest["callbacks"].get(key, {}))
             if weights := state.group_of(arrays, key):

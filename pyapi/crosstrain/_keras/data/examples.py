@@ -122,14 +122,16 @@ def _as_arrays(value: Any, expected: int | None, where: str, workspace: Workspac
     except ValueError:
         raise ValueError(
             f"{where}: expected samples of one shape, got several. Pad them, as with "
-            "utils.pad_sequences(); or if they are several inputs, give the model as many."
+            "utils.pad_sequences(). If they are several inputs, give the model as many; if they "
+            "are (x, y) pairs, give them in batches, from a generator or a PyDataset."
         ) from None
     if array.dtype == object and hasattr(value, "dtypes"):  # a table with numbers and truths
         array = np.asarray(value, np.float32)
     if array.dtype.kind not in "biuf" or not array.ndim:
         found = f"elements of dtype {array.dtype}" if array.ndim else f"a {type(value).__name__}"
+        fix = " Encode any text as numbers, and call astype('float32')." if array.ndim else ""
         raise TypeError(
-            f"{where}: expected an array of real numbers, one row a sample, got {found}."
+            f"{where}: expected an array of real numbers, one row a sample, got {found}.{fix}"
         )
     if len(array) and not array.size:
         raise ValueError(f"{where}: expected samples that hold values, got shape {array.shape}.")
