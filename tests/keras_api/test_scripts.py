@@ -3,6 +3,7 @@
 import copy
 import functools
 import pickle
+import warnings
 
 import numpy as np
 import pytest
@@ -10,14 +11,16 @@ import pytest
 import crosstrain as keras
 from crosstrain import layers, ops
 from keras_api.small_models import assert_same_bits, classifier, labels, numbers
+from keras_api.twins import real_keras
 
 
 def times(factor):
     return lambda x: x * factor
 
 
-def with_functions():
-    chain = [layers.Lambda(times(2)), layers.Activation(times(3)), layers.Lambda(lambda x: x + 1)]
+def with_functions(keras=keras):
+    layers = keras.layers
+    chain = [layers.Lambda(times(2)), layers.Lambda(times(3)), layers.Lambda(lambda x: x + 1)]
     return keras.Sequential([keras.Input((1,)), *chain])
 
 
@@ -25,13 +28,16 @@ def test_a_clone_has_the_models_own_functions():
     assert keras.models.clone_model(with_functions())(np.ones((1, 1))).numpy() == 7
 
 
-def test_functions_of_one_name_do_not_load_as_one(tmp_path):
-    with_functions().save(tmp_path / "model")
+@pytest.mark.parametrize("name", ["native", "ours.keras", "theirs.keras"])
+def test_functions_of_one_name_do_not_load_as_one(name, tmp_path):
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # Keras's, that the file holds code
+        with_functions(real_keras() if name == "theirs.keras" else keras).save(tmp_path / name)
     functions = {"<lambda>": times(2)}
     with pytest.raises(ValueError, match="'<lambda>_1': function"):
-        keras.models.load_model(tmp_path / "model", functions)
+        keras.models.load_model(tmp_path / name, functions)
     functions |= {"<lambda>_1": times(3), "<lambda>_2": lambda x: x + 1}
-    assert keras.models.load_model(tmp_path / "model", functions)(np.ones((1, 1))).numpy() == 7
+    assert keras.models.load_model(tmp_path / name, functions)(np.ones((1, 1))).numpy() == 7
 
 
 @pytest.mark.parametrize("copied", [copy.deepcopy, lambda x: pickle.loads(pickle.dumps(x))])

@@ -44,6 +44,7 @@ def recipe_of(path: Path, text: bytes, keras_version: tuple[int, int]) -> dict[s
         config = json.loads(
             text, object_hook=_without_defaults if keras_version < (3, 16) else None
         )
+        _name_lambdas(config, {})
         recipe = {"model": _restated(config)}
         if compiled := config.get("compile_config"):
             arguments = {key: compiled[key] for key in _COMPILE_ARGUMENTS if key in compiled}
@@ -66,6 +67,16 @@ def _without_defaults(entry: dict[str, Any]) -> dict[str, Any]:
     return entry
 
 
+def _name_lambdas(value: Any, numbers: dict[str, int]) -> None:
+    """A lambda's bytecode is never run. It only tells one from another, for `custom_objects`."""
+    if isinstance(value, dict) and value.get("class_name") == "__lambda__":
+        number = numbers.setdefault(json.dumps(value["config"]), len(numbers))
+        value.update(class_name="function", config=f"<lambda>_{number}" if number else "<lambda>")
+    elif isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            _name_lambdas(item, numbers)
+
+
 def _restated(value: Any) -> Any:
     if isinstance(value, list):
         return [_restated(item) for item in value]
@@ -78,8 +89,8 @@ def _restated(value: Any) -> Any:
         return {_TENSOR: inner["keras_history"]}
     if name == "__tensor__":
         return {**value, "class_name": "__numpy__"}
-    if name in ("function", "__lambda__"):  # a lambda's bytecode is dropped unread
-        return _function(value.get("module"), inner if name == "function" else "<lambda>")
+    if name == "function":
+        return _function(value.get("module"), inner)
     if name in ("DTypePolicy", "FloatDTypePolicy"):
         return _dtype(inner["name"])
     entry = {key: _restated(item) for key, item in value.items() if key != "compile_config"}
