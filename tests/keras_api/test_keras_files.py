@@ -1,5 +1,8 @@
 """Keras's files: between crosstrain and real Keras, and from crosstrain to itself."""
 
+import contextlib
+import importlib
+import inspect
 import json
 import sys
 import zipfile
@@ -10,6 +13,8 @@ import numpy as np
 import pytest
 
 import crosstrain
+from crosstrain._keras.config import built_ins
+from crosstrain._keras.saving.keras_files.operations import as_operation
 from keras_api.layer_cases import FAMILIES, perturb, scaled_square
 from keras_api.small_models import assert_same_bits, classifier, labels, noisy_convnet, numbers
 from keras_api.twins import assert_all_close, real_keras
@@ -128,6 +133,43 @@ def test_each_of_an_optimizers_variables_keeps_its_meaning(keras, name, argument
     else:
         assert_same_bits(ours.values(), expected.values())
     assert int(theirs.optimizer.variables[0]) == 3
+
+
+def test_what_compile_was_given_goes_to_keras_and_back(keras):
+    def objects(module):
+        """One of each class whose defaults will do."""
+        for name in sorted(set(module.__all__) - {"Loss", "Metric"}):
+            with contextlib.suppress(TypeError):
+                if isinstance(kind := getattr(module, name), type):
+                    yield kind()
+
+    rate = crosstrain.optimizers.schedules.CosineDecay(0.1, 10, warmup_target=0.2, warmup_steps=2)
+    losses, metrics = list(objects(crosstrain.losses)), list(objects(crosstrain.metrics))
+    assert min(len(losses), len(metrics)) > 10
+    start = crosstrain.Input((2,))
+    model = crosstrain.Model(start, [crosstrain.layers.Dense(1)(start) for _ in losses])
+    weights = list(range(len(losses)))
+    model.compile(crosstrain.optimizers.SGD(rate), losses, weights, [metrics, *[[]] * weights[-1]])
+    model.optimizer.build(model.trainable_weights)
+    theirs, back = there_and_back(keras, model)
+    given = back._objectives.arguments
+    assert [type(x).__name__ for x in theirs.loss] == [type(x).__name__ for x in losses]
+    assert list(map(type, [*given["loss"], *given["metrics"][0]])) == [*map(type, losses + metrics)]
+    assert given["loss_weights"] == weights
+    assert back.optimizer.get_config()["learning_rate"]["config"] == rate.get_config()
+
+
+def test_keras_has_a_class_for_each_op_that_takes_tensors(keras):
+    for kind in ("ops", "ops.image"):
+        for name in sorted(built_ins(kind).keys() - {"eye", "identity", "ones", "tri", "zeros"}):
+            parameters = inspect.signature(built_ins(kind)[name]).parameters.values()
+            args = [each.name for each in parameters if each.kind != each.KEYWORD_ONLY]
+            kwargs = {each.name: 0 for each in parameters if each.kind == each.KEYWORD_ONLY}
+            function = dict(module=f"keras.{kind}", config=name)
+            entry, _, named = as_operation(function, args, kwargs)
+            operation = getattr(importlib.import_module(entry["module"]), entry["class_name"])
+            for given, method in ((entry["config"], operation.__init__), (named, operation.call)):
+                assert given.keys() <= inspect.signature(method).parameters.keys(), name
 
 
 def block_model(keras):
@@ -250,6 +292,7 @@ BAD_ARCHIVES = [
     (with_layer(module="os", class_name="function", config="getcwd"), "Unknown.*'getcwd'"),
     (with_layer(module="keras.layers", class_name="Lambda", config=dict(function=LAMBDA)), "code"),
     (dict(config=lambda x: x.replace(b'"units": 5', b'"units": 5, "lora_rank": 2')), "lora_rank"),
+    (dict(config=lambda x: x.replace(b'"units": 5', b'"units": 50000000')), "than the file holds"),
     (dict(config=lambda x: x[:40]), "does not describe a model"),
     (dict(config=lambda x: b"[" * 100_000), "does not describe a model"),
     (dict(metadata=lambda x: b'{"keras_version": "2.15.0"}'), "one of Keras 2.15"),

@@ -1,11 +1,16 @@
 """Shows a pass's progress: a live bar in a terminal or a notebook, and one line in a log."""
 
+import shutil
+import sys
 import time
 from collections.abc import Mapping
 from types import TracebackType
 from typing import Any
 
 from crosstrain._training.team import current_team
+
+_BAR_WIDTH = 20
+_REDRAW_SECONDS = 0.15
 
 
 def verbosity(verbose: Any, where: str) -> int:
@@ -19,7 +24,7 @@ class Progress:
 
     def __init__(self, verbose: int, steps: int | None) -> None:
         self._verbose, self._steps = verbose, steps
-        self._started = self._advanced = time.perf_counter()
+        self._started = self._advanced = self._drawn = time.perf_counter()
         self._done = 0
         self._bar: Any = None
         self._may_draw = verbose == 1
@@ -35,25 +40,22 @@ class Progress:
     def advance_to(self, done: int) -> bool:
         """Returns whether it is time to `draw`. A short pass never needs a bar."""
         self._done, self._advanced = done, time.perf_counter()
-        return self._may_draw and self._advanced - self._started > 0.15
+        return self._may_draw and self._advanced - self._drawn > _REDRAW_SECONDS
 
     def draw(self, logs: Mapping[str, Any]) -> None:
         if self._bar is None:
             self._bar = _start_bar(self._steps)
             self._may_draw = self._bar is not None
         if self._bar:
-            self._bar.update(
-                self._bar.task_ids[0], completed=self._done, figures=self._figures(logs)
-            )
+            self._bar.show(self._done, self._figures(logs))
+            self._drawn = self._advanced
 
     def finish(self, logs: Mapping[str, Any]) -> None:
         self.__exit__(None, None, None)
         if self._verbose:
             elapsed = format_seconds(time.perf_counter() - self._started)
-            print(
-                f"{self._done}/{self._steps or self._done} - {elapsed} - {self._figures(logs)}",
-                flush=True,
-            )
+            line = f"{self._done}/{self._steps or self._done} - {elapsed} - {self._figures(logs)}"
+            print(_fitted(line), flush=True)
 
     def _figures(self, logs: Mapping[str, Any]) -> str:
         pace = format_seconds((self._advanced - self._started) / max(self._done, 1))
@@ -73,23 +75,67 @@ def _format_value(value: Any) -> str:
     return f"{value:.4f}" if value == 0 or 1e-3 <= abs(value) < 1e6 else f"{value:.4e}"
 
 
-def _start_bar(steps: int | None) -> Any:
-    from rich import console, progress, table  # here, so that importing crosstrain stays quick
+def _fitted(line: str) -> str:
+    """A terminal would break a long line in the middle of a number. A log keeps it whole."""
+    if not sys.stdout.isatty():
+        return line
+    width, (first, *parts) = shutil.get_terminal_size().columns, line.split(" - ")
+    lines = [first]
+    for part in parts:
+        if len(f"{lines[-1]} - {part}") < width:
+            lines[-1] += f" - {part}"
+        else:
+            lines.append(f"{' ' * len(first)} - {part}")
+    return "\n".join(lines)
 
-    screen = console.Console()
-    if not (screen.is_interactive or screen.is_jupyter):
-        return None
-    figures = table.Column(no_wrap=True, overflow="ellipsis", ratio=1)
-    bar = progress.Progress(
-        progress.MofNCompleteColumn(),
-        progress.BarColumn(20),
-        progress.TimeRemainingColumn(compact=True),
-        progress.TextColumn("{task.fields[figures]}", markup=False, table_column=figures),
-        console=screen,
-        transient=True,
-        expand=True,
-        refresh_per_second=5,
-    )
-    bar.add_task("", total=steps, figures="")
-    bar.start()
-    return bar
+
+def _start_bar(steps: int | None) -> "_NotebookBar | _TerminalBar | None":
+    from rich.console import Console  # here, so that importing crosstrain stays quick
+
+    screen = Console()
+    if screen.is_jupyter:
+        return _NotebookBar(steps)
+    return _TerminalBar(screen, steps) if screen.is_interactive else None
+
+
+class _TerminalBar:
+    def __init__(self, screen: Any, steps: int | None) -> None:
+        from rich import progress, table
+
+        figures = table.Column(no_wrap=True, overflow="ellipsis", ratio=1)
+        self._live = progress.Progress(
+            progress.MofNCompleteColumn(),
+            progress.BarColumn(_BAR_WIDTH),
+            progress.TimeRemainingColumn(compact=True),
+            progress.TextColumn("{task.fields[figures]}", markup=False, table_column=figures),
+            console=screen,
+            transient=True,
+            expand=True,
+            refresh_per_second=5,
+        )
+        self._task = self._live.add_task("", total=steps, figures="")
+        self._live.start()
+
+    def show(self, done: int, figures: str) -> None:
+        self._live.update(self._task, completed=done, figures=figures)
+
+    def stop(self) -> None:
+        self._live.stop()
+
+
+class _NotebookBar:
+    """One line that overwrites itself. Rich's bar needs ipywidgets, and leaves empty outputs."""
+
+    def __init__(self, steps: int | None) -> None:
+        self._steps, self._width = steps, 0
+
+    def show(self, done: int, figures: str) -> None:
+        line = f"{done}/? - {figures}"
+        if self._steps:
+            bar = "━" * (_BAR_WIDTH * done // self._steps)
+            line = f"{done}/{self._steps} {bar:·<{_BAR_WIDTH}} {figures}"
+        self._width = max(self._width, len(line))
+        print(f"\r{line:{self._width}}", end="", flush=True)
+
+    def stop(self) -> None:
+        print(f"\r{'':{self._width}}\r", end="", flush=True)

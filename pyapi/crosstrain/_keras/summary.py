@@ -51,14 +51,16 @@ def print_summary(
     )
     if not (width or console.is_terminal or console.is_jupyter):
         console.width = 120
-    console.print(Text(f'Model: "{model.name}"', "bold"), table)
+    totals = []
     for title, weights in (
         ("Total", model.weights),
         ("Trainable", model.trainable_weights),
         ("Non-trainable", model.non_trainable_weights),
     ):
         count = _count(weights)
-        console.print(Text(f"{title} params: {count:,} ({_size(count * ELEMENT_BYTES)})"))
+        totals.append(Text(f"{title} params: {count:,} ({_size(count * ELEMENT_BYTES)})"))
+    # A notebook makes an output of each call.
+    console.print(Text(f'Model: "{model.name}"', "bold"), table, *totals, sep="\n")
     for line in text.getvalue().splitlines() if print_fn else ():
         print_fn(line)  # type: ignore[misc]
 

@@ -12,6 +12,7 @@ _ITERATION = re.compile(
     rf"(?:(?P<name>loss|lr) = {_NUMBER}|Testing net \(#(?P<net>\d{{1,3}})\))"
 )
 _OUTPUT = re.compile(rf"(?P<phase>Train|Test) net output #\d+: (?P<name>.{{1,200}}?) = {_NUMBER}")
+_ORDER = {"loss": -1, "learning rate": 1}
 
 
 def read_curves(path: str) -> Curves:
@@ -49,4 +50,4 @@ def read_curves(path: str) -> Curves:
     for points in (points for lines in curves.values() for points in lines.values()):
         if len(points[next(reversed(points))]) < len(next(iter(points.values()))):
             points.popitem()
-    return dict(sorted(curves.items(), key=lambda pair: pair[0] == "learning rate"))
+    return dict(sorted(curves.items(), key=lambda pair: _ORDER.get(pair[0], 0)))

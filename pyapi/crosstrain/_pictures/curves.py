@@ -25,10 +25,12 @@ def draw_curves(curves: Curves, unit: str) -> Picture:
     rows = math.ceil(len(curves) / columns)
     picture = Picture((4.2 * columns, 3.2 * rows), 150, layout="constrained")
     labels = list(dict.fromkeys(label for lines in curves.values() for label in lines))
+    labels.sort(key=lambda label: label != "training")
     for index, (name, lines) in enumerate(curves.items()):
         panel = picture.figure.add_subplot(rows, columns, index + 1)
         heights = []
-        for label, points in lines.items():
+        for label in filter(lines.__contains__, labels):
+            points = lines[label]
             values = np.array(list(points.values()), float).reshape(len(points), -1)
             heights += list(values[np.isfinite(values)])
             colour = _COLOURS[labels.index(label) % len(_COLOURS)]
@@ -40,7 +42,7 @@ def draw_curves(curves: Curves, unit: str) -> Picture:
             panel.set_yscale("log")
         panel.set_title(name, parse_math=False)
         panel.set_xlabel(unit)
-        panel.xaxis.get_major_locator().set_params(integer=True, nbins=6, min_n_ticks=1)
+        panel.xaxis.get_major_locator().set_params(integer=True, nbins=8, min_n_ticks=1)
         panel.grid(alpha=0.25)
         panel.spines[["top", "right"]].set_visible(False)
         if len(labels) > 1:

@@ -1,6 +1,9 @@
 """A layer's variable."""
 
-from collections.abc import Callable
+import contextlib
+import math
+from collections.abc import Callable, Iterator
+from contextvars import ContextVar
 from typing import Any
 
 from crosstrain._graph import ops
@@ -10,6 +13,18 @@ from crosstrain._graph.tensor import Constant, Tensor
 from crosstrain._graph.trace import current_effects, untraced
 from crosstrain._graph.variable import Variable
 from crosstrain._keras import initializers
+
+_numbers_left: ContextVar[float] = ContextVar("numbers_left", default=math.inf)
+
+
+@contextlib.contextmanager
+def weights_limited_to(numbers: int) -> Iterator[None]:
+    """So that a file's config cannot ask for far more memory than its weights take."""
+    token = _numbers_left.set(numbers)
+    try:
+        yield
+    finally:
+        _numbers_left.reset(token)
 
 
 class Weight(Variable):
@@ -31,6 +46,9 @@ class Weight(Variable):
             if isinstance(initializer, str | dict) or callable(initializer):
                 if shape is None:
                     raise ValueError(f"Variable '{name}': expected a shape for its initializer.")
+                _numbers_left.set(_numbers_left.get() - math.prod(as_shape(shape, name)))
+                if _numbers_left.get() < 0:
+                    raise ValueError(f"'{name}' of shape {shape} is larger than the file holds.")
                 dtype = standard_dtype(dtype or "float32")
                 value = initializers.get(initializer)(as_shape(shape, name), dtype=dtype)
             super().__init__(value, dtype, trainable, name)

@@ -9,10 +9,12 @@ from crosstrain._graph.tensor import Placeholder
 from crosstrain._keras import tree
 from crosstrain._keras.config import deserialize, serialize, sharing_objects
 from crosstrain._keras.engine.model import Model, stand_in
+from crosstrain._keras.engine.weight import weights_limited_to
 from crosstrain._keras.saving import container
 from crosstrain._keras.saving.state import restore, state_of
 
 _INPUT = "__input__"
+_SPARE_NUMBERS = 1 << 24  # a constructor may make weights that it does not keep
 
 
 def save_weights(model: Any, path: Path) -> None:
@@ -34,7 +36,7 @@ def load_model(path: Path, compile: bool) -> Model:
         raise ValueError(
             f"{path}: the file holds weights only. Build the model, then load_weights()."
         )
-    model = rebuilt(path, manifest, compile)
+    model = rebuilt(path, manifest, arrays, compile)
     for weight, entry in zip(model.weights, manifest["weights"], strict=False):
         weight.trainable = entry["trainable"]
     restore(model, path, manifest, arrays)
@@ -61,8 +63,11 @@ def recipe_of(model: Any) -> dict[str, Any]:
     return recipe
 
 
-def rebuilt(path: Path, recipe: Mapping[str, Any], compile: bool) -> Model:
-    with sharing_objects():
+def rebuilt(
+    path: Path, recipe: Mapping[str, Any], arrays: container.Arrays, compile: bool
+) -> Model:
+    most = _SPARE_NUMBERS + 4 * sum(array.size for array in arrays.values())
+    with sharing_objects(), weights_limited_to(most):
         try:
             model = deserialize(recipe["model"])
             if not isinstance(model, Model):

@@ -62,7 +62,7 @@ def load_model(path: Path, compile: bool) -> Model:
     is_ours = store.notes.get("config_sha256") == hashlib.sha256(config).hexdigest()
     with reading.keras_classes():
         recipe = store.notes["recipe"] if is_ours else reading.recipe_of(path, config, version)
-        model = native.rebuilt(path, recipe, compile)
+        model = native.rebuilt(path, recipe, store.arrays, compile)
     if is_ours:
         variables.restore_flags(model, store)
     variables.load(model, path, store, skip_mismatch=False)

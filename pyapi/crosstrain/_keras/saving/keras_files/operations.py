@@ -35,6 +35,9 @@ _OPERANDS = (
     "fill_value rtol atol data segment_ids targets predictions values query value bias mask scale "
     "start stop step mean variance offset gamma beta"
 )
+_SETTING_AFTER_ALL = dict(
+    affine_transform="fill_value", resize="fill_value", diagonal="offset", trace="offset"
+)
 
 
 def _class_name(function: str) -> str:
@@ -57,7 +60,7 @@ def as_operation(
     for key, value in given.items():
         if signature.parameters[key].kind == inspect.Parameter.VAR_POSITIONAL:
             operands += value
-        elif key not in _OPERANDS.split() or (key == "offset" and name in ("trace", "diagonal")):
+        elif key not in _OPERANDS.split() or key == _SETTING_AFTER_ALL.get(name):
             settings[key] = value
         elif key == first:
             operands.append(value)

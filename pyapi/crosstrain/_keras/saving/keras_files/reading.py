@@ -128,6 +128,8 @@ def _built_in(module: str, name: str, config: Mapping[str, Any]) -> dict[str, An
     }
     if name == "Functional":
         return dict(config=config, registered_name="keras>Functional")
+    if module == "keras.metrics":  # that of its counters; ours are float64
+        config.pop("dtype", None)
     if name == "Bidirectional":  # Keras saves its renamed copy of the layer that it was given
         forward = config["layer"]["config"]
         forward["name"] = forward["name"].removeprefix("forward_")
