@@ -85,8 +85,10 @@ def main():
     body = keras.Model(imagenet.input, imagenet.get_layer("features").output, name="body")
     head = layers.Dense(len(train.class_names), activation="softmax", kernel_initializer="zeros")
     model = keras.Sequential([keras.Input(body.input_shape[1:]), body, head])
-    for is_trainable, rate in ((False, 1e-2), (True, 2e-4)):
-        body.trainable = is_trainable
+    for is_trainable, rate in ((False, 1e-2), (True, 5e-5)):
+        for layer in body.layers:
+            # The head has learned from ImageNet's statistics, which small batches would upset.
+            layer.trainable = is_trainable and not isinstance(layer, layers.BatchNormalization)
         model.compile(
             keras.optimizers.Adam(rate), "sparse_categorical_crossentropy", metrics=["accuracy"]
         )

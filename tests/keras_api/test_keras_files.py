@@ -93,6 +93,7 @@ def tangled(keras):
     return keras.Model(dict(words=words, extra=extra), outputs)
 
 
+@pytest.mark.filterwarnings("ignore:.*mask")
 def test_a_tangled_model_predicts_the_same_in_keras(keras):
     model = tangled(crosstrain)
     perturb(model, np.random.default_rng(0))
@@ -320,6 +321,15 @@ def test_a_damaged_file_is_refused_and_changes_nothing(name):
     assert_same_bits(other.get_weights(), before)
 
 
+def test_a_broken_heap_is_refused_before_hdf5_hangs_on_it():
+    content = bytearray((FIXTURES / "keras_3.weights.h5").read_bytes())
+    first_entry = content.index(b"GCOL") + 16
+    content[first_entry : first_entry + 16] = bytes(16)
+    Path("m.weights.h5").write_bytes(content)
+    with pytest.raises(ValueError, match="damaged"):
+        classifier().load_weights("m.weights.h5")
+
+
 def virtual(file, place):
     layout = h5py.VirtualLayout((3,), "f4")
     layout[:] = h5py.VirtualSource("other.h5", "x", (3,))
@@ -336,6 +346,7 @@ def virtual(file, place):
         (lambda f, at: f.create_dataset(at, (1 << 40,), "f4", chunks=(4,)), "oversized"),
         (lambda f, at: f.update({at: "text"}), "expected numbers"),
         (lambda f, at: f.update({at: np.zeros(4, "f4")}), r"\(3,\) for 'head/bias', got.*\(4,\)"),
+        (lambda f, at: f.move("optimizer/vars/0", at), "damaged: it lacks 'optimizer/vars/0'"),
         (lambda f, at: None, "nothing for 'head/bias'"),
         (lambda f, at: f.attrs.update(model_config="{}"), r"legacy HDF5.*model\.save"),
     ],

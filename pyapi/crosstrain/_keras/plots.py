@@ -52,8 +52,8 @@ def _curves_of(history: Any) -> Curves:
     longest = max(map(len, logs.values()), default=0)
     curves: dict[str, dict[str, dict[int, Any]]] = {}
     for key in sorted(logs, key=lambda key: (key.startswith("val_"), key != "loss")):
-        values, when = logs[key], epochs.get(key, ())
-        when = when if len(when) == len(values) else range(longest)
+        values, noted = logs[key], epochs.get(key, ())
+        when = noted if len(noted) == len(values) else range(longest)
         if len(when) != len(values):
             raise ValueError(
                 f"plot_history: expected {longest} values of '{key}', got {len(values)}. Pass the "

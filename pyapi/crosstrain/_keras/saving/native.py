@@ -74,7 +74,7 @@ def rebuilt(
                 raise TypeError(f"expected a model, got {model!r}.")
             if recipe.get("inputs") is not None:
                 model._build_from(_stand_ins(deserialize(recipe["inputs"])))
-        except (ValueError, TypeError, LookupError) as error:
+        except (ValueError, TypeError, LookupError, AttributeError, RecursionError) as error:
             raise ValueError(f"{path}: the model cannot be rebuilt. {error}") from error
         if compile and "compile" in recipe:
             try:

@@ -46,13 +46,13 @@ def save_model(model: Any, path: Path) -> None:
 
 
 def load_weights(model: Any, path: Path, skip_mismatch: bool) -> None:
-    content = archive.read(path).weights if archive.is_archive(path) else path
+    content = archive.read(path).weights if archive.is_archive(path) else path.read_bytes()
     variables.load(model, path, hdf5.decode(path, content), skip_mismatch)
 
 
 def load_model(path: Path, compile: bool) -> Model:
     if not archive.is_archive(path):
-        hdf5.decode(path, path)  # it knows the legacy files
+        hdf5.decode(path, path.read_bytes())  # it knows the legacy files
         raise ValueError(
             f"{path}: the file holds weights only. Build the model, then load_weights()."
         )

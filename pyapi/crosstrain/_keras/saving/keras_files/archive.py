@@ -1,7 +1,6 @@
 """The zip archive of a `.keras` file. Nothing in it is ever unpacked to disk."""
 
 import datetime
-import io
 import json
 import zipfile
 import zlib
@@ -20,7 +19,7 @@ _MOST_EXPANSION = 100  # trained weights hardly compress at all
 class Contents(NamedTuple):
     keras_version: tuple[int, int]
     config: bytes
-    weights: io.BytesIO
+    weights: bytes
 
 
 def is_archive(path: Path) -> bool:
@@ -50,8 +49,7 @@ def read(path: Path) -> Contents:
             with zipfile.ZipFile(file) as archive:
                 _check_members(path, archive)
                 version = _version(path, _member(archive, _METADATA))
-                weights = io.BytesIO(_member(archive, _WEIGHTS))
-                return Contents(version, _member(archive, _CONFIG), weights)
+                return Contents(version, _member(archive, _CONFIG), _member(archive, _WEIGHTS))
         except (
             zipfile.BadZipFile,
             zlib.error,

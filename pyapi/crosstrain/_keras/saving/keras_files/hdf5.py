@@ -2,6 +2,8 @@
 
 import io
 import json
+import re
+import struct
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -16,6 +18,7 @@ from crosstrain._keras.saving.keras_files.archive import is_oversized
 _NOTES = "crosstrain"
 _NOTES_VERSION = 1
 _BUILT_IN_FILTERS = {1, 2, 3}  # deflate, shuffle and fletcher32; any other is a plug-in
+_HEAP_ENTRY = struct.Struct("<H6xQ")  # its index and size; a heap's own header is as long
 
 
 @dataclass
@@ -36,7 +39,8 @@ def library() -> Any:
 def encode(store: Store) -> bytes:
     notes = json.dumps({**store.notes, "version": _NOTES_VERSION}).encode()
     content = io.BytesIO()
-    with library().File(content, "w") as file:
+    # From version 1.10 on, HDF5's own tables have checksums; fletcher32 covers the arrays.
+    with library().File(content, "w", libver=("v110", "v110")) as file:
         for group, name in store.names.items():
             file.create_group(group).attrs["name"] = name
         for place, array in {**store.arrays, _NOTES: np.frombuffer(notes, np.uint8)}.items():
@@ -44,15 +48,15 @@ def encode(store: Store) -> bytes:
     return content.getvalue()
 
 
-def decode(path: Path, content: Path | io.BytesIO) -> Store:
+def decode(path: Path, content: bytes) -> Store:
     h5py, store = library(), Store()
-    size = content.stat().st_size if isinstance(content, Path) else content.getbuffer().nbytes
     try:
-        with h5py.File(content, "r") as file:
+        with h5py.File(io.BytesIO(content), "r") as file:
             _refuse_legacy(file)
+            _check_heaps(content)
             members = dict(_members(file))
             datasets = {place: x for place, x in members.items() if isinstance(x, h5py.Dataset)}
-            _check_datasets(datasets, size)
+            _check_datasets(datasets, len(content))
             store.arrays = {place: np.asarray(x[()]) for place, x in datasets.items()}
             for place, member in members.items():
                 if place.rpartition("/")[2] == "vars" and "name" in member.attrs:
@@ -76,6 +80,19 @@ def _refuse_legacy(file: Any) -> None:
             "the file has the legacy HDF5 format of Keras 2, which is not supported. Load it in "
             "Keras 3, then call model.save('model.keras') or model.save_weights('m.weights.h5')."
         )
+
+
+def _check_heaps(content: bytes) -> None:
+    """Text lies in heaps without checksums, and HDF5 loops for ever on an entry of no length."""
+    for heap in re.finditer(rb"GCOL\x01", content):
+        at = heap.start() + _HEAP_ENTRY.size
+        end = heap.start() + int.from_bytes(content[at - 8 : at], "little")
+        while at + _HEAP_ENTRY.size <= min(end, len(content)):
+            index, size = _HEAP_ENTRY.unpack_from(content, at)
+            step = _HEAP_ENTRY.size + -(-size // 8) * 8 if index else size  # 0 is the free space
+            if not 0 < step <= end - at:
+                raise ValueError("a heap of names is broken")
+            at += step
 
 
 def _members(file: Any) -> Iterator[tuple[str, Any]]:

@@ -48,6 +48,12 @@ def restore_flags(model: Any, store: Store) -> None:
 def load(model: Any, path: Path, store: Store, skip_mismatch: bool) -> None:
     """Restates the store as the native file's contents, which `state.restore` checks and loads."""
     state.check_built(model)
+    try:
+        saved = state.group_of(store.arrays, _OPTIMIZER)
+    except KeyError as gap:
+        raise ValueError(
+            f"{path}: the file is damaged: it lacks {gap}. Use another copy."
+        ) from None
     expected = {
         f"{group}/{index}": weight
         for group, owner in _owners(model, store.names)
@@ -71,9 +77,8 @@ def load(model: Any, path: Path, store: Store, skip_mismatch: bool) -> None:
     for index, (value, dtype) in enumerate(store.notes.get("random", ())):
         arrays[f"random/{index}"] = np.array(value, dtype)
     manifest: dict[str, Any] = {"weights": [dict(path=places.get(w)) for w in model.weights]}
-    if not (missing or unused) and (entry := _optimizer_entry(model, store)):
+    if not (missing or unused) and (entry := _optimizer_entry(model, store, saved)):
         manifest["optimizer"] = entry
-        saved = state.group_of(store.arrays, _OPTIMIZER)
         order = _optimizer_order(model.optimizer, len(entry["weights"]), len(saved))
         arrays |= {f"optimizer/{ours}": _narrowed(x) for ours, x in zip(order, saved, strict=True)}
     state.restore(model, path, manifest, arrays, skip_mismatch)
@@ -147,12 +152,11 @@ def _stem(item: Any) -> str:
     return "functional" if type(item) is Model else snake_case(type(item).__name__)
 
 
-def _optimizer_entry(model: Any, store: Store) -> dict[str, Any] | None:
+def _optimizer_entry(model: Any, store: Store, saved: list[NDArray[Any]]) -> dict[str, Any] | None:
     """Which optimizer the saved state is of, and for which weights. None if there is no state."""
     optimizer = model.optimizer
     if optimizer is None or store.notes:
         return optimizer and store.notes.get("optimizer")
-    saved = state.group_of(store.arrays, _OPTIMIZER)
     if not saved or (len(saved) <= 2 and not saved[0].any()):
         return None
     kind = type(optimizer).__name__
