@@ -102,7 +102,7 @@ def _restated(value: Any) -> Any:
 
 def _function(module: str | None, name: str) -> dict[str, Any]:
     entry = dict(module=None, class_name="function", config=name, registered_name=name)
-    if name in custom_objects_in_scope():
+    if name in custom_objects_in_scope() or name.startswith("<lambda>"):
         return entry
     kinds = str(module).removeprefix("keras."), "activations", "losses", "metrics", "ops"
     kind = next((kind for kind in kinds if name in built_ins(kind)), None)
