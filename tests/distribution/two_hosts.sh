@@ -18,7 +18,10 @@ ip link add cable type veth peer name cable netns $FAR_HOST
 plug_in='ip link set lo up && ip address add $0/24 dev cable && ip link set cable up'
 sh -c "$plug_in" 192.0.2.1
 nsenter --target $FAR_HOST --net sh -c "$plug_in" 192.0.2.2
-until ip link show cable | grep -q 'state UP'; do sleep 0.05; done
+# Each end comes up in its own time, and MPI passes over one that is not up yet.
+wait_for_link="until ip link show cable | grep -q 'state UP'; do sleep 0.05; done"
+sh -c "$wait_for_link"
+nsenter --target $FAR_HOST --net sh -c "$wait_for_link"
 
 # No shared memory, whichever transport this MPICH was built with.
 export MPIR_CVAR_NOLOCAL=1 FI_PROVIDER=tcp FI_TCP_IFACE=cable UCX_TLS=tcp,self UCX_NET_DEVICES=cable
