@@ -58,10 +58,8 @@ class ArraySource(Source):
     ) -> Pass:
         order = None
         if shuffler or skip:
-            order = np.arange(self._feed.rows, dtype=np.int32)
-            if shuffler:
-                shuffler.shuffle(order)
-            order = order[skip * self._feed.batch_size :]
+            rows = shuffler.permutation(self._feed.rows) if shuffler else np.arange(self._feed.rows)
+            order = rows[skip * self._feed.batch_size :].astype(np.int32)
         return Pass(self.runner, self._feed.blocks(order))
 
 

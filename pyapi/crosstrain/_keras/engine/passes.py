@@ -96,7 +96,7 @@ class Fit:
                 callbacks.call("on_epoch_end", epoch, logs)
                 if all_stop(model, "stop_training", self._source.runner.team):
                     break
-            if model.optimizer.built:
+            if model.optimizer.built and model.optimizer.use_ema:
                 model.optimizer.finalize_variable_values(model.trainable_weights)
             callbacks.call("on_train_end", logs)
         finally:
@@ -124,7 +124,8 @@ class Fit:
         if not position.step:
             model.reset_metrics()
         self._callbacks.call("on_epoch_begin", position.epoch, {})
-        model._follow_changes()  # a callback may have frozen a layer, or set an attribute
+        if len(self._callbacks.callbacks) > 1:  # more than the history
+            model._follow_changes()  # a callback may have frozen a layer, or set an attribute
 
         def logs(_: object = None) -> Logs:
             return dict(sorted(model.get_metrics_result().items()))

@@ -4,6 +4,7 @@ import itertools
 import sys
 from collections import deque
 from collections.abc import Iterator
+from types import FunctionType
 from typing import Any, TypeVar
 
 from crosstrain._graph.trace import current_effects
@@ -14,6 +15,7 @@ from crosstrain._training.randomness import SeedGenerator
 
 _Kind = TypeVar("_Kind")
 _CONTAINERS = (list, tuple, dict, deque, set, frozenset)
+_PLAIN = frozenset({str, int, float, bool, type(None), FunctionType})  # the quickest to pass over
 _clock = itertools.count()
 _BOOKKEEPING = frozenset({"_arguments", "_assigned_at", "_calls", "_losses", "_eager_plans"})
 _FREEZING = frozenset({"trainable", "_trainable"})  # followed by value, in `_fingerprint`
@@ -64,8 +66,13 @@ class Stateful(Configurable):
     def _held(self, kind: type[_Kind]) -> list[_Kind]:
         """In the order that they were attached. A list may have grown since it was set."""
         found: dict[int, tuple[int, _Kind]] = {}
+        holders = (*_CONTAINERS, kind)
         for name, value in list(vars(self).items()):
-            if name not in self._untracked and isinstance(value, (*_CONTAINERS, kind)):
+            if (
+                type(value) not in _PLAIN
+                and name not in self._untracked
+                and isinstance(value, holders)
+            ):
                 assigned_at = vars(self)["_assigned_at"].get(name, 0)
                 for item in _instances(value, kind):
                     attached_at = max(assigned_at, getattr(item, "_created_at", 0))
@@ -146,8 +153,8 @@ def _instances(value: Any, kind: type[_Kind]) -> Iterator[_Kind]:
     if isinstance(value, kind):
         yield value
     elif isinstance(value, _CONTAINERS):
-        if isinstance(value, set | frozenset):
+        if isinstance(value, (set, frozenset)):
             value = sorted(value, key=lambda item: getattr(item, "_created_at", 0))
         for item in value.values() if isinstance(value, dict) else value:
-            if not isinstance(item, str | int | float):
+            if type(item) not in _PLAIN:
                 yield from _instances(item, kind)

@@ -116,7 +116,8 @@ class Trainer(Layer):
     def _all_metrics(self) -> list[Metric]:
         """Whatever an override of `metrics` lists, or a metric of the same name hides."""
         compiled = self._objectives.named_metrics().values() if self._objectives else ()
-        every = (*self._named_metrics().values(), *compiled, *self.metrics)
+        listed = () if type(self).metrics is Trainer.metrics else self.metrics
+        every = (*self._named_metrics().values(), *compiled, *listed)
         return list({id(metric): metric for metric in every}.values())
 
     def get_metrics_result(self) -> Logs:
