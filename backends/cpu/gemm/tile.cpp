@@ -19,6 +19,12 @@ void multiply(const Tile& tile) {
   };
   for_each_sum([](Vec& sum, int, i64) CT_LAMBDA { sum = Vec{}; });
 
+  // A step of descent reads c at the very end, when there is no other work left to hide the wait.
+  if (tile.descent) {
+    for_each_sum([&](Vec&, int row, i64 column)
+                     CT_LAMBDA { __builtin_prefetch(tile.c + row * tile.c_stride + column); });
+  }
+
   const float* a = tile.a;
   const float* b = tile.b;
   const i64 a_row = tile.a_row, a_step = tile.a_step, b_step = tile.b_step;
