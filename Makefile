@@ -23,7 +23,7 @@ demo: build
 	$(BIN)/crosstrain demo
 
 test: build .venv/has-test
-	$(BIN)/python -m pytest $(PYTEST_ARGS)
+	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile $(PYTEST_ARGS)
 
 lint: .venv/has-lint
 	$(BIN)/ruff check .

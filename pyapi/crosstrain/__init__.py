@@ -1,39 +1,15 @@
 """Train neural networks on NVIDIA and AMD GPUs, and on any CPU, with Keras 3's API."""
 
-from crosstrain import (
-    activations,
-    backend,
-    callbacks,
-    constraints,
-    datasets,
-    distribution,
-    graph,
-    initializers,
-    layers,
-    losses,
-    metrics,
-    models,
-    ops,
-    optimizers,
-    random,
-    regularizers,
-    saving,
-    utils,
-)
+import importlib as _importlib
+import typing as _typing
+
+from crosstrain import backend
 from crosstrain._keras.absent import explaining as _explaining
-from crosstrain._keras.engine.input_layer import Input
-from crosstrain._keras.engine.layer import Layer
-from crosstrain._keras.engine.model import Model
-from crosstrain._keras.engine.sequential import Sequential
-from crosstrain._keras.engine.symbolic import KerasTensor
-from crosstrain._keras.engine.weight import Weight as Variable
 from crosstrain._version import __version__
 from crosstrain.backend import devices
-from crosstrain.initializers import Initializer
-from crosstrain.losses import Loss
-from crosstrain.metrics import Metric
-from crosstrain.optimizers import Optimizer
-from crosstrain.regularizers import Regularizer
+
+if _typing.TYPE_CHECKING:
+    from crosstrain._keras.api import *  # noqa: F403
 
 __all__ = [
     "Initializer",
@@ -71,8 +47,16 @@ __all__ = [
 
 
 def __getattr__(name: str) -> object:
-    if name == "custom":  # few programs need it, and importing must stay quick
-        return __import__("crosstrain.custom", fromlist=["python_op"])
-    if name == "caffe":  # it needs an extra, so it is imported on first use
-        return __import__("crosstrain.caffe", fromlist=["Net"])
-    return _explaining(__name__, "docs/keras.md lists what it has.")(name)
+    """The front ends load on first use: the command line and the GPU probe need none of them."""
+    if name in ("caffe", "custom"):
+        return _importlib.import_module(f"crosstrain.{name}")
+    if name not in __all__:
+        return _explaining(__name__, "docs/keras.md lists what it has.")(name)
+    if name.islower():  # a module, which may be one that the rest of the API is importing
+        return _importlib.import_module(f"crosstrain.{name}")
+    globals()[name] = getattr(_importlib.import_module("crosstrain._keras.api"), name)
+    return globals()[name]
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

@@ -5,6 +5,7 @@ Reading a config never imports or evaluates anything: it can only name what is r
 
 import contextlib
 import functools
+import importlib
 import inspect
 from collections.abc import Callable, Iterator, Mapping
 from contextvars import ContextVar
@@ -236,6 +237,7 @@ def deserialize(
     config: Any, custom_objects: Mapping[str, Any] | None = None, kind: str = ""
 ) -> Any:
     """The reverse of `serialize`. `kind` is the family to search for a config without a module."""
+    importlib.import_module("crosstrain._keras.api")
     with custom_object_scope(custom_objects):
         return _decode(config, kind, with_objects=True)
 

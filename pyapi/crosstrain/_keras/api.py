@@ -1,0 +1,63 @@
+"""The top-level names of the Keras API. Importing this registers all that a config can name."""
+
+from crosstrain import (
+    activations,
+    callbacks,
+    constraints,
+    datasets,
+    distribution,
+    graph,
+    initializers,
+    layers,
+    losses,
+    metrics,
+    models,
+    ops,
+    optimizers,
+    random,
+    regularizers,
+    saving,
+    utils,
+)
+from crosstrain._keras.engine.input_layer import Input
+from crosstrain._keras.engine.layer import Layer
+from crosstrain._keras.engine.model import Model
+from crosstrain._keras.engine.sequential import Sequential
+from crosstrain._keras.engine.symbolic import KerasTensor
+from crosstrain._keras.engine.weight import Weight as Variable
+from crosstrain.initializers import Initializer
+from crosstrain.losses import Loss
+from crosstrain.metrics import Metric
+from crosstrain.optimizers import Optimizer
+from crosstrain.regularizers import Regularizer
+
+__all__ = [
+    "Initializer",
+    "Input",
+    "KerasTensor",
+    "Layer",
+    "Loss",
+    "Metric",
+    "Model",
+    "Optimizer",
+    "Regularizer",
+    "Sequential",
+    "Variable",
+    "activations",
+    "callbacks",
+    "constraints",
+    "datasets",
+    "distribution",
+    "graph",
+    "initializers",
+    "layers",
+    "losses",
+    "metrics",
+    "models",
+    "ops",
+    "optimizers",
+    "random",
+    "regularizers",
+    "saving",
+    "utils",
+]

@@ -1,0 +1,28 @@
+"""The package loads its parts on first use, and any of them may come first."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import crosstrain
+
+FIXTURES = Path(__file__).parent / "keras_api" / "fixtures"
+
+
+def run(code):
+    subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_importing_loads_no_front_end():
+    run("import sys, crosstrain; assert 'crosstrain._keras.engine' not in sys.modules")
+
+
+@pytest.mark.parametrize("name", [name for name in crosstrain.__all__ if name.islower()])
+def test_any_module_may_come_first(name):
+    run(f"from crosstrain import {name}\nfrom crosstrain import *\nSequential([layers.Dense(1)])")
+
+
+def test_loading_a_model_needs_no_other_import():
+    run(f"from crosstrain.models import load_model; load_model('{FIXTURES}/version_1.safetensors')")
