@@ -9,7 +9,7 @@ from crosstrain._version import __version__
 from crosstrain.backend import devices
 
 if _typing.TYPE_CHECKING:
-    from crosstrain._keras.api import *  # noqa: F403
+    from crosstrain._api import *  # noqa: F403
 
 __all__ = [
     "Initializer",
@@ -54,7 +54,7 @@ def __getattr__(name: str) -> object:
         return _explaining(__name__, "docs/keras.md lists what it has.")(name)
     if name.islower():  # a module, which may be one that the rest of the API is importing
         return _importlib.import_module(f"crosstrain.{name}")
-    globals()[name] = getattr(_importlib.import_module("crosstrain._keras.api"), name)
+    globals()[name] = getattr(_importlib.import_module("crosstrain._api"), name)
     return globals()[name]
 
 

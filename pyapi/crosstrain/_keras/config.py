@@ -237,7 +237,7 @@ def deserialize(
     config: Any, custom_objects: Mapping[str, Any] | None = None, kind: str = ""
 ) -> Any:
     """The reverse of `serialize`. `kind` is the family to search for a config without a module."""
-    importlib.import_module("crosstrain._keras.api")
+    importlib.import_module("crosstrain._api")
     with custom_object_scope(custom_objects):
         return _decode(config, kind, with_objects=True)
 

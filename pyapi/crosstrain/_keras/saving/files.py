@@ -55,7 +55,7 @@ def check_name(filepath: FilePath, is_whole_model: bool) -> None:
 
 
 def _format(is_keras: bool) -> Any:
-    importlib.import_module("crosstrain._keras.api")
+    importlib.import_module("crosstrain._api")
     # Imported late: they are built on Model, and on libraries that most runs never need.
     return importlib.import_module(f"{__package__}.{'keras_files' if is_keras else 'native'}")
 

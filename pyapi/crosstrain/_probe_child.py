@@ -1,4 +1,4 @@
-"""The process that touches a driver first. probe.py runs it by path, with a request on stdin."""
+"""The process that touches a driver first. _runtime/probe.py runs it, with a request on stdin."""
 
 import importlib.util
 import json
