@@ -117,6 +117,27 @@ def test_public_functions_can_be_pickled():
     assert pickle.loads(pickle.dumps(functions)) == functions
 
 
+def test_integer_division_and_rounding_are_exact():
+    sizes = np.array([1, 2, 7, 2**24 + 1, 10**9 + 7, 2**30, 2**31 - 1], np.int32)
+    divisors = np.concatenate([sizes, -sizes])
+    dividends = np.concatenate([divisors, divisors - 1])[:, None].clip(-(2**31) + 1)
+    for name in ("floor_divide", "mod"):
+        actual, expected = (getattr(library, name)(dividends, divisors) for library in (ops, np))
+        np.testing.assert_array_equal(actual, expected, strict=True)
+    np.testing.assert_array_equal(ops.round(divisors), divisors, strict=True)
+
+
+def test_integer_powers_are_exact():
+    pairs = [(a, b) for a in range(-12, 13) for b in range(40) if abs(a**b) < 2**31]
+    assert ops.power(*np.transpose(pairs)).tolist() == [a**b for a, b in pairs]
+    assert ops.power([1, -1, -1, 3], [-2, -2, -3, -1]).tolist() == [1, 1, -1, 0]
+
+
+def test_a_difference_of_truths_is_a_truth():
+    truths = np.array([True, False, False, True, True])
+    np.testing.assert_array_equal(ops.diff(truths, 2), np.diff(truths, 2), strict=True)
+
+
 def test_printing_shows_a_value_that_is_known():
     assert str(ops.arange(3) * 2) == "[0 2 4]"
     assert str(graph.placeholder((3,)) * 2) == "<Tensor shape=(3,) dtype=float32>"

@@ -251,8 +251,9 @@ def vstack(xs: Sequence[Any]) -> Tensor:
 
 def diff(a: Any, n: int = 1, axis: int = -1) -> Tensor:
     x, axis = _along("diff", a, axis)
+    difference = ops.logical_xor if x.dtype == "bool" else ops.subtract
     for _ in range(n):
-        x = _part(x, axis, 1, None) - _part(x, axis, -1)
+        x = difference(_part(x, axis, 1, None), _part(x, axis, -1))
     return x
 
 

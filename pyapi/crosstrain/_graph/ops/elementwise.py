@@ -100,13 +100,11 @@ def _no_gradient(*_: Tensor) -> None:
     return None
 
 
-def _unary(name: str, rule: _Rule, keeps_integers: bool = False) -> _Unary:
+def _unary(name: str, rule: _Rule) -> _Unary:
     _RULES[name] = (rule,)
 
     def function(x: Any) -> Tensor:
-        x = as_tensor(x)
-        y = instruction(name, "float32", as_float(x))
-        return cast(y, "int32") if keeps_integers and x.dtype == "int32" else y
+        return instruction(name, "float32", as_float(x))
 
     function.__name__ = function.__qualname__ = name
     return function
@@ -163,7 +161,7 @@ _power = _binary(
     "power",
     lambda g, y, a, b: g * b * power(a, b - 1.0),
     lambda g, y, a, b: g * y * log(where(a > 0.0, a, 1.0)),
-    lambda a, b: cast(round_even(power(as_float(a), b)), "int32"),
+    lambda a, b: _integer_power(a, b),
 )
 _negative = _unary("negative", lambda g, *_: -g)
 _absolute = _unary("absolute", lambda g, y, x: g * sign(x))
@@ -176,7 +174,7 @@ erf = _unary("erf", lambda g, y, x: g * (2 / math.sqrt(math.pi)) * exp(-(x * x))
 sin = _unary("sin", lambda g, y, x: g * cos(x))
 cos: _Unary = _unary("cos", lambda g, y, x: -g * sin(x))
 floor = _unary("floor", _no_gradient)
-round_even: _Unary = _unary("round", _no_gradient, keeps_integers=True)
+_round = _unary("round", _no_gradient)
 relu = _unary("relu", lambda g, y, x: _relu_gate(g, y))
 sigmoid = _unary("sigmoid", lambda g, y, x: _sigmoid_gate(g, y))
 tanh = _unary("tanh", lambda g, y, x: _tanh_gate(g, y))
@@ -211,6 +209,23 @@ def power(x1: Any, x2: Any) -> Tensor:
     if value in (1, 2, 3):
         return x if value == 1 else square(x) if value == 2 else square(x) * x
     return full(x.shape, 1, x.dtype) if value == 0 else _power(x, exponent)
+
+
+def _integer_power(base: Tensor, exponent: Tensor) -> Tensor:
+    """By repeated squaring, because float32's power already misses 11⁶."""
+    result, left = full((), 1, "int32"), exponent
+    for bit in (16, 8, 4, 2, 1):
+        is_set = left >= bit
+        result = result * result * where(is_set, base, 1)
+        left = where(is_set, left - bit, left)
+    # Any other exponent gives 0, 1, -1 or an overflow, and floats get those right.
+    rounded = cast(_round(power(as_float(base), exponent)), "int32")
+    return where(left == 0, result, rounded)
+
+
+def round_even(x: Any) -> Tensor:
+    x = as_tensor(x)
+    return x if x.dtype == "int32" else _round(x)
 
 
 def square(x: Any) -> Tensor:
@@ -251,7 +266,10 @@ def floor_divide(x1: Any, x2: Any) -> Tensor:
         return quotient
     # float32 rounds large integers, so the quotient is corrected from its exact remainder.
     rough = cast(quotient, "int32")
-    return rough + cast(floor((a - rough * b) / b), "int32")
+    close = rough + cast(floor((a - rough * b) / b), "int32")
+    # Above 2^24, a remainder just short of the divisor has rounded up to it.
+    remainder = a - close * b
+    return where(where(b < 0, remainder > 0, remainder < 0), close - 1, close)
 
 
 def mod(x1: Any, x2: Any) -> Tensor:
