@@ -205,6 +205,8 @@ IS_POSITIVE = graph.placeholder(()) > 0
         (lambda: ops.pad(X, 1, "mirror"), "'mirror'"),
         (lambda: ops.take(X, [3], axis=1).numpy(), "from 0 to 2"),
         (lambda: ops.take_along_axis(X, [[3], [0]], 1).numpy(), "got one outside"),
+        (lambda: ops.get_item(X, (..., [True, False])), "mask of extent 3 for axis 1.*got 2"),
+        (lambda: ops.get_item(X, (None, X[:1] > 0)), "mask of extent 2 for axis 0.*got 1"),
         (lambda: ops.slice(X, (1, 1), (2, 2)), "a block inside"),
         (lambda: ops.top_k(X, 4), "k from 1"),
         (lambda: ops.sort(np.ones(5000)), "at most 2048"),

@@ -126,12 +126,14 @@ def get_item(x: Any, key: Any) -> Tensor:
 def _spelled_out(key: Any, x: Tensor) -> list[Any]:
     """The key as ints, slices, index tensors and Nones, with one entry for each axis of x."""
     items: list[Any] = []
+    masked: dict[int, int] = {}  # by an item's place, the extent of the mask that it came from
     for item in key if isinstance(key, tuple) else (key,):
         if item is None or item is Ellipsis or isinstance(item, slice):
             items.append(item)
         elif isinstance(item, int | np.integer):
             items.append(as_integer(item, "indexing", "an index"))
         elif (indices := as_tensor(item)).dtype == "bool":
+            masked.update(enumerate(indices.shape, len(items)))
             items.extend(map(as_tensor, np.nonzero(indices.numpy())))
         elif indices.dtype == "int32":
             items.append(indices)
@@ -142,6 +144,14 @@ def _spelled_out(key: Any, x: Tensor) -> list[Any]:
     if missing < 0 or len(ellipses) > 1:
         raise IndexError(f"Expected at most {x.ndim} indices for shape {x.shape}, got {key}.")
     place = ellipses[0] if ellipses else len(items)
+    for index, extent in masked.items():
+        axis = sum(item is not None and item is not Ellipsis for item in items[:index])
+        axis += missing if index > place else 0
+        if extent != x.shape[axis]:
+            raise IndexError(
+                f"Expected a mask of extent {x.shape[axis]} for axis {axis} of shape {x.shape}, "
+                f"got {extent}."
+            )
     return [*items[:place], *[slice(None)] * missing, *items[place + 1 :]]
 
 
