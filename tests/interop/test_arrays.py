@@ -43,6 +43,8 @@ def test_host_arrays_work_everywhere(name):
     other = classifier()
     other.set_weights([theirs(weight) for weight in model.get_weights()])
     np.testing.assert_array_equal(other(x), model(x))
+    total = keras.Variable(x).assign_add(theirs(x * 3)).assign_sub(theirs(x * 2))
+    np.testing.assert_array_equal(total, x * 2)
 
 
 @pytest.mark.parametrize("name", ["numpy", "jax.numpy", "torch"])

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from crosstrain._graph import ops
 from crosstrain._graph.dtypes import device_array, device_dtype, standard_array, standard_dtype
-from crosstrain._graph.foreign import is_on_gpu
+from crosstrain._graph.foreign import host_array, is_on_gpu
 from crosstrain._graph.tensor import Tensor
 from crosstrain._graph.trace import current_effects, unknown_while_tracing
 
@@ -61,12 +61,12 @@ class Variable(Tensor):
 
     def assign_add(self, value: Any) -> Variable:
         if current_effects() is None:
-            return self.assign(self.numpy() + np.asarray(value))
+            return self.assign(self.numpy() + host_array(value, self.name))
         return self.assign(self + value)
 
     def assign_sub(self, value: Any) -> Variable:
         if current_effects() is None:
-            return self.assign(self.numpy() - np.asarray(value))
+            return self.assign(self.numpy() - host_array(value, self.name))
         return self.assign(self - value)
 
     def __dlpack_device__(self) -> tuple[int, int]:
@@ -121,7 +121,7 @@ class Total(Variable):
         """Add the sum of all the values: now, or inside a trace, each time that the step runs."""
         effects = current_effects()
         if effects is None:
-            self.assign(self.numpy() + np.asarray(values).sum(dtype=np.float64))
+            self.assign(self.numpy() + host_array(values, self.name).sum(dtype=np.float64))
         else:
             effects.totals.append((self, ops.cast(values, "float32")))
 
