@@ -1,5 +1,7 @@
 """A step's changes to variables all start from the state before it."""
 
+import gc
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -112,6 +114,18 @@ def test_plans_share_an_arena_that_grows(device):
     plans = [Plan([ops.sum(x * x)], workspace=workspace) for x in (small, large)]
     feeds = {small: np.ones(3, np.float32), large: np.ones(4000, np.float32)}
     assert [plans[index](feeds)[0] for index in (0, 1, 0)] == [3, 4000, 3]
+
+
+def test_a_variable_gets_the_memory_of_one_that_was_dropped():
+    workspace = Workspace(open_device("sim32", memory=str(3 << 20)))
+    gc.disable()
+    try:
+        for value in (1, 2):
+            variable = Variable(np.full(1 << 19, value, np.float32))
+            variable.cycle = variable  # as between a model and its layers
+            assert Plan([variable[0] + 1], workspace=workspace)() == [value + 1]
+    finally:
+        gc.enable()
 
 
 def test_a_long_chain_reuses_two_buffers():

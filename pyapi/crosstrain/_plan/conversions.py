@@ -32,7 +32,7 @@ def converted(array: StridedArray, dtype: str, where: str) -> StridedArray:
 
 
 def copied(array: StridedArray, dtype: str, where: str) -> StridedArray:
-    buffer = _workspace(array.device).allocate(array.size * ELEMENT_BYTES)
+    buffer = array.device.allocate(array.size * ELEMENT_BYTES)
     write(array, dtype, buffer.address, where)
     return StridedArray.dense(
         array.device, buffer.address, array.shape, device_dtype(dtype), buffer

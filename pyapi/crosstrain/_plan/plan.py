@@ -175,7 +175,7 @@ class Plan:
             for storage in self._constants:
                 offsets[storage] = end
                 end += arena.aligned_bytes(storage)
-            buffer = self.workspace.allocate(end)
+            buffer = self.workspace.device.allocate(end)
             buffer.write(np.zeros(len(self._faults), np.int32))
             for storage in self._constants:
                 buffer.write(storage.owner, offsets[storage])

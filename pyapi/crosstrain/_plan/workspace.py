@@ -1,7 +1,5 @@
 """The device that a group of plans runs on, and the arena that they share."""
 
-import gc
-
 from crosstrain._runtime.device import Buffer, Device
 from crosstrain._runtime.dispatch import default_device
 
@@ -22,15 +20,8 @@ class Workspace:
         """At least `size` bytes. Whatever it held is lost when it grows."""
         if self._arena is None or self._arena.size < size:
             self._arena = None
-            self._arena = self.allocate(size)
+            self._arena = self.device.allocate(size)
         return self._arena
-
-    def allocate(self, size: int) -> Buffer:
-        try:
-            return self.device.allocate(size)
-        except MemoryError:
-            gc.collect()  # graphs have cycles, so a dropped model may still hold memory
-        return self.device.allocate(size)
 
     def __reduce__(self) -> tuple[type, tuple[()]]:
         """A copy of a model starts with a workspace of its own."""

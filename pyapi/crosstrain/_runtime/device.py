@@ -1,5 +1,6 @@
 """An open device, its memory, and its compiled programs."""
 
+import gc
 import os
 import threading
 import warnings
@@ -44,7 +45,11 @@ class Device:
         return f"{self.backend}: {self.facts['name']} ({', '.join(details)})"
 
     def allocate(self, size: int) -> "Buffer":
-        address = self.native.allocate(max(size, 1))
+        try:
+            address = self.native.allocate(max(size, 1))
+        except MemoryError:
+            gc.collect()  # a model that was dropped has cycles, so it may still hold memory
+            address = self.native.allocate(max(size, 1))
         buffer = Buffer(self, address, size)
         self._on_collection(buffer, self.native.release, address)
         return buffer

@@ -46,7 +46,7 @@ class Stage:
     def buffer(self, slot: Hashable, size: int) -> Buffer:
         if slot not in self._buffers or self._buffers[slot].size < size:
             self._buffers.pop(slot, None)
-            self._buffers[slot] = self._workspace.allocate(size)
+            self._buffers[slot] = self._workspace.device.allocate(size)
         return self._buffers[slot]
 
     def clear(self) -> None:
