@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from crosstrain._graph import autodiff, ops
 from crosstrain._graph.dtypes import promote, standard_array, standard_dtype
 from crosstrain._graph.ops.arguments import as_shape
-from crosstrain._graph.ops.elementwise import Elementwise
+from crosstrain._graph.ops.elementwise import is_result_of
 from crosstrain._graph.tensor import Placeholder, Tensor, ancestors
 from crosstrain._graph.trace import Effects, Update, UpdateRule, current_effects, trace
 from crosstrain._graph.variable import Variable
@@ -112,9 +112,9 @@ def _descend_natively(effects: Effects) -> None:
     """Turns each `w - rate * gradient` into SGD, which the gradient's product can do itself."""
     rules: dict[float | Tensor, UpdateRule] = {}
     for variable, value in list(effects.assignments.items()):
-        if not _is(value, "subtract") or value.inputs[0] is not variable:
+        if not is_result_of(value, "subtract") or value.inputs[0] is not variable:
             continue
-        if not _is(step := value.inputs[1], "multiply"):
+        if not is_result_of(step := value.inputs[1], "multiply"):
             continue
         rate, gradient = sorted(step.inputs, key=lambda x: x.ndim)
         if not rate.shape and variable.shape and gradient.shape == variable.shape:
@@ -122,10 +122,6 @@ def _descend_natively(effects: Effects) -> None:
             rule = rules.setdefault(key, UpdateRule("sgd", rate, ops.full((), 0, "int32")))
             effects.updates.append(Update(rule, variable, gradient, ()))
             del effects.assignments[variable]
-
-
-def _is(tensor: Tensor, instruction: str) -> bool:
-    return isinstance(tensor.op, Elementwise) and tensor.op.instruction == instruction
 
 
 def _as_tensors(nest: Any) -> Any:

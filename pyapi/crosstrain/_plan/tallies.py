@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from crosstrain._graph import ops
-from crosstrain._graph.ops.elementwise import Elementwise
+from crosstrain._graph.ops.elementwise import is_result_of
 from crosstrain._graph.ops.reductions import Reduce
 from crosstrain._graph.ops.views import Reshape
 from crosstrain._graph.tensor import Tensor
@@ -19,7 +19,7 @@ def increment_of(variable: Tensor, value: Tensor) -> int | None:
     """The constant by which `value` exceeds an int32 scalar, if that is all that it does."""
     increment = 0
     while value is not variable:
-        if variable.shape or not _is(value, "int_add"):
+        if variable.shape or not is_result_of(value, "int_add"):
             return None
         value, addend = value.inputs
         if (amount := ops.fill_value(addend)) is None:
@@ -39,7 +39,7 @@ def summands(values: Tensor) -> tuple[Tensor, float]:
         op, source = values.op, values.inputs[0]
         if isinstance(op, Reduce) and op.kind == "sum":
             scale *= op.scale
-        elif _is(values, "multiply") and source.shape == values.shape:
+        elif is_result_of(values, "multiply") and source.shape == values.shape:
             if (factor := ops.fill_value(values.inputs[1])) is None:
                 break
             scale *= factor
@@ -76,7 +76,3 @@ def tally_steps(
         )
         for call in calls
     ]
-
-
-def _is(tensor: Tensor, instruction: str) -> bool:
-    return isinstance(tensor.op, Elementwise) and tensor.op.instruction == instruction

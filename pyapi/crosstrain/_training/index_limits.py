@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from crosstrain._graph.ops.elementwise import Elementwise
+from crosstrain._graph.ops.elementwise import is_result_of
 from crosstrain._graph.ops.indexing import Gather
 from crosstrain._graph.ops.probabilities import CrossEntropy
 from crosstrain._graph.ops.views import Alias, Reshape, Transpose
@@ -68,6 +68,5 @@ def index_limits(roots: Iterable[Tensor], batch: Sequence[Tensor]) -> list[Index
 
 
 def _keeps_values(tensor: Tensor) -> bool:
-    op = tensor.op
-    is_cast = isinstance(op, Elementwise) and op.instruction in ("float_to_int", "int_to_float")
-    return is_cast or isinstance(op, Alias | Reshape | Transpose)
+    is_cast = is_result_of(tensor, "float_to_int", "int_to_float")
+    return is_cast or isinstance(tensor.op, Alias | Reshape | Transpose)

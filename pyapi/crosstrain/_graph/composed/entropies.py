@@ -6,7 +6,7 @@ from typing import Any
 from crosstrain._graph import ops
 from crosstrain._graph.composed.arithmetic import EPSILON, clip
 from crosstrain._graph.ops.arguments import as_axis
-from crosstrain._graph.ops.elementwise import Elementwise
+from crosstrain._graph.ops.elementwise import is_result_of
 from crosstrain._graph.ops.probabilities import Softmax
 from crosstrain._graph.ops.views import Reshape, Transpose
 from crosstrain._graph.tensor import Tensor
@@ -32,11 +32,7 @@ def _sigmoid_logits(output: Tensor) -> Tensor | None:
     if isinstance(op, Reshape | Transpose):
         logits = _sigmoid_logits(output.inputs[0])
         return None if logits is None else op(logits)
-    return output.inputs[0] if _is(output, "sigmoid") else None
-
-
-def _is(tensor: Tensor, instruction: str) -> bool:
-    return isinstance(tensor.op, Elementwise) and tensor.op.instruction == instruction
+    return output.inputs[0] if is_result_of(output, "sigmoid") else None
 
 
 def _logits(output: Tensor, behind: Tensor | None, from_logits: bool) -> Tensor | None:
@@ -71,11 +67,11 @@ def log_probabilities(output: Any, from_logits: bool, axis: int) -> Tensor:
 def as_labels(target: Any) -> Tensor:
     """As int32, without a round trip through float32."""
     target = ops.as_tensor(target)
-    return target.inputs[0] if _is(target, "int_to_float") else ops.cast(target, "int32")
+    return target.inputs[0] if is_result_of(target, "int_to_float") else ops.cast(target, "int32")
 
 
 def _origin(labels: Tensor) -> Tensor:
-    while isinstance(labels.op, Reshape) or _is(labels, "float_to_int"):
+    while isinstance(labels.op, Reshape) or is_result_of(labels, "float_to_int"):
         labels = labels.inputs[0]
     return labels
 

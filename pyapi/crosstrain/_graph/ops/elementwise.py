@@ -63,6 +63,10 @@ def instruction(name: str, dtype: str, *operands: Tensor) -> Tensor:
     return Elementwise(name, shape, dtype)(*operands)
 
 
+def is_result_of(tensor: Tensor, *instructions: str) -> bool:
+    return isinstance(tensor.op, Elementwise) and tensor.op.instruction in instructions
+
+
 def position(shape: Any) -> Tensor:
     """Each element's row-major position, as an int32."""
     shape = as_shape(shape, "position")

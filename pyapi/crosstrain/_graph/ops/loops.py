@@ -7,7 +7,7 @@ from typing import Any
 from crosstrain._graph import autodiff
 from crosstrain._graph.lowering import Lowering
 from crosstrain._graph.ops import reductions
-from crosstrain._graph.ops.elementwise import Elementwise
+from crosstrain._graph.ops.elementwise import Elementwise, is_result_of
 from crosstrain._graph.ops.leaves import Fill, as_tensor, full
 from crosstrain._graph.ops.products import MatMul
 from crosstrain._graph.ops.views import Reshape, Transpose, ViewOp, reshape, transpose
@@ -209,8 +209,7 @@ def _or_zeros(gradient: Tensor | None, like: Tensor) -> Tensor:
 
 
 def _terms(total: Tensor) -> list[Tensor]:
-    is_sum = isinstance(total.op, Elementwise) and total.op.instruction == "add"
-    if is_sum and all(x.shape == total.shape for x in total.inputs):
+    if is_result_of(total, "add") and all(x.shape == total.shape for x in total.inputs):
         return [term for x in total.inputs for term in _terms(x)]
     return [total]
 
