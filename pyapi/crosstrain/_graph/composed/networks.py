@@ -1,15 +1,12 @@
-"""Normalisation, attention and patches, as functions of tensors."""
+"""Softmax, normalisation and attention, as functions of tensors."""
 
 import math
 from typing import Any
-
-import numpy as np
 
 from crosstrain._graph import ops
 from crosstrain._graph.composed.arithmetic import EPSILON, rsqrt
 from crosstrain._graph.composed.arrays import repeat, tri
 from crosstrain._graph.composed.einsum import einsum
-from crosstrain._graph.composed.windows import check_channels_last, per_axis
 from crosstrain._graph.ops.arguments import as_axes
 from crosstrain._graph.tensor import Tensor
 
@@ -95,50 +92,3 @@ def dot_product_attention(
     for allowed in (mask, tri(query.shape[1], key.shape[1]) if is_causal else None):
         scores = scores if allowed is None else ops.where(allowed, scores, -1e30)
     return einsum("bhts,bshf->bthf", ops.softmax(scores), value)
-
-
-def _images(where: str, images: Any, data_format: Any) -> Tensor:
-    check_channels_last(data_format)
-    x = ops.as_tensor(images)
-    if x.ndim not in (3, 4):
-        raise ValueError(f"{where}: expected ([batch,] height, width, channels), got {x.shape}.")
-    return x
-
-
-def extract_patches(
-    images: Any,
-    size: Any,
-    strides: Any = None,
-    dilation_rate: Any = 1,
-    padding: str = "valid",
-    data_format: str | None = None,
-) -> Tensor:
-    """([batch,] rows, columns, each patch's elements)."""
-    x = _images("extract_patches", images, data_format)
-    sizes, dilations = per_axis(size, 2, "size"), per_axis(dilation_rate, 2, "dilation_rate")
-    steps = per_axis(strides or sizes, 2, "strides")
-    for index, axis in ((1, x.ndim - 2), (0, x.ndim - 3)):
-        window = ops.slide(x.shape[axis], sizes[index], steps[index], padding, dilations[index])
-        x = _unfolded(x, axis, window)
-    x = ops.swapaxes(x, -4, -3)
-    return ops.reshape(x, (*x.shape[:-3], math.prod(x.shape[-3:])))
-
-
-def _unfolded(x: Tensor, axis: int, window: ops.Window) -> Tensor:
-    """With the axes (window, tap) in place of `axis`."""
-    starts = np.arange(window.output) * window.stride
-    reads = np.add.outer(starts, np.arange(window.size) * window.dilation)
-    after = max(int(reads.max()) + 1 - window.padding - window.input, 0)
-    widths = [(window.padding, after) if a == axis else (0, 0) for a in range(x.ndim)]
-    x = ops.pad_with_zeros(x, widths)
-    if not np.array_equal(reads.ravel(), np.arange(reads.size)):
-        return ops.gather(x, reads, axis)
-    tiles = x[(slice(None),) * axis + (slice(reads.size),)]
-    return ops.reshape(tiles, (*x.shape[:axis], *reads.shape, *x.shape[axis + 1 :]))
-
-
-def rgb_to_grayscale(images: Any, data_format: str | None = None) -> Tensor:
-    x = _images("rgb_to_grayscale", images, data_format)
-    if x.shape[-1] != 3:
-        raise ValueError(f"rgb_to_grayscale: expected 3 channels, got shape {x.shape}.")
-    return ops.cast(ops.sum(x * [0.2989, 0.5870, 0.1140], -1, keepdims=True), x.dtype)
