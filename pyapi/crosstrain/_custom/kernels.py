@@ -63,11 +63,8 @@ class _Folder:
         """The simulator's build knows each kernel's block size and struct, whatever the device."""
         if not (isinstance(launch, tuple) and len(launch) == 3 and isinstance(launch[2], bytes)):
             raise TypeError(f"{where}: expected the result of ct::launch, got {launch!r}.")
-        name, blocks, parameters = (
-            launch[0].encode(),
-            tuple(map(operator.index, launch[1])),
-            launch[2],
-        )
+        name, parameters = launch[0].encode(), launch[2]
+        blocks = tuple(map(operator.index, launch[1]))
         threads, size = ctypes.c_int(), ctypes.c_size_t()
         describe = _simulator().ct_describe_guest_kernel
         if not describe(self.host_library, name, ctypes.byref(threads), ctypes.byref(size)):
@@ -107,8 +104,8 @@ class _Folder:
             for file in sorted(self.path.iterdir())
             if file.suffix in endings
         ]
-        for fitting in code.suited(held, device.backend, architecture):
-            return (self.path / fitting.file).read_bytes()
+        if fitting := code.suited(held, device.backend, architecture):
+            return (self.path / fitting[0].file).read_bytes()
         holds = ", ".join(each.target for each in held) or f"no {device.backend} code"
         raise _native.DeviceUnavailableError(
             f"{where}: {self.path} holds {holds}, and the model runs on {device}. Rebuild the "

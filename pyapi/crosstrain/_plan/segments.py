@@ -68,7 +68,10 @@ class Segments:
             return
         for _ in range(times):
             for part in self._parts:
-                part.run() if isinstance(part, Program) else part()
+                if isinstance(part, Program):
+                    part.run()
+                else:
+                    part()
 
     def time_calls(self) -> list[float]:
         seconds = []

@@ -16,9 +16,7 @@ BACKENDS = (*GPU_BACKENDS, "cpu", "sim32", "sim64")
 
 
 class Request(NamedTuple):
-    backend: (
-        str  # one of BACKENDS; or "gpu", for either vendor; or "auto", which allows the CPU too
-    )
+    backend: str  # one of BACKENDS; "gpu" for either vendor; "auto" to allow the CPU too
     index: int | None  # type: ignore[assignment]  # it hides a method of tuple
     origin: str  # the setting that asked for it, which opens an error's message
 

@@ -48,9 +48,8 @@ class ArrayFeed:
         if not device.uses_host_memory:
             with device.lock:
                 compiled.plan.reserve()
-                room = (
-                    device.native.free_memory() // 2
-                )  # kernels need scratch, and other plans room
+                # The other half is for the kernels' scratch memory, and for other plans.
+                room = device.native.free_memory() // 2
         batches = min(_CHUNK_BYTES, room // 2) // (row_bytes * self.batch_size)
         self._chunk_rows = max(batches, 1) * self.batch_size
         if any(isinstance(array, StridedArray) for array in arrays):

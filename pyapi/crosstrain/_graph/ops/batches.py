@@ -7,7 +7,7 @@ from typing import Any
 from crosstrain._graph.lowering import Lowering
 from crosstrain._graph.tensor import Node, Op, Shape, Spec, Tensor
 
-ARRAYS_PER_CALL = 4
+ARRAYS_PER_CALL = 4  # the kernel's kMaxBatchArrays, which the graph has no native code to ask for
 
 
 class Samples(Tensor):

@@ -71,10 +71,9 @@ def sums_in_buckets(tensors: Sequence[Tensor], reducer: Reducer) -> list[Tensor]
     started, earliest = [], 0.0
     for bucket in buckets:
         node = Node(_Sum(reducer, waits=False), bucket)
-        earliest = max([earliest, *(x.node.serial for x in bucket if x.node)]) + 1 / (
-            len(buckets) + 1
-        )
-        node.serial = earliest
+        # Nodes run in the order of their serials, so a fraction puts it just after its inputs.
+        ready = max([earliest, *(x.node.serial for x in bucket if x.node)])
+        node.serial = earliest = ready + 1 / (len(buckets) + 1)
         started.append(node.output())
     sums = []
     for bucket, row in zip(buckets, started, strict=True):

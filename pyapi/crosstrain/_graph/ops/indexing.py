@@ -24,11 +24,8 @@ class Gather(Op):
 
     def result(self, key: Any, *inputs: Tensor) -> Spec:
         table, indices = inputs
-        return (
-            *table.shape[: self.axis],
-            *indices.shape,
-            *table.shape[self.axis + 1 :],
-        ), table.dtype
+        before, after = table.shape[: self.axis], table.shape[self.axis + 1 :]
+        return (*before, *indices.shape, *after), table.dtype
 
     def gradient(self, node: Node, index: int, gradients: Mapping[Any, Tensor]) -> Tensor:
         table, indices = node.inputs

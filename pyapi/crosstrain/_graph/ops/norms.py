@@ -38,10 +38,8 @@ class BatchNorm(Op):
             backward = Node(BatchNormBackward(self.epsilon), inputs)
             found = [backward.output(key) for key in BatchNormBackward.KEYS]
         if "mean" in gradients or "variance" in gradients:
-            extra = gradients.get("mean", 0.0) + 2.0 * (x - average) * gradients.get(
-                "variance", 0.0
-            )
-            extra = extra * (x.shape[-1] / x.size)
+            at_mean, at_variance = gradients.get("mean", 0.0), gradients.get("variance", 0.0)
+            extra = (at_mean + 2.0 * (x - average) * at_variance) * (x.shape[-1] / x.size)
             found[0] = extra if found[0] is None else found[0] + extra
         return [found[index] for index in indices]
 
