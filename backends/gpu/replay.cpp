@@ -21,8 +21,12 @@ Replay capture(Context& context, const std::vector<Launch>& launches) {
 
   Replay replay{Owned<Executable>(driver.destroy_executable), ""};
   if (result == kSuccess && nodes == launches.size()) {
-    result = driver.instantiate(replay.executable.receive(), graph.get(), 0);
-    if (result == kSuccess) return replay;
+    Executable executable = nullptr;  // HIP writes a wild handle here when it fails
+    result = driver.instantiate(&executable, graph.get(), 0);
+    if (result == kSuccess) {
+      *replay.executable.receive() = executable;
+      return replay;
+    }
   }
   replay.obstacle = result != kSuccess ? "capture failed: " + context.card().explain(result)
                                        : "the driver captured " + std::to_string(nodes) + " of " +

@@ -81,6 +81,7 @@ def test_kepler_trains_on_a_driver_without_graphs(machine):
         ("runs", "the driver captured 0 of 2 launches"),
         ("fails_later", r"capture failed: .*CUDA_ERROR_STREAM_CAPTURE_INVALIDATED"),
         ("drops", r"the driver captured \d+ of \d+ launches"),
+        ("too_large", r"capture failed: .*CUDA_ERROR_OUT_OF_MEMORY"),
     ],
 )
 def test_a_bad_capture_falls_back_to_launches(sound_machine, capture, message):

@@ -168,6 +168,14 @@ Result end_capture(Stream stream, Graph* graph) {
   return result;
 }
 
+Result instantiate(Executable* executable, Graph graph, unsigned long long flags) {
+  if (setting("capture") != "too_large" || captured < 3) {
+    return simulator().instantiate(executable, graph, flags);
+  }
+  *executable = reinterpret_cast<Executable>(graph);  // as in HIP, a failure leaves rubbish here
+  return kOutOfMemory;
+}
+
 }  // namespace
 
 void violation(const std::string& what) {
@@ -234,6 +242,7 @@ const Driver& enter() {
   driver.launch = launch;
   driver.begin_capture = begin_capture;
   driver.end_capture = end_capture;
+  driver.instantiate = instantiate;
   return driver;
 }
 

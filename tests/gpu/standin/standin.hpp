@@ -8,7 +8,7 @@
 //   offered=PATH                      a file with the index of the only card to show
 //   start=crash | hang | CODE         how starting the driver goes wrong
 //   refuse=cubin | all                which code it will not load
-//   capture=fails | fails_later | runs | drops
+//   capture=fails | fails_later | runs | drops | too_large
 //   wrong=ct_softmax                  a kernel that loses its last block
 //   log=PATH                          gets a line for each start, module and graph
 //   copies=log                        and for each upload and download, with its bytes
