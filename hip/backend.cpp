@@ -7,6 +7,15 @@ namespace {
 
 constexpr int kMajor = 10000000, kMinor = 100000;
 
+// HIP 5 calls no device integrated. Such a GPU may report more memory than the card beside it.
+bool is_built_into_processors(const std::string& architecture) {
+  for (const char* name : {"gfx902", "gfx909", "gfx90c", "gfx1013", "gfx1033", "gfx1035", "gfx1036",
+                           "gfx1103", "gfx1150", "gfx1151"}) {
+    if (architecture == name) return true;
+  }
+  return false;
+}
+
 struct Vendor {
   explicit Vendor(const std::string& path) : library(path) {
 #define CT_REQUIRED(field, symbol) library.find(driver.field, #symbol);
@@ -65,12 +74,13 @@ class Card final : public gpu::Card {
     traits.wave_size = rdna ? 32 : 64;
     traits.compute_units = attribute(kMultiprocessorCount) * (rdna ? 2 : 1);
     replays_by_default = false;  // several ROCm releases replay graphs wrongly
+    const bool integrated = attribute(kIntegrated) || is_built_into_processors(architecture);
     facts_ = {{"name", properties[0] ? properties : "AMD GPU"},
               {"architecture", architecture},
               {"index", std::to_string(index)},
               {"memory", std::to_string(memory)},
               {"pci", pci},
-              {"integrated", attribute(kIntegrated) ? "1" : "0"},
+              {"integrated", integrated ? "1" : "0"},
               {"driver", vendor.release()},
               {"driver_version", std::to_string(vendor.version)}};
   }

@@ -198,6 +198,13 @@ def test_an_uncovered_igpu_ahead_of_a_covered_card(sound_machine):
     assert "CROSSTRAIN_TARGETS=gfx902" in igpu.reason
 
 
+def test_a_card_comes_before_a_larger_igpu_that_hip_5_does_not_mark(sound_machine):
+    cards = f"gfx1036:integrated:big,{sound_machine.target('gfx1')}"
+    sound_machine.install("hip5", cards, version=50700000)
+    assert chosen(sound_machine) == ("hip", 1, [])
+    assert [device.integrated for device in crosstrain.devices()[:2]] == [False, True]
+
+
 def test_a_card_that_aborts_does_not_take_the_next_one_with_it(machine):
     card = machine.target("gfx1")
     machine.install("hip", f"{card}:aborts,{card}")

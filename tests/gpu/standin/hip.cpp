@@ -108,7 +108,8 @@ Status hipDeviceGetPCIBusId(char* address, int capacity, int device) {
 }
 
 Status hipDeviceGetAttribute(int* value, hipDeviceAttribute_t which, int device) {
-  const bool integrated = cards().at(device).marks.count("integrated");
+  const bool is_told = driver_version() >= 60000000;  // HIP 5 leaves this property at 0
+  const bool integrated = is_told && cards().at(device).marks.count("integrated");
   *value = which == hipDeviceAttributeIntegrated ? integrated : 6;
   return which == hipDeviceAttributeIntegrated || which == hipDeviceAttributeMultiprocessorCount
              ? hipSuccess
