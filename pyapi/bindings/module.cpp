@@ -74,6 +74,24 @@ struct Library {
   }
 };
 
+// Before 3.14, an exiting Python ends a daemon thread that asks for the GIL by unwinding its stack,
+// which aborts the process at the first destructor. So such a thread waits here, as it does since.
+class ReleasedGil {
+ public:
+  ReleasedGil() = default;
+  ReleasedGil(const ReleasedGil&) = delete;
+  ~ReleasedGil() {
+    try {
+      PyEval_RestoreThread(state_);
+    } catch (...) {
+      for (;;) pause();
+    }
+  }
+
+ private:
+  PyThreadState* state_ = PyEval_SaveThread();
+};
+
 struct Program {
   ct_program* handle;
   size_t calls;
@@ -98,7 +116,7 @@ struct Device {
       new (&mutex) std::mutex;
       process = getpid();
     }
-    const nb::gil_scoped_release unlocked;
+    const ReleasedGil released;
     const std::lock_guard<std::mutex> lock(mutex);
     check(backend, (backend->*function)(arguments...));
   }

@@ -89,6 +89,25 @@ def test_the_process_can_exit_in_the_middle_of_a_run():
 
 
 @needs_linux
+def test_a_run_may_end_while_the_process_exits():
+    run_script("""
+        import sys
+
+        class SlowToGo:
+            def __del__(self, sleep=time.sleep):
+                sleep(0.2)
+
+        def run_again_and_again():
+            while True:
+                program.run(10)
+
+        sys.modules["slow"] = SlowToGo()
+        threading.Thread(target=run_again_and_again, daemon=True).start()
+        time.sleep(0.05)
+    """)
+
+
+@needs_linux
 def test_workers_sleep_when_idle_and_leave_ctrl_c_to_python():
     run_script("""
         while any(fact(worker, "State") != "S" for worker in workers):
