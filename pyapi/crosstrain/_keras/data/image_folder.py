@@ -67,6 +67,7 @@ def image_dataset_from_directory(
     interpolation: str = "bilinear",
     follow_links: bool = False,
     crop_to_aspect_ratio: bool = False,
+    *,
     verbose: bool = True,
 ) -> Any:
     """A data set, or with subset="both", the training and the validation one."""

@@ -72,7 +72,7 @@ def load_img(
     return image.resize(tuple(target_size[1::-1]), resample) if target_size else image
 
 
-def img_to_array(img: Any, dtype: Any = "float32") -> NDArray[Any]:
+def img_to_array(img: Any, *, dtype: Any = "float32") -> NDArray[Any]:
     """(height, width, channels)"""
     return np.atleast_3d(np.asarray(img, dtype))
 

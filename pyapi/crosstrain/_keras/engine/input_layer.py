@@ -14,6 +14,7 @@ class InputLayer(Layer):
         shape: Sequence[int | None] | None = None,
         batch_size: int | None = None,
         dtype: Any = None,
+        *,
         batch_shape: Sequence[int | None] | None = None,
         name: str | None = None,
         **kwargs: Any,
@@ -37,7 +38,7 @@ class InputLayer(Layer):
             raise ValueError(
                 f"{self._where}: expected positive extents or None, got {self.batch_shape}."
             )
-        tensor = KerasTensor(self.batch_shape, self.dtype, self.name)
+        tensor = KerasTensor(self.batch_shape, self.dtype, name=self.name)
         tensor._call = Call(self, (), {}, tensor)
         self._calls.append(tensor._call)
         self.built = True
@@ -54,8 +55,9 @@ def Input(
     shape: Sequence[int | None] | None = None,
     batch_size: int | None = None,
     dtype: Any = None,
+    *,
     batch_shape: Sequence[int | None] | None = None,
     name: str | None = None,
 ) -> KerasTensor:
     """A symbolic tensor to call layers on. `shape` leaves out the batch."""
-    return InputLayer(shape, batch_size, dtype, batch_shape, name).output
+    return InputLayer(shape, batch_size, dtype, batch_shape=batch_shape, name=name).output

@@ -211,7 +211,7 @@ class Layer(Stateful):
         if initializer is None:
             initializer = "glorot_uniform" if dtype == "float32" else "zeros"
         name = name or f"variable_{len(self._weights)}"
-        weight = Weight(initializer, () if shape is None else shape, dtype, trainable, name)
+        weight = Weight(initializer, () if shape is None else shape, dtype, trainable, name=name)
         weight.path = f"{self.name}/{name}"
         weight.regularizer = regularizers.get(regularizer)
         weight.constraint = constraints.get(constraint)

@@ -127,6 +127,7 @@ class Model(Trainer):
     def summary(
         self,
         line_length: int | None = None,
+        *,
         print_fn: Callable[[str], Any] | None = None,
         expand_nested: bool = False,
         show_trainable: bool = False,

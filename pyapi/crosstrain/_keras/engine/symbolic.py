@@ -54,7 +54,7 @@ class KerasTensor(Operators["KerasTensor"]):
     """Stands for the arrays that will flow through a place in a model."""
 
     def __init__(
-        self, shape: Sequence[int | None], dtype: str = "float32", name: str | None = None
+        self, shape: Sequence[int | None], dtype: str = "float32", *, name: str | None = None
     ) -> None:
         self.shape: PartialShape = tuple(shape)
         self.dtype = dtype

@@ -38,6 +38,7 @@ class Weight(Variable):
         shape: Any = None,
         dtype: Any = None,
         trainable: bool = True,
+        *,
         name: str | None = None,
     ) -> None:
         name = name or "variable"

@@ -146,8 +146,8 @@ class SparseCategoricalCrossentropy(MeanMetricWrapper):
         name: str | None = "sparse_categorical_crossentropy",
         dtype: Any = None,
         from_logits: bool = False,
-        axis: int = -1,
         ignore_class: int | None = None,
+        axis: int = -1,
     ) -> None:
         super().__init__(
             losses.sparse_categorical_crossentropy,

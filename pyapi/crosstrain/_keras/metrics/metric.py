@@ -38,7 +38,7 @@ class Metric(Configurable):
         self._variables: list[Variable] = []
 
     def add_variable(
-        self, shape: Any, initializer: Any, dtype: Any = None, name: str | None = None
+        self, shape: Any, initializer: Any, dtype: Any = None, *, name: str | None = None
     ) -> Variable:
         shape, dtype = as_shape(shape, self.name), standard_dtype(dtype or "float32")
         with untraced():
@@ -49,7 +49,7 @@ class Metric(Configurable):
     def add_weight(
         self, shape: Any = (), initializer: Any = None, dtype: Any = None, name: str | None = None
     ) -> Variable:
-        return self.add_variable(shape, initializer, dtype, name)
+        return self.add_variable(shape, initializer, dtype, name=name)
 
     def _add_total(self, name: str) -> Total:
         total = Total(name)

@@ -149,7 +149,7 @@ class Optimizer(Configurable):
         return {}
 
     def add_variable(
-        self, shape: Any, initializer: Any = "zeros", dtype: Any = None, name: str | None = None
+        self, shape: Any, initializer: Any = "zeros", dtype: Any = None, *, name: str | None = None
     ) -> Variable:
         dtype = standard_dtype(dtype or "float32")
         with untraced():
