@@ -65,6 +65,11 @@ def test_a_users_error_is_one_line(raising, capsys, kind):
         _cli.main(["try", "--traceback"])
 
 
+def test_a_traceback_can_be_asked_for_after_a_kind_of_conversion():
+    with pytest.raises(ValueError, match="cannot read"):
+        _cli.main(["convert", "idx", "no images", "no labels", "database", "--traceback"])
+
+
 def test_a_fault_in_crosstrain_keeps_its_traceback(raising):
     raising(KeyError("oops"))
     with pytest.raises(KeyError):

@@ -43,7 +43,7 @@ EXPECTED_ERRORS = (
 
 def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
-    parser = _main_parser()
+    parser = main_parser()
     if not words:
         parser.print_help()
         return 2
@@ -56,7 +56,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     return _run(choice.command, words[1:])
 
 
-def _main_parser() -> argparse.ArgumentParser:
+def main_parser() -> argparse.ArgumentParser:
     width = max(map(len, COMMANDS))
     listing = "\n".join(f"  {name:{width}}  {summary}" for name, summary in COMMANDS.items())
     parser = argparse.ArgumentParser(
@@ -71,15 +71,26 @@ def _main_parser() -> argparse.ArgumentParser:
     return parser
 
 
+def command_parser(command: str) -> argparse.ArgumentParser:
+    """What it parses has the command's function as `run`."""
+    module = importlib.import_module(f"{__name__}.{command.replace('-', '_')}")
+    parser = argparse.ArgumentParser(
+        prog=f"crosstrain {command}", description=module.__doc__, allow_abbrev=False
+    )
+    module.add_arguments(parser)
+    parser.add_argument("--traceback", action="store_true", help="show where an error arose")
+    parser.set_defaults(run=module.run)
+    return parser
+
+
 def _run(command: str, words: list[str]) -> int:
     name = f"crosstrain {command}"
-    arguments = argparse.Namespace(traceback=False, words=[command, *words])
     try:
-        module = importlib.import_module(f"{__name__}.{command.replace('-', '_')}")
-        parser = argparse.ArgumentParser(prog=name, description=module.__doc__, allow_abbrev=False)
-        module.add_arguments(parser)
-        parser.add_argument("--traceback", action="store_true", help="show where an error arose")
-        status: int = module.run(parser.parse_args(words, arguments))
+        # Taken out here, since the parsers under `convert` would not know it.
+        others = [word for word in words if word != "--traceback"]
+        arguments = command_parser(command).parse_args(others)
+        arguments.words = [command, *words]
+        status: int = arguments.run(arguments)
         sys.stdout.flush()
     except KeyboardInterrupt:
         print(f"\n{name}: interrupted", file=sys.stderr)
@@ -89,7 +100,7 @@ def _run(command: str, words: list[str]) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 128 + signal.SIGPIPE
     except EXPECTED_ERRORS as error:
-        if arguments.traceback:
+        if "--traceback" in words:
             raise
         print(f"{name}: {str(error) or type(error).__name__}", file=sys.stderr)
         return 1
