@@ -4,7 +4,7 @@ CROSSTRAIN_BACKEND and CROSSTRAIN_DEVICE are read when a device is first needed.
 here loads a GPU driver into the calling process, so all are safe before a fork.
 """
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING as _TYPE_CHECKING
 
 from crosstrain._keras.absent import explaining as _explaining
 from crosstrain._keras.session import clear_session, epsilon, floatx, image_data_format
@@ -13,7 +13,7 @@ from crosstrain._runtime import choice as _choice
 from crosstrain._runtime import dispatch as _dispatch
 from crosstrain._runtime.device import DeviceWarning
 
-if TYPE_CHECKING:
+if _TYPE_CHECKING:
     from crosstrain._runtime.survey import DeviceInfo
 
 __all__ = [
@@ -43,7 +43,7 @@ def devices() -> "list[DeviceInfo]":
     return survey.describe_all(listings, "all")
 
 
-if not TYPE_CHECKING:  # which would let any name pass
+if not _TYPE_CHECKING:  # which would let any name pass
     __getattr__ = _explaining(
         __name__, "Compute with crosstrain.ops; the settings cannot be changed."
     )

@@ -45,7 +45,7 @@ from crosstrain._keras.losses.functions import (
     squared_hinge,
     tversky,
 )
-from crosstrain._keras.losses.loss import Loss, LossFunctionWrapper
+from crosstrain._keras.losses.loss import Loss
 
 deserialize = _deserializer("losses")
 mse = mean_squared_error
@@ -77,7 +77,6 @@ __all__ = [
     "KLDivergence",
     "LogCosh",
     "Loss",
-    "LossFunctionWrapper",
     "MeanAbsoluteError",
     "MeanAbsolutePercentageError",
     "MeanSquaredError",

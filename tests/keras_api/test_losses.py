@@ -90,7 +90,7 @@ def test_value_and_gradient_match_keras(name, from_keras):
 
 def test_every_loss_has_a_case():
     classes = {name for name in losses.__all__ if isinstance(getattr(losses, name), type)}
-    assert classes - {row[0] for row in LOSSES} == {"Loss", "LossFunctionWrapper"}
+    assert classes - {row[0] for row in LOSSES} == {"Loss"}
 
 
 def test_a_model_with_every_loss_trains_as_in_keras():

@@ -31,4 +31,4 @@ def test_every_class_is_listed(module):
     listed = set(re.findall(r"`(\w+)`", (DOCS / "training.md").read_text("utf-8")))
     classes = {name for name in getattr(crosstrain, module).__all__ if name[0].isupper()}
     short_names = {"KLD", "MAE", "MAPE", "MSE", "MSLE"}
-    assert classes - listed - short_names <= {"Constraint", "LossFunctionWrapper"}
+    assert classes - listed - short_names <= {"Constraint"}

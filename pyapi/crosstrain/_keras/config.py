@@ -153,7 +153,7 @@ def nested_config(value: Any) -> Any:
     return serialize(value) if is_known else value
 
 
-def serialize(value: Any) -> Any:
+def serialize(value: Any, /) -> Any:
     """The value as data that JSON can hold."""
     if isinstance(value, np.generic):
         value = value.item()
@@ -233,10 +233,15 @@ _DECODERS: dict[str, Callable[..., Any]] = {
 }
 
 
-def deserialize(
-    config: Any, custom_objects: Mapping[str, Any] | None = None, kind: str = ""
+def deserialize(config: Any, custom_objects: Mapping[str, Any] | None = None) -> Any:
+    """The reverse of `serialize`."""
+    return deserialize_among("", config, custom_objects)
+
+
+def deserialize_among(
+    kind: str, config: Any, custom_objects: Mapping[str, Any] | None = None
 ) -> Any:
-    """The reverse of `serialize`. `kind` is the family to search for a config without a module."""
+    """`kind` is the family to search for a config without a module."""
     importlib.import_module("crosstrain._api")
     with custom_object_scope(custom_objects):
         return _decode(config, kind, with_objects=True)

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from crosstrain._keras.config import built_ins, custom_objects_in_scope, deserialize
+from crosstrain._keras.config import built_ins, custom_objects_in_scope, deserialize_among
 from crosstrain._keras.names import snake_case, unknown_name
 
 
@@ -11,7 +11,7 @@ def identified(kind: str, what: str, identifier: Any) -> Any:
     """A class is instantiated, and may also be named in snake case. Other objects pass through."""
     found = identifier
     if isinstance(identifier, dict):
-        found = deserialize(identifier, kind=kind)
+        found = deserialize_among(kind, identifier)
     elif isinstance(identifier, str):
         ours = built_ins(kind)
         table = {snake_case(name): thing for name, thing in ours.items()} | ours
@@ -37,6 +37,6 @@ def deserializer(kind: str) -> Callable[..., Any]:
     def from_config(config: Any, custom_objects: Mapping[str, Any] | None = None) -> Any:
         if isinstance(config, str):
             return (custom_objects or {}).get(config) or identified(kind, "name", config)
-        return deserialize(config, custom_objects, kind)
+        return deserialize_among(kind, config, custom_objects)
 
     return from_config

@@ -24,7 +24,7 @@ _WITHIN_TWO = math.erf(math.sqrt(2))  # the share of a normal within two deviati
 
 def _source(seed: Any) -> noise.Uniform:
     if seed is None or isinstance(seed, SeedGenerator):
-        draw = (seed or global_generator).uniform
+        draw = (seed or global_generator)._uniform
     else:
         fixed = ops.full((), (as_integer(seed, "random", "seed") + 2**31) % 2**32 - 2**31, "int32")
         draws = iter(range(2**31))

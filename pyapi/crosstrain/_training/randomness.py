@@ -46,7 +46,7 @@ class SeedGenerator:
     def variables(self) -> list[Variable]:
         return [self.seed, self.draws]
 
-    def uniform(self, shape: Any) -> Tensor:
+    def _uniform(self, shape: Any) -> Tensor:
         """In [0, 1)."""
         draw = ops.as_tensor(self.draws if current_effects() else self.draws.numpy())
         self.draws.assign_add(1)

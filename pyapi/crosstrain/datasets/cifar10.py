@@ -1,10 +1,10 @@
 """CIFAR-10's small colour photographs, by Alex Krizhevsky, Vinod Nair and Geoffrey Hinton."""
 
-from crosstrain.datasets._source import Source, Splits
+from crosstrain.datasets import _source
 
 __all__ = ["load_data"]
 
-_SOURCE = Source(
+_SOURCE = _source.Source(
     "cifar10",
     # The sums that torchvision lists for the unzipped batches.
     {
@@ -23,7 +23,7 @@ _SOURCE = Source(
 )
 
 
-def load_data() -> Splits:
+def load_data() -> _source.Splits:
     """Return `(x_train, y_train), (x_test, y_test)` as uint8, with 50,000 and 10,000 samples.
 
     Images are (32, 32, 3), and labels are (1,), from 0 to 9.

@@ -1,10 +1,10 @@
 """Fashion-MNIST's pictures of clothes, by Zalando Research."""
 
-from crosstrain.datasets._source import Source, Splits
+from crosstrain.datasets import _source
 
 __all__ = ["load_data"]
 
-_SOURCE = Source(
+_SOURCE = _source.Source(
     "fashion_mnist",
     {
         "train-images-idx3-ubyte": (
@@ -28,7 +28,7 @@ _SOURCE = Source(
 )
 
 
-def load_data() -> Splits:
+def load_data() -> _source.Splits:
     """Return `(x_train, y_train), (x_test, y_test)` as uint8, with 60,000 and 10,000 samples.
 
     Images are (28, 28), and labels are scalars from 0 to 9.

@@ -1,13 +1,13 @@
 """MNIST's handwritten digits, by Yann LeCun, Corinna Cortes and Christopher Burges."""
 
-import os
-from pathlib import Path
+import os as _os
+from pathlib import Path as _Path
 
-from crosstrain.datasets._source import Source, Splits
+from crosstrain.datasets import _source
 
 __all__ = ["load_data"]
 
-_SOURCE = Source(
+_SOURCE = _source.Source(
     "mnist",
     {
         "train-images-idx3-ubyte": (
@@ -30,7 +30,7 @@ _SOURCE = Source(
 )
 
 
-def load_data(path: str | os.PathLike[str] = "mnist.npz") -> Splits:
+def load_data(path: str | _os.PathLike[str] = "mnist.npz") -> _source.Splits:
     """Return `(x_train, y_train), (x_test, y_test)` as uint8, with 60,000 and 10,000 samples.
 
     Images are (28, 28), and labels are scalars from 0 to 9.
@@ -42,8 +42,8 @@ def load_data(path: str | os.PathLike[str] = "mnist.npz") -> Splits:
     from crosstrain.datasets._finding import find_files, users_folder
     from crosstrain.datasets._formats import parse_idx_splits, read_npz_splits
 
-    if os.path.dirname(path):
-        return read_npz_splits(Path(path).expanduser())
+    if _os.path.dirname(path):
+        return read_npz_splits(_Path(path).expanduser())
     folder = users_folder(_SOURCE)
     if folder and (folder / path).is_file():
         return read_npz_splits(folder / path)

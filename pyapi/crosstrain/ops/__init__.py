@@ -3,6 +3,8 @@
 Each takes arrays, numbers, variables and the symbolic tensors of the functional API.
 """
 
+from typing import TYPE_CHECKING as _TYPE_CHECKING
+
 from crosstrain._graph import ops as _primitives
 from crosstrain._graph.composed import arithmetic as _arithmetic
 from crosstrain._graph.composed import arrays as _arrays
@@ -230,5 +232,7 @@ size = _inspection.size
 __all__ = [_name for _name in dir() if not _name.startswith("_")]
 
 
-def __getattr__(name: str) -> object:
-    raise AttributeError(f"crosstrain.ops has no '{name}'. docs/ops.md lists what it has.")
+if not _TYPE_CHECKING:  # which would let any name pass
+
+    def __getattr__(name: str) -> object:
+        raise AttributeError(f"crosstrain.ops has no '{name}'. docs/ops.md lists what it has.")

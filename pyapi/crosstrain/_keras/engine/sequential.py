@@ -6,7 +6,7 @@ from typing import Any
 
 from crosstrain._graph import ops
 from crosstrain._keras import tree
-from crosstrain._keras.config import custom_object_scope, deserialize, serialize
+from crosstrain._keras.config import custom_object_scope, deserialize_among, serialize
 from crosstrain._keras.engine.input_layer import Input, InputLayer
 from crosstrain._keras.engine.layer import Layer, with_mask
 from crosstrain._keras.engine.model import Model
@@ -133,7 +133,7 @@ class Sequential(Model):
         if cls is not Sequential:
             return super().from_config(config, custom_objects)
         with custom_object_scope(custom_objects):
-            layers = deserialize(config["layers"], kind="layers")
+            layers = deserialize_among("layers", config["layers"])
         shared: dict[str, Layer] = {}
         model = cls([shared.setdefault(layer.name, layer) for layer in layers], name=config["name"])
         model._trainable = config.get("trainable", True)  # each layer has its own in its config

@@ -31,7 +31,7 @@ class _Attending(_Random):
     def _dropped(self, weights: Tensor, training: bool | None) -> Tensor:
         if not training or not self.dropout:
             return weights
-        uniform = self.seed_generator.uniform
+        uniform = self.seed_generator._uniform
         return weights * noise.dropout_factors(uniform, weights.shape, self.dropout)
 
 

@@ -11,7 +11,7 @@ from crosstrain._keras.layers import shapes
 
 
 class _Pooling(Layer):
-    rank: ClassVar[int]
+    _rank: ClassVar[int]
     _takes_maximum: ClassVar[bool] = False
     data_format = "channels_last"
 
@@ -26,13 +26,13 @@ class _Pooling(Layer):
     ) -> None:
         super().__init__(name=name, **kwargs)
         windows.check_channels_last(data_format)
-        self.pool_size = windows.per_axis(pool_size, self.rank, "pool_size")
+        self.pool_size = windows.per_axis(pool_size, self._rank, "pool_size")
         strides = pool_size if strides is None else strides
-        self.strides = windows.per_axis(strides, self.rank, "strides")
+        self.strides = windows.per_axis(strides, self._rank, "strides")
         self.padding = checks.choice(self, "padding", str(padding).lower(), ("valid", "same"))
 
     def call(self, inputs: Tensor) -> Tensor:
-        shapes.expect_spatial(inputs, self.rank)
+        shapes.expect_spatial(inputs, self._rank)
         pool = windows.max_pool if self._takes_maximum else windows.average_pool
         return pool(inputs, self.pool_size, self.strides, self.padding)
 
@@ -40,25 +40,25 @@ class _Pooling(Layer):
 class MaxPooling1D(_Pooling):
     """The greatest value in each window of steps."""
 
-    rank, _takes_maximum = 1, True
+    _rank, _takes_maximum = 1, True
 
 
 class MaxPooling2D(_Pooling):
     """The greatest value in each window of an image."""
 
-    rank, _takes_maximum = 2, True
+    _rank, _takes_maximum = 2, True
 
 
 class AveragePooling1D(_Pooling):
     """The mean of each window of steps. Padding does not count."""
 
-    rank = 1
+    _rank = 1
 
 
 class AveragePooling2D(_Pooling):
     """The mean of each window of an image. Padding does not count."""
 
-    rank = 2
+    _rank = 2
 
 
 class _GlobalPooling(Layer):

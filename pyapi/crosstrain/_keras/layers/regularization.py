@@ -43,21 +43,21 @@ class Dropout(_Random):
         shape = noise.noise_shape_for(inputs.shape, self.noise_shape)
         if not training or not self.rate:
             return inputs
-        return inputs * noise.dropout_factors(self.seed_generator.uniform, shape, self.rate)
+        return inputs * noise.dropout_factors(self.seed_generator._uniform, shape, self.rate)
 
 
 class _SpatialDropout(Dropout):
-    rank: ClassVar[int]
+    _rank: ClassVar[int]
 
     def call(self, inputs: Tensor, training: bool | None = False) -> Tensor:
-        shapes.expect_spatial(inputs, self.rank)
+        shapes.expect_spatial(inputs, self._rank)
         return super().call(inputs, training)
 
 
 class SpatialDropout1D(_SpatialDropout):
     """Drops whole channels of a sequence."""
 
-    rank = 1
+    _rank = 1
 
     def __init__(self, rate: float, seed: int | None = None, **kwargs: Any) -> None:
         super().__init__(rate, (None, 1, None), seed, **kwargs)
@@ -66,7 +66,7 @@ class SpatialDropout1D(_SpatialDropout):
 class SpatialDropout2D(_SpatialDropout):
     """Drops whole channels of an image."""
 
-    rank = 2
+    _rank = 2
 
     def __init__(
         self, rate: float, data_format: str | None = None, seed: int | None = None, **kwargs: Any
@@ -88,7 +88,7 @@ class GaussianNoise(_Random):
     def call(self, inputs: Tensor, training: bool | None = False) -> Tensor:
         if not training or not self.stddev:
             return inputs
-        return inputs + self.stddev * noise.normal(self.seed_generator.uniform, inputs.shape)
+        return inputs + self.stddev * noise.normal(self.seed_generator._uniform, inputs.shape)
 
 
 class GaussianDropout(_Random):
@@ -105,7 +105,7 @@ class GaussianDropout(_Random):
         if not training or not self.rate:
             return inputs
         deviation = math.sqrt(self.rate / (1 - self.rate))
-        return inputs * (1.0 + deviation * noise.normal(self.seed_generator.uniform, inputs.shape))
+        return inputs * (1.0 + deviation * noise.normal(self.seed_generator._uniform, inputs.shape))
 
 
 class AlphaDropout(Dropout):
@@ -115,7 +115,7 @@ class AlphaDropout(Dropout):
         shape = noise.noise_shape_for(inputs.shape, self.noise_shape)
         if not training or not self.rate:
             return inputs
-        dropped = ops.where(self.seed_generator.uniform(shape) >= self.rate, inputs, _SELU_FLOOR)
+        dropped = ops.where(self.seed_generator._uniform(shape) >= self.rate, inputs, _SELU_FLOOR)
         variance = (1 - self.rate) * (1 + self.rate * _SELU_FLOOR**2)
         return (dropped - self.rate * _SELU_FLOOR) * variance**-0.5
 

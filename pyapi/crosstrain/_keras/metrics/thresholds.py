@@ -76,31 +76,19 @@ class _Counting(Metric):
 class _AtThresholds(_Counting):
     """Gives a number for one threshold, and an array for several."""
 
-    top_k: int | None = None
-    class_id: int | None = None
+    _default_threshold = 0.5
 
     def __init__(self, thresholds: Any = None, name: str | None = None, dtype: Any = None) -> None:
         super().__init__(dtype, name)
         if thresholds is None:
-            self.thresholds = [0.5 if self.top_k is None else -math.inf]
+            self.thresholds = [self._default_threshold]
         else:
             listed = np.ravel(thresholds)
             self.thresholds = [checks.number(self, "thresholds", x, 0, 1) for x in listed]
         self._add_histogram()
 
     def update_state(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> None:
-        labels, scores, weights = self._weighted(y_true, y_pred, sample_weight)
-        if self.top_k is not None:
-            chosen = one_hot(top_k(scores, self.top_k)[1], scores.shape[-1])
-            scores = ops.where(ops.max(chosen, -2), scores, -math.inf)
-        if self.class_id is not None:
-            if scores.ndim < 2 or self.class_id >= scores.shape[-1]:
-                raise ValueError(
-                    f"{self._where}: expected outputs with a class {self.class_id}, "
-                    f"got shape {scores.shape}."
-                )
-            labels, scores, weights = (x[..., self.class_id] for x in (labels, scores, weights))
-        self._count(labels, scores, weights)
+        self._count(*self._weighted(y_true, y_pred, sample_weight))
 
     def result(self) -> Any:
         values = self._values(*self._counts())
@@ -149,7 +137,23 @@ class _Share(_AtThresholds):
     ) -> None:
         self.top_k = None if top_k is None else checks.count(self, "top_k", top_k)
         self.class_id = None if class_id is None else checks.count(self, "class_id", class_id, 0)
+        if top_k is not None:
+            self._default_threshold = -math.inf
         super().__init__(thresholds, name, dtype)
+
+    def _weighted(self, y_true: Any, y_pred: Any, sample_weight: Any) -> list[Tensor]:
+        labels, scores, weights = super()._weighted(y_true, y_pred, sample_weight)
+        if self.top_k is not None:
+            chosen = one_hot(top_k(scores, self.top_k)[1], scores.shape[-1])
+            scores = ops.where(ops.max(chosen, -2), scores, -math.inf)
+        if self.class_id is not None:
+            if scores.ndim < 2 or self.class_id >= scores.shape[-1]:
+                raise ValueError(
+                    f"{self._where}: expected outputs with a class {self.class_id}, "
+                    f"got shape {scores.shape}."
+                )
+            labels, scores, weights = (x[..., self.class_id] for x in (labels, scores, weights))
+        return [labels, scores, weights]
 
     def _values(self, *counts: NDArray[np.float64]) -> NDArray[np.float64]:
         return ratio(counts[0], counts[0] + counts[self._errors])

@@ -35,7 +35,7 @@ class _Augmenting(_Random):
 
     def _draw(self, x: Tensor, bounds: tuple[float, float]) -> Tensor:
         """A number for each image, of shape (batch, 1, 1)."""
-        return bounds[0] + (bounds[1] - bounds[0]) * self.seed_generator.uniform((len(x), 1, 1))
+        return bounds[0] + (bounds[1] - bounds[0]) * self.seed_generator._uniform((len(x), 1, 1))
 
 
 class RandomFlip(_Augmenting):

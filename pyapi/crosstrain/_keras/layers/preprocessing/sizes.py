@@ -108,6 +108,6 @@ class RandomCrop(_Sizing, _Random):
             return self._fitted(x)
         for axis, extent in ((-3, self.height), (-2, self.width)):
             last = x.shape[axis] - extent
-            start = ops.minimum(self.seed_generator.uniform(()) * (last + 1), last)
+            start = ops.minimum(self.seed_generator._uniform(()) * (last + 1), last)
             x = ops.gather(x, ops.position((extent,)) + ops.cast(start, "int32"), axis)
         return x

@@ -68,7 +68,7 @@ class _Cell(_Random, _Weighted):
         def factors(shape: Shape, rate: float) -> Any:
             if not training or not rate:
                 return 1.0
-            return noise.dropout_factors(self.seed_generator.uniform, shape, rate)
+            return noise.dropout_factors(self.seed_generator._uniform, shape, rate)
 
         projected = ops.matmul(inputs * factors(inputs.shape[-2:], self.dropout), self.kernel)
         if self.bias is not None:
