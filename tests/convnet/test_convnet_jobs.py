@@ -22,9 +22,8 @@ from convnet.jobs import (
     write_job,
 )
 from crosstrain._cli import main
-from crosstrain._convnet.batches import Cropper, DataFolder
+from crosstrain._convnet.batches import Cropper, DataFolder, read_dictionary
 from crosstrain._convnet.checkpoints import read_checkpoint
-from crosstrain._convnet.pickles import read_dictionary
 from crosstrain._convnet.trainer import Trainer
 
 BODY = {

@@ -60,6 +60,17 @@ def test_both_versions_of_cifar(put, write, path, archived):
     assert_same(cifar10.load_data(), CIFAR)
 
 
+@pytest.mark.parametrize("protocol", [2, 4, 5])
+@pytest.mark.parametrize("listed", [list, np.array, np.ndarray.tolist])
+def test_batches_that_python_3_pickled(put, protocol, listed):
+    def write(images, labels):
+        rows = images.transpose(0, 3, 1, 2).reshape(len(images), -1)
+        return pickle.dumps(dict(data=rows, labels=listed(labels.ravel())), protocol)
+
+    put("cifar10", samples.cifar_files(write))
+    assert_same(cifar10.load_data(), CIFAR)
+
+
 @pytest.mark.filterwarnings("ignore")
 def test_the_sample_batch_is_a_pickle_that_numpy_reads():
     images, labels = CIFAR[1]

@@ -2,6 +2,7 @@
 
 import math
 import os
+import pickle
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
@@ -9,9 +10,9 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-from crosstrain._convnet.pickles import read_dictionary
 from crosstrain._graph.tensor import Shape
-from crosstrain._jobs.text import JobError
+from crosstrain._jobs.text import JobError, read_bytes
+from crosstrain._pickles import parse_dictionary
 
 
 class Batch(NamedTuple):
@@ -81,6 +82,15 @@ class DataFolder:
                 images, np.uint8 if data.dtype == np.uint8 else np.float32
             )
         return Batch(images, labels.astype(np.int32))
+
+
+def read_dictionary(path: str, what: str) -> dict[str, Any]:
+    try:
+        return parse_dictionary(read_bytes(path, what, 1 << 34))
+    except pickle.UnpicklingError as error:
+        raise JobError(
+            f"{path}: expected {what}, a pickled dictionary of arrays and plain data, but {error}."
+        ) from None
 
 
 def _side(values: int, channels: int) -> int:

@@ -1,6 +1,5 @@
 """Parses the files of MNIST and CIFAR-10 into arrays that the caller may write to."""
 
-import io
 import math
 import pickle
 import struct
@@ -13,6 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from crosstrain._pickles import parse_dictionary
 from crosstrain.datasets._source import File, Split, Splits
 
 _CLASSES = 10
@@ -80,33 +80,13 @@ def _parse_batch(file: File) -> Split:
     return _pair(records[:, 1:], records[:, 0], file.origin)
 
 
-class _Inert:
-    """Stands in for each NumPy name in a pickle, and only keeps what it is given."""
-
-    def __init__(self, *arguments: object) -> None:
-        self.arguments = arguments
-
-    def __setstate__(self, state: object) -> None:
-        self.state = state
-
-
-class _InertUnpickler(pickle.Unpickler):
-    def find_class(self, module: str, name: str) -> type[_Inert]:
-        if module.partition(".")[0] == "numpy" and name in ("_reconstruct", "ndarray", "dtype"):
-            return _Inert
-        raise pickle.UnpicklingError(f"it asks to run {module}.{name}")
-
-
 def _parse_pickled_batch(file: File) -> Split:
     try:
-        loaded = _InertUnpickler(io.BytesIO(file.content), encoding="bytes").load()
-        batch = {key if isinstance(key, str) else key.decode(): loaded[key] for key in loaded}
-        _, shape, dtype, column_major, pixels = batch["data"].state
-        if dtype.arguments[0] not in ("u1", b"u1") or shape[1:] != (_CIFAR_PIXELS,):
+        batch = parse_dictionary(file.content)
+        images, labels = np.asarray(batch.get("data")), np.asarray(batch.get("labels"))
+        if images.dtype != np.uint8 or images.shape[1:] != (_CIFAR_PIXELS,):
             raise ValueError(f"its images are not rows of {_CIFAR_PIXELS:,} bytes")
-        images = np.frombuffer(pixels, np.uint8).reshape(shape, order="F" if column_major else "C")
-        labels = np.array(batch["labels"])
-    except Exception as error:  # a damaged pickle can raise nearly anything
+    except (pickle.UnpicklingError, ValueError) as error:
         raise ValueError(
             f"{file.origin}: expected a CIFAR-10 batch ({error}). Fetch it again."
         ) from None

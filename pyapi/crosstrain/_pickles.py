@@ -10,8 +10,6 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import NDArray
 
-from crosstrain._jobs.text import JobError, read_bytes
-
 _NUMBER_TYPES = ("b1", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f2", "f4", "f8")
 
 
@@ -73,21 +71,17 @@ class _Unpickler(pickle._Unpickler):
     }
 
 
-def read_dictionary(path: str, what: str) -> dict[str, Any]:
-    """Its keys are text, whether Python 2 or 3 wrote it."""
-    content = read_bytes(path, what, 1 << 34)
+def parse_dictionary(content: bytes) -> dict[str, Any]:
+    """Its keys are text, whether Python 2 or 3 wrote it. An UnpicklingError says why it is none."""
     try:
         loaded = _Unpickler(io.BytesIO(content), encoding="bytes").load()
         if not isinstance(loaded, dict):
             raise pickle.UnpicklingError(f"it holds a {type(loaded).__name__}")
         return {_text(key): _finished(value) for key, value in loaded.items()}
-    except Exception as error:  # a damaged pickle can raise nearly anything
-        reason = (
-            error if isinstance(error, pickle.UnpicklingError) else "it is damaged or cut short"
-        )
-        raise JobError(
-            f"{path}: expected {what}, a pickled dictionary of arrays and plain data, but {reason}."
-        ) from None
+    except pickle.UnpicklingError:
+        raise
+    except Exception:  # a damaged pickle can raise nearly anything
+        raise pickle.UnpicklingError("it is damaged or cut short") from None
 
 
 def _finished(value: Any) -> Any:
