@@ -17,6 +17,7 @@ from crosstrain._jobs.devices import opened, preferred_request
 from crosstrain._jobs.progress import progress_bar
 from crosstrain._jobs.ranks import gpu_requests, join_job, start_ranks
 from crosstrain._jobs.signals import listening
+from crosstrain._jobs.text import split_commas
 from crosstrain._plan.workspace import Workspace
 from crosstrain._runtime.choice import choose
 from crosstrain._runtime.device import Device
@@ -29,11 +30,11 @@ def train(flags: argparse.Namespace) -> int:
     with log.copied_to(flags.log_dir):
         settings = Settings.read(flags.solver)
         options = settings.solver
-        options.train_state.MergeFrom(make_state(None, flags.level, _items(flags.stage)))
+        options.train_state.MergeFrom(make_state(None, flags.level, split_commas(flags.stage)))
         wish = "solver_mode: GPU" if schema.enum_name(options, "solver_mode") == "GPU" else None
         index = options.device_id if options.HasField("device_id") else None
         device = _training_device(flags, wish, index)
-        weights = _items(flags.weights or ",".join(options.weights))
+        weights = split_commas(flags.weights or ",".join(options.weights))
         solver = Solver(settings, device, weights, flags.snapshot)
         effects = {
             signal.SIGINT: flags.sigint_effect or "stop",
@@ -76,14 +77,14 @@ def time(flags: argparse.Namespace) -> int:
 
 
 def _load(flags: argparse.Namespace, phase: int) -> tuple[Network, Device]:
-    state = make_state(phase, flags.level, _items(flags.stage))
+    state = make_state(phase, flags.level, split_commas(flags.stage))
     definition = read_definition(flags.model, state)
     device = _device(flags.gpu)
     network = Network(definition, new_seed())
     describe(network)
     if device.uses_host_memory:
         network.check_memory(2)
-    paths = _items(flags.weights)
+    paths = split_commas(flags.weights)
     loaded = {each for path in paths for x in load_weights(path, network) for each in x.parameters}
     for layer in network.layers:
         if paths and not loaded.issuperset(layer.parameters):
@@ -116,7 +117,3 @@ def _training_device(flags: argparse.Namespace, wish: str | None, index: int | N
 def _announced(device: Device) -> Device:
     log.info("caffe.cpp:211", f"{'Use CPU.' if device.backend == 'cpu' else 'Use GPU.'} {device}")
     return device
-
-
-def _items(text: str | None) -> list[str]:
-    return [item.strip() for item in (text or "").split(",") if item.strip()]

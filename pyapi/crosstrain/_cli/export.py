@@ -3,6 +3,7 @@
 import argparse
 from pathlib import Path
 
+from crosstrain._jobs.text import split_commas
 from crosstrain._keras.saving.files import load_model
 
 
@@ -17,11 +18,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     if arguments.output.suffix.lower() != ".onnx":
         raise ValueError(f"Expected an output whose name ends in .onnx, got '{arguments.output}'.")
-    weights = _listed(arguments.weights)
+    weights = split_commas(arguments.weights)
     if Path(arguments.model).suffix.lower() in (".prototxt", ".pbtxt", ".txt"):
         from crosstrain._caffe.exporting import export_net
 
-        stages = _listed(arguments.stage)
+        stages = split_commas(arguments.stage)
         export_net(arguments.model, weights, arguments.output, arguments.level or 0, stages)
     elif Path(arguments.model).suffix.lower() == ".caffemodel":
         raise ValueError("Expected the net's .prototxt first. Give the .caffemodel with --weights.")
@@ -34,7 +35,3 @@ def run(arguments: argparse.Namespace) -> int:
         model.export(arguments.output, verbose=False)
     print(f"Wrote {arguments.output}")
     return 0
-
-
-def _listed(text: str | None) -> list[str]:
-    return [word for word in (text or "").split(",") if word]

@@ -49,6 +49,10 @@ def read_lines(path: str, what: str) -> list[str]:
     return text.removesuffix("\x1a").split("\n")
 
 
+def split_commas(text: str | None) -> list[str]:
+    return [item.strip() for item in (text or "").split(",") if item.strip()]
+
+
 def suggest(word: str, choices: Iterable[str]) -> str:
     """A sentence that names the nearest of the choices."""
     by_case = {choice.lower(): choice for choice in choices}

@@ -22,13 +22,13 @@ _CIFAR_PIXELS = 3 * 32 * 32
 def parse_idx_splits(files: Sequence[File]) -> Splits:
     """From the training images and labels, then the test images and labels."""
     train, test = (
-        _pair(_parse_idx(images, rank=3), _parse_idx(labels, rank=1), labels.origin)
+        _pair(parse_idx(images, rank=3), parse_idx(labels, rank=1), labels.origin)
         for images, labels in (files[:2], files[2:])
     )
     return train, test
 
 
-def _parse_idx(file: File, rank: int) -> NDArray[np.uint8]:
+def parse_idx(file: File, rank: int) -> NDArray[np.uint8]:
     magic, start = bytes([0, 0, 8, rank]), 4 + 4 * rank
     if not file.content.startswith(magic) or len(file.content) < start:
         raise ValueError(

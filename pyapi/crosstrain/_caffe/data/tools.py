@@ -1,8 +1,6 @@
 """Makes the databases and mean images that Data layers read."""
 
-import math
 import os
-import struct
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
@@ -24,7 +22,7 @@ from crosstrain._caffe.schema import Message
 from crosstrain._jobs.progress import progress_bar
 from crosstrain._jobs.text import JobError, unreadable
 from crosstrain._training.randomness import host_generator
-from crosstrain.datasets._formats import parse_cifar_split
+from crosstrain.datasets._formats import parse_cifar_split, parse_idx
 from crosstrain.datasets._source import File, Split
 from crosstrain.datasets._unpacking import standard_name, unzip
 
@@ -44,21 +42,13 @@ _RECORDS_AT_A_TIME = 256
 
 
 def convert_idx(images_path: str, labels_path: str, database: str) -> None:
-    images, labels = _read_idx(images_path, 3), _read_idx(labels_path, 1)
+    images = parse_idx(_read_file(images_path, "the images"), rank=3)
+    labels = parse_idx(_read_file(labels_path, "the labels"), rank=1)
+    if not images.size:
+        raise JobError(f"{images_path}: expected images, got the shape {images.shape}.")
     if len(images) != len(labels):
         raise JobError(f"{labels_path}: expected {len(images):,} labels, got {len(labels):,}.")
     write_split(database, (images, labels))
-
-
-def _read_idx(path: str, rank: int) -> NDArray[np.uint8]:
-    what = f"an IDX file of {'labels' if rank == 1 else 'images'}"
-    content, start = _read_file(path, what).content, 4 + 4 * rank
-    if not content.startswith(bytes([0, 0, 8, rank])) or len(content) < start:
-        raise JobError(f"{path}: expected {what}, got one that starts {content[:8]!r}.")
-    shape = struct.unpack_from(f">{rank}I", content, 4)
-    if not 0 < math.prod(shape) == len(content) - start:
-        raise JobError(f"{path}: has {len(content) - start:,} values for the shape {shape}.")
-    return np.frombuffer(content, np.uint8, offset=start).reshape(shape)
 
 
 def _read_file(path: str, what: str) -> File:
