@@ -1,4 +1,4 @@
-"""Where crosstrain caches things, and how it writes a file that must never be half there."""
+"""Where crosstrain caches things, which files it passes over, and how it writes one whole."""
 
 import contextlib
 import os
@@ -11,6 +11,11 @@ def cache_folder() -> Path:
     root = os.environ.get("XDG_CACHE_HOME", "")
     # The XDG specification says to ignore a relative path.
     return Path(root if os.path.isabs(root) else os.path.expanduser("~/.cache"), "crosstrain")
+
+
+def is_content(name: str) -> bool:
+    """Whether a file or folder is neither hidden nor the litter of a Mac's archive."""
+    return not name.startswith(".") and name != "__MACOSX"
 
 
 @contextlib.contextmanager

@@ -97,6 +97,13 @@ def test_class_folders_gray_and_resized(pictures, command):
         assert label == index % 2
 
 
+def test_litter_is_neither_a_class_nor_an_image(pictures, command):
+    shutil.copytree("mes photos/a", "mes photos/__MACOSX")
+    shutil.copytree("mes photos/a", "mes photos/b/.ipynb_checkpoints")
+    assert "Wrote 6 records" in command("convert", "images", "mes photos", "db")
+    assert sorted(batch_of("db", 6)[1]) == [0, 0, 0, 1, 1, 1]
+
+
 def test_a_failed_conversion_leaves_nothing(pictures, command):
     Path("mes photos/b/été 3.PNG").write_text("text")
     error = command("convert", "images", "mes photos/", "list.txt", "db", status=1)

@@ -19,6 +19,7 @@ from crosstrain._caffe.data.database import (
 from crosstrain._caffe.data.lists import ImageRecords, ListedImage
 from crosstrain._caffe.data.records import Records
 from crosstrain._caffe.schema import Message
+from crosstrain._files import is_content
 from crosstrain._jobs.progress import progress_bar
 from crosstrain._jobs.text import JobError, unreadable
 from crosstrain._training.randomness import host_generator
@@ -113,10 +114,11 @@ def convert_images(
 
 
 def _class_folders(root: str) -> ImageRecords:
-    folders = sorted(p for p in Path(root).iterdir() if p.is_dir() and not p.name.startswith("."))
+    folders = sorted(p for p in Path(root).iterdir() if p.is_dir() and is_content(p.name))
     images = []
     for label, folder in enumerate(folders):
-        files = sorted(p for p in folder.rglob("*") if p.is_file() and not p.name.startswith("."))
+        below = (p for p in folder.rglob("*") if all(map(is_content, p.relative_to(folder).parts)))
+        files = sorted(filter(Path.is_file, below))
         found = [ListedImage(str(p), label) for p in files if p.suffix.lower() in _IMAGE_SUFFIXES]
         others = len(files) - len(found)
         skipped = f", and {others:,} other files that are left out" if others else ""

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from crosstrain._files import is_content
 from crosstrain._keras import checks
 from crosstrain._keras.data.batched import BatchedDataset
 from crosstrain._keras.data.encoding import to_categorical
@@ -135,7 +136,7 @@ def _index(
     if isinstance(labels, str):
         checks.choice(_WHERE, "labels", labels, ("inferred",))
         names = sorted(
-            path.name for path in root.iterdir() if path.is_dir() and _is_meant(path.name)
+            path.name for path in root.iterdir() if path.is_dir() and is_content(path.name)
         )
         for name in class_names or ():
             look_up(f"class in {root}:", name, dict.fromkeys(names))
@@ -166,11 +167,6 @@ def _index(
     return paths, numbers, names
 
 
-def _is_meant(name: str) -> bool:
-    """Not hidden, and not the litter of a Mac's archive."""
-    return not name.startswith(".") and name != "__MACOSX"
-
-
 def _images_under(folder: Path, follow_links: bool) -> list[str]:
     found, seen = [], set()
     for parent, children, files in os.walk(folder, followlinks=follow_links):
@@ -178,9 +174,11 @@ def _images_under(folder: Path, follow_links: bool) -> list[str]:
             children.clear()
             continue
         seen.add(os.path.realpath(parent))
-        children[:] = filter(_is_meant, children)
+        children[:] = filter(is_content, children)
         found += [
-            (parent, name) for name in files if _is_meant(name) and name.lower().endswith(_SUFFIXES)
+            (parent, name)
+            for name in files
+            if is_content(name) and name.lower().endswith(_SUFFIXES)
         ]
     return [os.path.join(*pair) for pair in sorted(found)]
 
