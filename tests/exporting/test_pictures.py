@@ -152,6 +152,14 @@ def test_tensorboards_own_reader_reads_the_events():
     assert [(x.name, x.input) for x in train.Graph().node][2] == ("head", ["hidden"])
 
 
+def test_tensorboard_draws_a_constant_weight_at_its_value():
+    model = classifier()
+    model.get_layer("head").trainable = False
+    model.fit(**DATA, callbacks=[crosstrain.callbacks.TensorBoard("logs", histogram_freq=1)])
+    (event,) = EventAccumulator("logs/train").Reload().Histograms("head/bias/histogram")
+    assert (event.histogram_value.min, event.histogram_value.max) == (0, 0)
+
+
 def test_only_the_first_rank_writes_events(monkeypatch):
     monkeypatch.setattr(team.ALONE, "rank", 1)
     board = crosstrain.callbacks.TensorBoard("logs")

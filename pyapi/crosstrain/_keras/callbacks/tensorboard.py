@@ -152,8 +152,9 @@ def _histogram(array: Any) -> dict[str, Any]:
     values = array[np.isfinite(array)].astype(np.float64)
     counts, edges = np.histogram(values, _BUCKETS)
     return dict(
-        min=edges[0],
-        max=edges[-1],
+        # TensorBoard draws the outermost buckets out to these. NumPy widens a range of one value.
+        min=values.min() if values.size else 0.0,
+        max=values.max() if values.size else 0.0,
         num=values.size,
         sum=values.sum(),
         sum_squares=values @ values,
