@@ -39,6 +39,8 @@ def test_files_as_people_save_them(encoding, newline, job, command):
         ("solver", "display: 1", 'type: "adam"', "Did you mean 'Adam'"),
         ("solver", "display: 1", "display: 1 display: 2", "given twice"),
         ("solver", "display: 1", "display: 1.5", "integer"),
+        ("solver", "display", "\u200bdisplay", r"got \\u200b"),
+        ("solver", "display", "\x1b[1mdisplay", r"got \\x1b"),
         ("solver", "display: 1", "iter_size: 0", "1 or more"),
         ("solver", "display: 1", "gamma: nan", "finite"),
         ("solver", "net.prototxt", "nett.prototxt", "relative to the working directory"),

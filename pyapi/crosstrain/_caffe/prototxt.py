@@ -101,4 +101,5 @@ def _reworded(complaint: str, what: str) -> str:
         return f"expected text in straight quotes, got {match[1][:100]}."
     # What is left starts with a position, and perhaps with the whole line.
     detail = re.sub(r"^\d+(:\d+)? : ('.*': )?", "", complaint)[:200].rstrip(".")
+    detail = "".join(each if each.isprintable() else repr(each)[1:-1] for each in detail)
     return f"{detail[:1].lower()}{detail[1:]}."
