@@ -157,6 +157,12 @@ def test_training_crops_reach_every_place_both_ways():
     assert {tuple(crop.flat) for crop in crops} == expected
 
 
+def test_a_folder_without_its_files_is_refused(job, train, capsys):
+    train()
+    assert main(["train", "--load-file=out", "--epochs=2", "--layer-path=elsewhere"]) == 1
+    assert "--layer-params" in capsys.readouterr().err
+
+
 def test_files_as_people_save_them(job, train):
     train("--save-file=plain")
     Path("mon modèle").mkdir()

@@ -73,6 +73,8 @@ def with_full_paths(given: dict[str, str]) -> dict[str, str]:
     """So that a run can resume from another working directory."""
     texts = dict(given)
     folder = texts.pop("layer_path", "")
+    if folder and not texts.keys() & {"layer_def", "layer_params"}:
+        raise JobError("--layer-path is the folder of --layer-def and --layer-params. Give one.")
     for name in texts.keys() & {"layer_def", "layer_params", "data_path"}:
         texts[name] = os.path.abspath(
             os.path.join("" if name == "data_path" else folder, texts[name])
