@@ -33,6 +33,11 @@ PATHS = {
     "tall": (dict(mnk=(4500, 35, 140), optimizer="sgd", **UPDATE), "2 threads"),
     "many_matrices": (dict(mnk=(40, 33, 70), stack=(30, 5), a="heads", c="heads"), "2 threads"),
     "few_matrices": (dict(mnk=(90, 70, 200), stack=(1, 3), b="transposed"), "2 threads"),
+    "ragged_b": (dict(mnk=(600, 67, 9), optimizer="sgd", **UPDATE), "b packed"),
+    **{
+        f"strips_{name}": (dict(mnk=(256, 603, 7), optimizer=name, **UPDATE), "a in strips")
+        for name in ["sgd", "adam"]
+    },
     **{
         f"packed_a_{name}": (dict(mnk=(301, 277, 140), optimizer=name, **UPDATE), "a packed")
         for name in ["sgd", "adam"]
@@ -49,6 +54,12 @@ def test_path(name):
         placed = PlacedCase(device, case)
         assert words in device.compile([placed.call]).describe()["variant.0"]
     check_every_instruction_set(case, [1, 2, 6], SMALL_CACHE_KIB)
+
+
+@pytest.mark.parametrize("rows", [256, 512])
+def test_strips_of_a_deep_product(rows):
+    case = case_of("gemm", gemm, mnk=(rows, 100, 150), optimizer="momentum", **UPDATE)
+    check_every_instruction_set(case, [1, 3])
 
 
 @pytest.mark.parametrize("height", range(1, 9))

@@ -23,16 +23,24 @@ struct Product {
     return round_up((arguments.m + 1) * slice_stride(), kPageFloats);
   }
 
-  // A task's scratch holds a packed block of b, and then the sums of a block that is unfinished.
+  // A task's scratch holds a packed block of b, a strip of a, one band's finished sums, and then
+  // the sums of a block that is unfinished.
   i64 packed_b_floats() const {
     const i64 narrow_columns = plan.is_one_row ? 1 : arguments.n - plan.tiled_columns;
     const i64 narrow = narrow_columns * divide_up(arguments.k, plan.slices);
     const i64 block = plan.packs_b ? plan.block_panels * packed_panel_floats(plan) : 0;
     return std::max(block, round_up(narrow, kCacheLineFloats));
   }
+  i64 strip_floats() const {
+    return plan.copies_a ? round_up(strip_stride(plan) * plan.block_depth, kCacheLineFloats) : 0;
+  }
+  i64 band_floats() const { return plan.block_panels * tile_floats(); }
+  i64 sums_floats() const {
+    return round_up(std::max(band_floats(), kMaxNarrowSums), kCacheLineFloats);
+  }
   i64 unfinished_floats() const {
     if (plan.block_depth >= divide_up(arguments.k, plan.slices)) return 0;
-    return (plan.block_bands + 1) * plan.block_panels * tile_floats();
+    return (plan.block_bands + 1) * band_floats();
   }
   i64 tile_floats() const { return plan.bands.largest() * plan.panels.largest() * kLanes; }
 };
@@ -50,7 +58,9 @@ class Multiplier {
         plan_(product.plan),
         piece_(piece),
         packed_b_(scratch),
-        unfinished_(scratch + product.packed_b_floats()) {
+        strip_(packed_b_ + product.packed_b_floats()),
+        sums_(strip_ + product.strip_floats()),
+        unfinished_(sums_ + product.sums_floats()) {
     if (plan_.slices == 1) {
       results_ = Destination::of_product(g_);
       column_sums_ = results_.of_column_sums(g_);
@@ -147,16 +157,7 @@ class Multiplier {
     for (i64 band = bands.begin; band < bands.end; ++band, unfinished += band_floats) {
       const i64 row = plan_.bands.begin(band);
       const i64 height = plan_.bands.size(band);
-      if (plan_.packs_a) {
-        tile.a = product_.packed_a.data() + band * packed_band_floats(plan_, g_.k);
-        tile.a_row = 1;
-        tile.a_step = height;
-      } else {
-        tile.a = a_ + row * g_.a_strides.row;
-        tile.a_row = g_.a_strides.row;
-        tile.a_step = g_.a_strides.column;
-      }
-      tile.a += steps_.begin * tile.a_step;
+      aim_at_a(tile, band, bands);
       multiply_band(tile, height, results_, c_offset_ + row * results_.stride, unfinished);
     }
     if (g_.column_sums && bands.begin == 0) {
@@ -167,37 +168,70 @@ class Multiplier {
     }
   }
 
+  // Bands must come in order, since the first of each strip copies it.
+  void aim_at_a(Tile& tile, i64 band, Range bands) {
+    if (plan_.packs_a) {
+      tile.a_row = 1;
+      tile.a_step = plan_.bands.size(band);
+      tile.a = product_.packed_a.data() + band * packed_band_floats(plan_, g_.k) +
+               steps_.begin * tile.a_step;
+      return;
+    }
+    const i64 row = plan_.bands.begin(band);
+    tile.a_row = g_.a_strides.row;
+    tile.a_step = g_.a_strides.column;
+    tile.a = a_ + row * tile.a_row + steps_.begin * tile.a_step;
+    if (!plan_.copies_a) return;
+    const i64 first = band - (band - bands.begin) % kBandsPerStrip;
+    const Range rows = plan_.bands.span({first, std::min(first + kBandsPerStrip, bands.end)});
+    if (band == first) copy_strip(plan_, tile.a, tile.a_step, rows.size(), tile.depth, strip_);
+    tile.a = strip_ + (row - rows.begin);
+    tile.a_step = strip_stride(plan_);
+  }
+
+  // What a tile cannot finish in its registers waits for the whole band, and is then finished in
+  // long runs. Narrow rows are stored end to end, each over the spare lanes of the one before.
   void multiply_band(Tile& tile, i64 height, const Destination& destination, i64 row_offset,
                      float* unfinished) {
+    const Range block{columns_of(plan_, panels_.begin).begin,
+                      columns_of(plan_, panels_.end - 1).end};
     const bool finishes_in_tile = is_last_ && g_.n >= kLanes && destination.suits_tiles();
+    const bool finishes_after = is_last_ && !finishes_in_tile;
+    // The processor's own prefetcher follows a long run, at no cost to the tiles.
+    constexpr i64 kLongRun = 512;
+    const bool is_streamed =
+        finishes_after && (block.size() == destination.stride || block.size() >= kLongRun);
+    const bool prefetches = is_last_ && plan_.output_is_cold && !is_streamed;
+    const i64 packed_floats = packed_panel_floats(plan_);
+    const i64 tile_floats = product_.tile_floats();
     const float* packed = packed_b_;
-    for (i64 panel = panels_.begin; panel < panels_.end; ++panel) {
-      const Range columns = columns_of(plan_, panel);
+    const float* in_place = b_ + steps_.begin * g_.b_strides.row;
+    for (i64 panel = panels_.begin, column = block.begin; panel < panels_.end; ++panel) {
       const i64 vectors = plan_.panels.size(panel);
       const i64 width = vectors * kLanes;
-      const i64 index = row_offset + columns.begin;
-      tile.b = plan_.packs_b ? packed : b_ + steps_.begin * g_.b_strides.row + columns.begin;
+      const i64 index = row_offset + column;
+      tile.b = plan_.packs_b ? packed : in_place + column;
       tile.b_step = plan_.packs_b ? width : g_.b_strides.row;
-      tile.last_vector = columns.size() - kLanes;
+      tile.last_vector = std::min(width, block.end - column) - kLanes;
       tile.earlier = is_first_ ? nullptr : unfinished;
-      // Narrow rows are stored end to end, each over the spare lanes of the one before.
-      const i64 sums_stride = std::min(width, g_.n);
       tile.earlier_stride = width;
-      tile.upcoming_count = is_last_ && plan_.output_is_cold
-                                ? destination.list_rows(upcoming_, index, height) - upcoming_
-                                : 0;
+      tile.upcoming_count =
+          prefetches ? destination.list_rows(upcoming_, index, height) - upcoming_ : 0;
       if (finishes_in_tile) {
-        destination.aim(tile, index, columns.begin);
+        destination.aim(tile, index, column);
+      } else if (finishes_after) {
+        Destination::plain(sums_, block.size()).aim(tile, column - block.begin, 0);
       } else {
-        Destination::plain(is_last_ ? sums_ : unfinished, is_last_ ? sums_stride : width)
-            .aim(tile, 0, 0);
+        Destination::plain(unfinished, width).aim(tile, 0, 0);
       }
       multiply_tile(tile, height, vectors);
-      if (is_last_ && !finishes_in_tile) {
-        destination.finish(sums_, sums_stride, index, columns.begin, height, columns.size());
-      }
-      packed += packed_panel_floats(plan_);
-      unfinished += product_.tile_floats();
+      column += width;
+      packed += packed_floats;
+      unfinished += tile_floats;
+    }
+    if (finishes_after) {
+      destination.finish(sums_, block.size(), row_offset + block.begin, block.begin, height,
+                         block.size());
     }
   }
 
@@ -206,6 +240,8 @@ class Multiplier {
   const Plan& plan_;
   const Piece& piece_;
   float* const packed_b_;
+  float* const strip_;
+  float* const sums_;
   float* const unfinished_;
   Destination results_;
   Destination column_sums_;
@@ -219,7 +255,6 @@ class Multiplier {
   bool is_first_;
   bool is_last_;
 
-  alignas(kCacheLineBytes) float sums_[std::max<i64>(kMaxHeight * kMaxWidth, kMaxNarrowSums)];
   const float* upcoming_[Destination::kMostListed];
 };
 
@@ -289,6 +324,7 @@ std::string describe(const Plan& plan, i64 n) {
   if (plan.tiled_columns < n) name = plan.tiled_columns > 0 ? name + ", narrow rest" : "narrow";
   if (plan.is_one_row) name = "one row";
   if (plan.packs_a) name += ", a packed";
+  if (plan.copies_a) name += ", a in strips";
   if (plan.packs_b) name += ", b packed";
   if (plan.slices > 1) name += ", k in " + std::to_string(plan.slices) + " slices";
   return name;
@@ -323,7 +359,8 @@ void ct::cpu::prepare_gemm(const GemmArgs& g, Builder& builder) {
       [product](i64 task, float* scratch) {
         Multiplier(*product, product->plan.pieces[task], scratch).run();
       },
-      product->packed_b_floats() + product->unfinished_floats(),
+      product->packed_b_floats() + product->strip_floats() + product->sums_floats() +
+          product->unfinished_floats(),
       [&](i64 task, Footprint& footprint) {
         declare_piece(*product, plan.pieces[task], footprint);
       });

@@ -81,6 +81,14 @@ void pack_a(const GemmArgs& g, const Plan& plan, Range bands, float* packed) {
   }
 }
 
+void copy_strip(const Plan& plan, const float* a, i64 a_step, i64 rows, i64 depth, float* strip) {
+  const i64 stride = strip_stride(plan);
+  for (i64 step = 0; step < depth; ++step, a += a_step, strip += stride) {
+    for_each_vector(rows,
+                    [&](i64 i, i64 count) CT_LAMBDA { store(strip + i, load(a + i, count)); });
+  }
+}
+
 void pack_b(const GemmArgs& g, const Plan& plan, const float* b, i64 depth, Range panels,
             float* packed) {
   if (g.b_strides.column == 1 && g.n < kLanes) {

@@ -13,6 +13,15 @@ inline i64 packed_band_floats(const Plan& plan, i64 k) {
 // For an a whose rows are adjacent, and bands of at least four rows.
 void pack_a(const GemmArgs& arguments, const Plan& plan, Range bands, float* packed);
 
+// A copied strip of a is (depth, the rows of this many bands), so that it takes whole lines.
+constexpr i64 kBandsPerStrip = 4;
+inline i64 strip_stride(const Plan& plan) {
+  return round_up(kBandsPerStrip * plan.bands.largest(), kLanes);
+}
+
+// For an a whose rows are adjacent. `a` points at the strip's first row and step.
+void copy_strip(const Plan& plan, const float* a, i64 a_step, i64 rows, i64 depth, float* strip);
+
 // A packed block of b holds each panel as (depth, its vectors · kLanes).
 inline i64 packed_panel_floats(const Plan& plan) {
   return round_up(plan.panels.largest() * kLanes * plan.block_depth, kCacheLineFloats) +

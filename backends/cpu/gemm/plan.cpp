@@ -144,14 +144,22 @@ void choose_packing(const GemmArgs& g, Plan& plan, Grid grid, Caches caches) {
   const bool has_vectors = g.b_strides.column == 1 && g.n >= kLanes;
   const bool is_b_scattered = bytes_spanned(g.b_strides.row) > caches.level1 &&
                               std::abs(g.b_strides.row) > plan.panels.largest() * kLanes;
-  plan.packs_b = plan.tiled_columns > 0 && !plan.is_one_row &&
-                 (!has_vectors || (is_b_scattered && divide_up(g.m, grid.rows) >= kLeastUsesOfB));
+  const bool straddles_lines = g.b_strides.row % kLanes != 0;
+  const bool repays_copy =
+      (is_b_scattered || straddles_lines) && divide_up(g.m, grid.rows) >= kLeastUsesOfB;
+  plan.packs_b = plan.tiled_columns > 0 && !plan.is_one_row && (!has_vectors || repays_copy);
   // Walking down a's columns touches a line for each few floats, and at a long stride those lines
   // compete for a few cache sets.
   const bool can_pack_a = g.a_strides.row == 1 && g.outer * g.inner == 1 &&
                           g.m >= 4 * plan.bands.count() && plan.tiled_columns == g.n;
   plan.packs_a =
       can_pack_a && g.n >= kLeastUsesOfA && bytes_spanned(g.a_strides.column) > caches.level2;
+  // At a multiple of this stride, they are gone from the first level before the next panel.
+  constexpr i64 kCrowdedStride = 256;
+  constexpr i64 kLeastPanelsPerCopy = 5;
+  plan.copies_a = !plan.packs_a && g.a_strides.row == 1 && g.a_strides.column != 0 &&
+                  g.a_strides.column % kCrowdedStride == 0 &&
+                  plan.panels.count() / grid.columns >= kLeastPanelsPerCopy;
 }
 
 void choose_blocks(const GemmArgs& g, Plan& plan, Grid grid, Caches caches) {

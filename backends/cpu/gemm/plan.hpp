@@ -50,7 +50,8 @@ struct Plan {
   i64 block_depth;
   i64 slices;       // of k. With more than one, a last stage adds up their products.
   bool is_one_row;  // and so a narrow product with the operands swapped, instead of tiles
-  bool packs_a;
+  bool packs_a;     // all of it, in a stage of its own
+  bool copies_a;    // a few bands at a time, just before they are used
   bool packs_b;
   bool output_is_cold;  // too large to be in the cache from the last run
   i64 threads;
