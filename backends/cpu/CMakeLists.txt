@@ -33,5 +33,9 @@ foreach(name IN LISTS CROSSTRAIN_CPU_ISAS)
   # The kernels are vectorised and unrolled by hand, so -O3 would only make them larger.
   target_compile_options(crosstrain_cpu_${name} PRIVATE
     ${flags_${name}} $<$<CONFIG:Release>:-O2> -ffp-contract=fast -fno-math-errno)
+  # This saves a third of the time, but ccache cannot cache what is compiled with it.
+  if(NOT CMAKE_CXX_COMPILER_LAUNCHER)
+    target_precompile_headers(crosstrain_cpu_${name} PRIVATE builder.hpp rows.hpp)
+  endif()
 endforeach()
 message(STATUS "crosstrain: CPU kernels for ${CROSSTRAIN_CPU_ISAS}")
