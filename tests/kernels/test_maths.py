@@ -107,10 +107,7 @@ def test_sine_and_cosine(device, op):
 def test_exact(device, op):
     expected = FLOAT_OPS[op](X)
     for actual in results(device, op, X):
-        if (op, device.backend) == ("sqrt", "hip"):  # older compilers emit the bare instruction
-            np.testing.assert_allclose(actual, expected, rtol=FLOAT.eps)
-        else:
-            np.testing.assert_array_equal(actual, expected)
+        np.testing.assert_array_equal(actual, expected)
 
 
 def test_power(device):

@@ -15,6 +15,26 @@ using u32 = unsigned int;
 using i64 = long long;
 using u64 = unsigned long long;
 
+template <class To, class From>
+CT_INLINE To bit_cast(From from) {
+  static_assert(sizeof(To) == sizeof(From));
+  To to;
+  __builtin_memcpy(&to, &from, sizeof to);
+  return to;
+}
+
+// The float nearest to x's square root, from a function that may give either of its neighbours.
+template <class Estimate>
+CT_INLINE float nearest_root(float x, Estimate estimate) {
+  const bool tiny = x < 0x1p-96f;  // whose residuals would underflow
+  const float square = tiny ? x * 0x1p32f : x, guess = estimate(square);
+  const float below = bit_cast<float>(bit_cast<u32>(guess) - 1);
+  const float above = bit_cast<float>(bit_cast<u32>(guess) + 1);
+  float root = __builtin_fmaf(-below, guess, square) <= 0 ? below : guess;
+  root = __builtin_fmaf(-above, guess, square) > 0 ? above : root;
+  return tiny ? root * 0x1p-16f : root;
+}
+
 template <class F>
 struct Lanes;
 
@@ -25,21 +45,19 @@ struct Lanes<float> {
   static CT_INLINE float splat(float x) { return x; }
   static CT_INLINE Int truncate(float x) { return static_cast<Int>(x); }
   static CT_INLINE float from_int(Int x) { return static_cast<float>(x); }
-  static CT_INLINE float sqrt(float x) { return __builtin_sqrtf(x); }
+  static CT_INLINE float sqrt(float x) {
+#if defined(__AMDGCN__) && __clang_major__ < 18  // these emit the bare instruction
+    return nearest_root(x, [](float square) { return __builtin_sqrtf(square); });
+#else
+    return __builtin_sqrtf(x);
+#endif
+  }
 };
 
 template <class F>
 using IntOf = typename Lanes<F>::Int;
 template <class F>
 using BitsOf = typename Lanes<F>::Bits;
-
-template <class To, class From>
-CT_INLINE To bit_cast(From from) {
-  static_assert(sizeof(To) == sizeof(From));
-  To to;
-  __builtin_memcpy(&to, &from, sizeof to);
-  return to;
-}
 
 template <class F>
 CT_INLINE F splat(float x) {
