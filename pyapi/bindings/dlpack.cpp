@@ -18,8 +18,10 @@ struct Borrowed {
       strides.append(array.stride(axis));
     }
     const nb::dlpack::dtype type = array.dtype();
+    if (type.lanes != 1)
+      throw nb::type_error("DLPack: expected single numbers, got vectors. Give them an axis.");
     return nb::make_tuple(reinterpret_cast<uintptr_t>(array.data()), nb::tuple(shape),
-                          nb::tuple(strides), type.code, type.bits * type.lanes);
+                          nb::tuple(strides), type.code, type.bits);
   }
 };
 

@@ -207,6 +207,8 @@ IS_POSITIVE = graph.placeholder(()) > 0
         (lambda: ops.take_along_axis(X, [[3], [0]], 1).numpy(), "got one outside"),
         (lambda: ops.get_item(X, (..., [True, False])), "mask of extent 3 for axis 1.*got 2"),
         (lambda: ops.get_item(X, (None, X[:1] > 0)), "mask of extent 2 for axis 0.*got 1"),
+        (lambda: ops.get_item(X, True), "got one truth value"),
+        (lambda: ops.get_item(X, (0, np.False_)), "got one truth value"),
         (lambda: ops.slice(X, (1, 1), (2, 2)), "a block inside"),
         (lambda: ops.top_k(X, 4), "k from 1"),
         (lambda: ops.sort(np.ones(5000)), "at most 2048"),

@@ -127,9 +127,11 @@ def _spelled_out(key: Any, x: Tensor) -> list[Any]:
     for item in key if isinstance(key, tuple) else (key,):
         if item is None or item is Ellipsis or isinstance(item, slice):
             items.append(item)
-        elif isinstance(item, int | np.integer):
+        elif isinstance(item, int | np.integer) and not isinstance(item, bool):
             items.append(as_integer(item, "indexing", "an index"))
         elif (indices := as_tensor(item)).dtype == "bool":
+            if not indices.ndim:
+                raise IndexError("Expected an index or a mask, got one truth value. Use int().")
             masked.update(enumerate(indices.shape, len(items)))
             items.extend(map(as_tensor, np.nonzero(indices.numpy())))
         elif indices.dtype == "int32":
