@@ -1,5 +1,7 @@
 """Finding a driver's library, and the code that fits a card."""
 
+import re
+import struct
 import subprocess
 import sys
 import zlib
@@ -8,11 +10,28 @@ from pathlib import Path
 import pytest
 
 from crosstrain._lib import _native
-from crosstrain._runtime import code
+from crosstrain._runtime import code, vendors
 from crosstrain._runtime.vendors import VENDORS
 from crosstrain.backend import DeviceUnavailableError
 
 ELF_HEADER = Path(_native.__file__).read_bytes()[:64]
+
+
+def cache_of(*paths):
+    strings = b"".join(path.encode() + b"\0" for path in paths)
+    starts = [48 + 24 * len(paths) + strings.index(path.encode()) for path in paths]
+    header = struct.pack("=20sI24x", b"glibc-ld.so.cache1.1", len(paths))
+    return header + b"".join(struct.pack("=8xI12x", start) for start in starts) + strings
+
+
+@pytest.mark.skipif(not Path("/etc/ld.so.cache").exists(), reason="needs glibc's cache")
+def test_the_linkers_cache_is_read_in_the_linkers_order(machine):
+    listed = subprocess.check_output(["/sbin/ldconfig", "-p"], text=True)
+    cache = Path("/etc/ld.so.cache").read_bytes()
+    machine.write("etc/ld.so.cache", cache)
+    assert vendors._linker_cache() == re.findall(r" => (.*)", listed) != []
+    machine.write("etc/ld.so.cache", cache[:100])
+    assert vendors._linker_cache() == []
 
 
 def test_hip_is_looked_for_in_order(machine):
@@ -24,7 +43,7 @@ def test_hip_is_looked_for_in_order(machine):
     assert place("opt/rocm-6.1.0/lib/libamdhip64.so.6") == find()
     machine.set(ROCM_PATH=machine.root / "home/rocm")
     assert place("home/rocm/lib/libamdhip64.so.5") == find()
-    machine.write("etc/ld.so.cache", "\0/lib/a/libamdhip64.so.5\0/lib/b/libamdhip64.so.7\0")
+    machine.write("etc/ld.so.cache", cache_of("/lib/a/libamdhip64.so.5", "/lib/b/libamdhip64.so.7"))
     assert place("lib/a/libamdhip64.so.5") == find()
     assert place("lib/b/libamdhip64.so.7") == find()
     machine.set(LD_LIBRARY_PATH=f":{machine.root}/mine")
@@ -38,7 +57,7 @@ def test_hip_is_looked_for_in_order(machine):
 
 
 def test_a_32_bit_library_and_the_working_folder_are_passed_over(machine, monkeypatch):
-    machine.write("etc/ld.so.cache", "\0/lib32/libcuda.so.1\0/lib64/libcuda.so.1\0")
+    machine.write("etc/ld.so.cache", cache_of("/lib32/libcuda.so.1", "/lib64/libcuda.so.1"))
     machine.write("lib32/libcuda.so.1", ELF_HEADER[:4] + b"\1" + ELF_HEADER[5:])
     monkeypatch.chdir(machine.write("here/libcuda.so.1", ELF_HEADER).parent)
     machine.set(LD_LIBRARY_PATH=":")
@@ -66,6 +85,14 @@ def test_cubins_of_the_same_family_come_first_then_ptx(monkeypatch, card, driver
     monkeypatch.setattr(code, "built", lambda backend: held)
     found = code.fitting("cuda", dict(architecture=card, driver_version=str(driver)))
     assert [each.target for each in found] == expected.split()
+
+
+def test_ptx_asks_for_the_very_release_that_made_it(monkeypatch):
+    held = [code.CodeObject("cuda", "compute_75", "", "", 12090)]
+    monkeypatch.setattr(code, "built", lambda backend: held)
+    facts = dict(architecture="sm_90", driver_version="12020", driver="CUDA 12.2")
+    with pytest.raises(DeviceUnavailableError, match=r"needs CUDA 12\.9\. Update the driver,"):
+        code.fitting("cuda", facts)
 
 
 def test_code_is_unpacked_and_damage_is_reported(tmp_path, monkeypatch):

@@ -10,7 +10,7 @@ from crosstrain._runtime.device import LIBRARY_FOLDER
 FOLDER = LIBRARY_FOLDER / "code"
 
 _XZ_MAGIC = b"\xfd7zXZ"
-_FIRST_DRIVER_OF_CUDA = {10: 410, 11: 450, 12: 525, 13: 580}
+_FIRST_DRIVER_OF_CUDA = {"10": 410, "11": 450, "12": 525, "13": 580}
 
 
 class CodeObject(NamedTuple):
@@ -55,11 +55,13 @@ def fitting(backend: str, facts: Mapping[str, str]) -> list[CodeObject]:
         )
     loadable = [code for code in found if code.least_driver <= int(facts["driver_version"])]
     if not loadable:
-        needed = min(code.least_driver for code in found) // 1000
+        major, minor = divmod(min(code.least_driver for code in found) // 10, 100)
+        needed = f"{major}.{minor}" if minor else str(major)
+        first = _FIRST_DRIVER_OF_CUDA.get(needed)
+        update = f"Update to driver {first} or later" if first else "Update the driver"
         raise _native.DeviceUnavailableError(
             f"the driver is too old: it supports {facts['driver']}, and this build needs CUDA "
-            f"{needed}. Update to driver {_FIRST_DRIVER_OF_CUDA.get(needed, 'for it')} or later, "
-            "or rebuild with clang and CROSSTRAIN_TARGETS=compute_30."
+            f"{needed}. {update}, or rebuild with clang and CROSSTRAIN_TARGETS=compute_30."
         )
     return loadable
 

@@ -3,6 +3,7 @@
 import contextlib
 import os
 import re
+import struct
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -47,7 +48,7 @@ class Vendor(NamedTuple):
                 yield from self._libraries_in(Path(folder, "_rocm_sdk_core/lib"), folder)
         for folder in os.environ.get("LD_LIBRARY_PATH", "").split(":"):
             yield from self._libraries_in(Path(folder), folder)
-        linker_cache = read("etc/ld.so.cache").split("\0")
+        linker_cache = _linker_cache()
         for name in self.library_names:
             yield from (ROOT / path[1:] for path in linker_cache if path.endswith("/" + name))
         folders = [ROOT / folder for folder in _SYSTEM_FOLDERS]
@@ -155,6 +156,18 @@ def read(path: str | Path) -> str:
         return os.fsdecode((ROOT / path).read_bytes())
     except OSError:
         return ""
+
+
+def _linker_cache() -> list[str]:
+    """The paths in ld.so.cache, best first. The order is the table's, and not its strings'."""
+    cache = os.fsencode(read("etc/ld.so.cache"))
+    cache = cache[cache.find(b"glibc-ld.so.cache1.1") :]  # an older table may come before it
+    try:
+        (count,) = struct.unpack_from("=20xI", cache)
+        rows = struct.iter_unpack("=8xI12x", cache[48 : 48 + 24 * count])
+        return [os.fsdecode(cache[start : cache.index(0, start)]) for (start,) in rows]
+    except (struct.error, ValueError):
+        return []
 
 
 def _suits_this_process(library: Path) -> bool:
