@@ -29,6 +29,9 @@ lint: .venv/has-lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
+	$(BIN)/shellcheck $(shell grep -ls '^\#!.*sh$$' .ci/run ci/*)
+	$(BIN)/hadolint Containerfile cuda/Containerfile hip/Containerfile
 	@echo clang-format --dry-run --Werror
 	@$(BIN)/clang-format --dry-run --Werror $(NATIVE_SOURCES)
 
@@ -45,9 +48,11 @@ clean:
 	rm -rf build .venv
 	find pyapi/crosstrain/_lib -mindepth 1 ! -name '*.py' ! -name '*.pyi' -delete
 
+# The editable install's import hook is removed, since it would override PYTHONPATH. Its path stays.
 .venv/has-%: pyproject.toml .venv/created
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable '.[$*]' \
 	  --config-settings wheel.cmake=false --config-settings editable.mode=inplace
+	@sed -i '/^import /d' .venv/lib/python*/site-packages/*crosstrain.pth
 	@touch $@
 
 .venv/created:

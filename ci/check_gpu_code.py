@@ -12,15 +12,15 @@ from compiler_gates.readers import Kernel, read_kernels
 from compiler_gates.rules import faults, host_entries, least_fma_share
 from compiler_gates.tools import ROOT, ToolError, run
 
-# One for each instruction set that differs enough to be compiled differently.
-FAMILIES = "compute_30;sm_75;sm_86;sm_90;sm_120;gfx803;gfx906;gfx90a;gfx1030;gfx1100;gfx1201"
 BUILD_FOLDER = ROOT / "build/gates"
 
 
 def build(targets: str) -> list[Path]:
     """Make the code objects just as a release does."""
     settings = f"-DCROSSTRAIN_TARGETS={targets}", f"-DPython_EXECUTABLE={sys.executable}"
-    run("cmake", "-S", ROOT, "-B", BUILD_FOLDER, *settings)
+    # The cache would hold on to the last run's compilers.
+    (BUILD_FOLDER / "CMakeCache.txt").unlink(missing_ok=True)
+    run("cmake", "-S", ROOT, "-B", BUILD_FOLDER, "-G", "Ninja", *settings)
     code = "crosstrain_cuda_code", "crosstrain_hip_code"
     run("cmake", "--build", BUILD_FOLDER, "--parallel", str(os.cpu_count()), "--target", *code)
     manifest = json.loads((BUILD_FOLDER / "code/manifest.json").read_text())
@@ -69,11 +69,7 @@ def check(paths: list[Path], verbose: bool) -> list[str]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     source = parser.add_mutually_exclusive_group()
-    source.add_argument(
-        "--targets",
-        default=FAMILIES,
-        help="all, or a list such as 'sm_86;gfx906' (default: one target of each family)",
-    )
+    source.add_argument("--targets", default="all", help="all, or a list such as 'sm_86;gfx906'")
     source.add_argument("--files", type=Path, nargs="+", help="code objects that are already built")
     parser.add_argument("--verbose", action="store_true", help="give each kernel a row")
     arguments = parser.parse_args()

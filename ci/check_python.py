@@ -5,7 +5,7 @@ import os
 import sys
 import sysconfig
 
-OLDEST = (3, 10)
+OLDEST = (3, 11)
 
 
 def main() -> None:

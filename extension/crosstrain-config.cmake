@@ -50,7 +50,7 @@ function(_crosstrain_kernel_compiler command ending target)
   if(target STREQUAL compute_30)
     find_program(CROSSTRAIN_CLANG NAMES ${clangs} clang++ ${rocm})
     set(compiler ${CROSSTRAIN_CLANG})
-    set(fix "Install clang 19.")
+    set(fix "Install clang.")
     set(words ${compiler} -x cuda --cuda-device-only --cuda-gpu-arch=sm_30 -nocudainc -nocudalib
       --cuda-path=/nonexistent --cuda-feature=+ptx63 -S
       -include ${include}/cuda/clang_builtins.hpp -I${include}/cuda)
@@ -73,7 +73,7 @@ function(_crosstrain_kernel_compiler command ending target)
     # clang comes first, because a distribution's hipcc often knows fewer cards.
     find_program(CROSSTRAIN_HIP_COMPILER NAMES ${clangs} hipcc clang++ ${rocm})
     set(compiler ${CROSSTRAIN_HIP_COMPILER})
-    set(fix "Install ROCm's hipcc, or clang, clang-tools and lld 19 or later, or set HIPCXX.")
+    set(fix "Install ROCm's hipcc, or clang, clang-tools and lld 20 or later, or set HIPCXX.")
     if(compiler MATCHES "hipcc$")
       set(words ${CMAKE_COMMAND} -E env HIP_PLATFORM=amd ${compiler} --genco)
     else()

@@ -39,7 +39,7 @@ endforeach()
 
 if(unknown)
   crosstrain_leave_out("${unknown}" "no hipcc or clang that builds for that was found. Install \
-ROCm's hipcc, or clang, clang-tools and lld 19 or later, or set HIPCXX.")
+ROCm's hipcc, or clang, clang-tools and lld 20 or later, or set HIPCXX.")
 endif()
 
 crosstrain_add_gpu_backend(hip)

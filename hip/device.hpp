@@ -22,6 +22,16 @@ constexpr int kWaveSize = 32;
 #error "The wave size of this target is unknown. Use clang 15 or later."
 #endif
 
+// Earlier compilers know these targets' names, but leave out waits that the hardware needs.
+#if defined(__GFX11__) && __clang_major__ < 17
+#error "gfx11 needs clang 17 or later."
+#elif defined(__GFX12__) && __clang_major__ < 20
+constexpr bool mentions_rocm_6_4(const char* text) {
+  return *text && (__builtin_strncmp(text, "roc-6.4", 7) == 0 || mentions_rocm_6_4(text + 1));
+}
+static_assert(mentions_rocm_6_4(__clang_version__), "gfx12 needs clang 20 or ROCm 6.4, or later.");
+#endif
+
 struct alignas(16) Float4 {
   float lane[4];
 };

@@ -1,28 +1,72 @@
 """The manual's code runs, and its links lead somewhere."""
 
 import re
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 
-from crosstrain.datasets import _digits, mnist
-
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/*.md"))]
+
+NO_DOWNLOADS = """
+import os, shutil, sys
+import numpy as np
+import crosstrain
+from crosstrain.datasets import _digits, fashion_mnist, mnist
+mnist.load_data = fashion_mnist.load_data = _digits.load_data
+"""
+A_TRAINED_NET = f"""
+from crosstrain import caffe
+shutil.copy({str(ROOT / "examples/caffe_lenet/deploy.prototxt")!r}, ".")
+start = caffe.Net("deploy.prototxt", caffe.TEST)
+for weights, _ in start.params.values():
+    weights.data[...] = np.random.default_rng(0).normal(0, 0.05, weights.data.shape)
+start.save("trained.caffemodel")
+images, one_hot = np.ones((3, 1, 28, 28)), np.eye(3, 10)
+"""
+NUMPY_FOR_CUPY = """
+sys.modules["cupy"] = np
+os.environ["CROSSTRAIN_BACKEND"] = "cpu"
+x_train, y_train = np.ones((300, 4), "f"), np.ones((300, 2), "f")
+model = crosstrain.Sequential([crosstrain.layers.Dense(3), crosstrain.layers.Dense(2)])
+model.compile("sgd", "mse")
+"""
+TRAINED = "int(model.optimizer.iterations) > 0"
+# What a page's code takes as given, and what holds once it has run.
+SETTINGS = {
+    "README": ("", TRAINED),
+    "CONTRIBUTING": ("", "softsign([1]).numpy() == 0.5 and Scale(3)(np.ones(1)).numpy() == 3"),
+    "caffe": (A_TRAINED_NET, "saliency.shape == images.shape and saliency.any()"),
+    "custom-ops": ("", TRAINED),
+    "datasets": ("", "x_train.shape[1:] == (28, 28)"),
+    "distributed": ("", "keras.distribution.distribution().size == 1"),
+    "export": ("", "os.path.getsize('model.onnx')"),
+    "graph": ("", "int(optimizer.iterations) == 200"),
+    "interop": (NUMPY_FOR_CUPY, "logits.shape == (256, 2) and kernel.shape == (3, 2)"),
+    "keras": ("", TRAINED),
+    "layers": ("", "features.shape == (None, 28, 28, 32)"),
+    "performance": ("", "'dense' in profile.by_layer() and os.path.getsize('step.json')"),
+    "plots": ("", "os.path.getsize('curves.png') and os.path.getsize('model.png')"),
+    "saving": ("", TRAINED),
+}
 
 
 def prose_of(page):
     return re.sub(r"```.*?```|`[^`\n]*\]\([^`\n]*`", "", page.read_text("utf-8"), flags=re.S)
 
 
-@pytest.mark.parametrize("name", ["README.md", "docs/keras.md", "docs/saving.md"])
-def test_the_code_runs(name, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(mnist, "load_data", _digits.load_data)
-    names = {}
-    for code in re.findall(r"```python\n(.*?)```", (ROOT / name).read_text("utf-8"), re.S):
-        exec(code, names)
-    assert int(names["model"].optimizer.iterations) > 0
+def code_of(page):
+    return re.findall(r"```python\n(.*?)```", page.read_text("utf-8"), re.S)
+
+
+@pytest.mark.parametrize("page", filter(code_of, PAGES), ids=lambda page: page.name)
+def test_the_code_runs(page, tmp_path):
+    before, after = SETTINGS[page.stem]
+    script = "\n".join([NO_DOWNLOADS, before, *code_of(page), f"assert {after}"])
+    done = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True)
+    assert done.returncode == 0, done.stderr.decode()
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -36,4 +80,5 @@ def test_links_lead_somewhere(page):
 
 
 def test_the_readme_lists_every_page():
-    assert [page.name for page in PAGES[1:] if f"docs/{page.name}" not in prose_of(PAGES[0])] == []
+    readme = prose_of(PAGES[0])
+    assert [page.name for page in PAGES[1:] if f"({page.relative_to(ROOT)})" not in readme] == []

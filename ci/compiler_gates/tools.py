@@ -10,8 +10,8 @@ ROOT = Path(__file__).resolve().parents[2]
 
 _REMEDIES = {
     "cuobjdump": "pip install nvidia-cuda-cuobjdump nvidia-cuda-nvdisasm",
-    "llvm-objdump": "apt install llvm-19",
-    "llvm-readelf": "apt install llvm-19",
+    "llvm-objdump": "apt install llvm-22",
+    "llvm-readelf": "apt install llvm-22",
     "cmake": "pip install cmake ninja",
 }
 

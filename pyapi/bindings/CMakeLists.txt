@@ -1,8 +1,16 @@
-find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
+option(CROSSTRAIN_STABLE_ABI "Build the module for every Python from 3.12 on" OFF)
+mark_as_advanced(CROSSTRAIN_STABLE_ABI)
+if(CROSSTRAIN_STABLE_ABI)
+  set(abi STABLE_ABI)
+  find_package(Python 3.12 REQUIRED COMPONENTS Interpreter Development.Module Development.SABIModule)
+else()
+  find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
+endif()
 execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
   OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE)
 find_package(nanobind CONFIG REQUIRED)
 
-nanobind_add_module(_native NB_SUPPRESS_WARNINGS module.cpp layouts.cpp dlpack.cpp custom.cpp)
+nanobind_add_module(_native ${abi} NB_SUPPRESS_WARNINGS
+  module.cpp layouts.cpp dlpack.cpp custom.cpp)
 target_link_libraries(_native PRIVATE crosstrain_interface ${CMAKE_DL_LIBS})
 install(TARGETS _native LIBRARY DESTINATION ${CROSSTRAIN_LIBRARY_FOLDER})

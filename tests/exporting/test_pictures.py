@@ -82,13 +82,6 @@ def test_a_resumed_and_unfinished_log_from_windows(encoding):
     }
 
 
-@pytest.mark.parametrize(("page", "made"), [("plots", "curves.png"), ("export", "model.onnx")])
-def test_the_manuals_example_runs(page, made):
-    text = (Path(__file__).parents[2] / "docs" / f"{page}.md").read_text("utf-8")
-    exec(text.partition("```python\n")[2].partition("```")[0], {})
-    assert Path(made).stat().st_size
-
-
 def test_bad_input(monkeypatch):
     Path("notes.txt").write_text("nothing")
     with pytest.raises(ValueError, match=r"notes\.txt: expected a Caffe log"):

@@ -17,7 +17,7 @@ AMD = "-x hip --cuda-device-only --no-gpu-bundle-output -nogpuinc -nogpulib -mco
 COMPILERS = {
     "sm_86.cubin": ("cuda", "nvcc -cubin -arch=sm_86", "cuobjdump"),
     "compute_86.ptx": ("cuda", "nvcc -ptx -arch=compute_86", "nvcc"),
-    "gfx906.co": ("hip", f"clang++-19 {AMD} --offload-arch=gfx906", "llvm-objdump"),
+    "gfx906.co": ("hip", f"clang++-22 {AMD} --offload-arch=gfx906", "llvm-objdump"),
 }
 
 

@@ -1,4 +1,4 @@
-"""The part of MNIST that ships inside the package. digits.txt gives its origin and licence."""
+"""The part of MNIST that ships inside the package. NOTICE gives its origin and licence."""
 
 from pathlib import Path
 
