@@ -1,5 +1,5 @@
 # crosstrain for the CPU alone. docs/install.md has the commands, and cuda/ and hip/ the GPU images.
-# BASE is Debian 12 or later, or Ubuntu 24.04 or later.
+# BASE is Debian 12, or another base with apt and Python 3.11 or newer.
 ARG BASE=debian:12-slim
 
 FROM ${BASE} AS build

@@ -31,7 +31,8 @@ lint: .venv/has-lint
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
 	$(BIN)/shellcheck $(shell grep -ls '^\#!.*sh$$' .ci/run ci/*)
-	$(BIN)/hadolint Containerfile cuda/Containerfile hip/Containerfile
+	@# DL3008 asks for pinned packages, but the base image is an argument.
+	$(BIN)/hadolint --ignore DL3008 Containerfile cuda/Containerfile hip/Containerfile
 	@echo clang-format --dry-run --Werror
 	@$(BIN)/clang-format --dry-run --Werror $(NATIVE_SOURCES)
 
