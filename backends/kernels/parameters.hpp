@@ -40,9 +40,10 @@ struct Trained {
 struct Destination {
   Trained matrix;
   Trained column_sums;  // optional
+  // Next to the padding that ends `update`, clang 22 copies this to local memory if it is unused.
+  i32 wide;
   Epilogue epilogue;
   UpdateRule update;
-  i32 wide;
 };
 
 // Blocks count through column tiles, row tiles, splits of the depth and matrices, in that order.
