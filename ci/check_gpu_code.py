@@ -26,7 +26,11 @@ def build(targets: str) -> list[Path]:
     manifest = json.loads((BUILD_FOLDER / "code/manifest.json").read_text())
     for reason in manifest["left_out"]:
         print("Not checked:", reason)
-    return [BUILD_FOLDER / "code" / row["file"].removesuffix(".z") for row in manifest["built"]]
+    objects = [BUILD_FOLDER / "code" / row["file"].removesuffix(".z") for row in manifest["built"]]
+    for headers in (Path(f"{path}.d") for path in objects):
+        if not headers.exists() or "device.hpp" not in headers.read_text():
+            raise ToolError(f"{headers} lists no headers, so editing one would leave stale code.")
+    return objects
 
 
 def describe(name: str, kernels: Mapping[str, Kernel]) -> str:

@@ -58,9 +58,13 @@ endfunction()
 # Compiles the kernels into CT_CODE_FOLDER/`file`, with the command that follows.
 function(crosstrain_compile_kernels file)
   set(output ${CT_CODE_FOLDER}/${file})
+  set(list_headers -MD -MF ${output}.d -MT ${output})
+  if(file MATCHES "\\.co$") # clang 22 ignores those flags for AMD's device code
+    set(list_headers -Xclang -dependency-file -Xclang ${output}.d -Xclang -MT -Xclang ${output})
+  endif()
   add_custom_command(OUTPUT ${output}
-    COMMAND ${ARGN} ${CT_KERNEL_FLAGS} -I${CMAKE_CURRENT_SOURCE_DIR} -MD -MF ${output}.d
-      -MT ${output} ${CT_KERNEL_SOURCE} -o ${output}
+    COMMAND ${ARGN} ${CT_KERNEL_FLAGS} -I${CMAKE_CURRENT_SOURCE_DIR} ${list_headers}
+      ${CT_KERNEL_SOURCE} -o ${output}
     DEPENDS ${CT_KERNEL_SOURCE} DEPFILE ${output}.d
     COMMENT "Compiling the GPU kernels into ${file}" VERBATIM)
 endfunction()

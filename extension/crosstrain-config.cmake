@@ -109,8 +109,12 @@ function(crosstrain_add_kernels name)
   foreach(target IN LISTS targets)
     _crosstrain_kernel_compiler(command ending ${target})
     set(output ${folder}/${target}.${ending})
+    set(list_headers -MD -MF ${output}.d -MT ${output})
+    if(ending STREQUAL co) # clang 22 ignores those flags for AMD's device code
+      set(list_headers -Xclang -dependency-file -Xclang ${output}.d -Xclang -MT -Xclang ${output})
+    endif()
     add_custom_command(OUTPUT ${output}
-      COMMAND ${command} -MD -MF ${output}.d -MT ${output} ${source} -o ${output}
+      COMMAND ${command} ${list_headers} ${source} -o ${output}
       DEPENDS ${source} DEPFILE ${output}.d COMMENT "Compiling ${name} for ${target}" VERBATIM)
     list(APPEND outputs ${output})
   endforeach()
