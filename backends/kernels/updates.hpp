@@ -19,7 +19,10 @@ CT_INLINE void ct_update(const UpdateParameters& p, u32 block) {
   const UpdateRule& rule = p.update.rule;
   const StepSizes sizes = load_step_sizes(rule);
   const Trained array{parameter.value, parameter.first_moment, parameter.second_moment};
-  if (wide) return train(rule, sizes, array, first, load_run<4>(parameter.gradient + first));
+  if (wide) {
+    train(rule, sizes, array, first, load_run<4>(parameter.gradient + first));
+    return;
+  }
   CT_ROLLED for (i64 i = first; i < end; i += kBlockThreads) {
     train(rule, sizes, array, i, load_run<1>(parameter.gradient + i));
   }
