@@ -102,7 +102,9 @@ CT_INLINE int first_true(IntVec mask) {
 #endif
 }
 
-using UnalignedVec = float __attribute__((vector_size(4 * kLanes), aligned(4)));
+// Clang lowers an alignment only in a typedef. With `using`, it ignores the attribute.
+typedef float UnalignedVec __attribute__((vector_size(4 * kLanes), aligned(4)));
+static_assert(alignof(UnalignedVec) == alignof(float));
 
 CT_INLINE Vec load(const float* source) { return *reinterpret_cast<const UnalignedVec*>(source); }
 CT_INLINE void store(float* target, Vec x) { *reinterpret_cast<UnalignedVec*>(target) = x; }

@@ -10,7 +10,7 @@ i64 sample_number(const BatchArgs& arguments, i64 row) {
 }
 
 void widen_bytes(float* target, const u8* source, i64 size) {
-  using Bytes = u8 __attribute__((vector_size(kLanes), aligned(1)));
+  typedef u8 Bytes __attribute__((vector_size(kLanes), aligned(1)));
   i64 i = 0;
   for (; i + kLanes <= size; i += kLanes) {
     const IntVec whole =
