@@ -23,7 +23,8 @@ RUNNERS = {
     "crosstrain": ("with_keras", ["crosstrain"], ""),
     "torch": ("with_torch", [False], ""),
     "torch-compile": ("with_torch", [True], ""),
-    "jax": ("with_jax", [], ""),
+    "jax": ("with_jax", [False], ""),
+    "jax-scan": ("with_jax", [True], ""),
     "keras-jax": ("with_keras", ["keras"], "jax"),
     "keras-tf": ("with_keras", ["keras"], "tensorflow"),
 }
@@ -57,8 +58,8 @@ def measure_apart(name: str, runner: str, options: argparse.Namespace) -> Result
 
 def race(name: str, options: argparse.Namespace) -> dict[str, Result]:
     best: dict[str, Result] = {}
-    runners = [each for each in ["crosstrain", *options.peers] if each != "jax" or name in DENSE]
-    for runner in runners * options.rounds:
+    peers = [each for each in options.peers if name in DENSE or RUNNERS[each][0] != "with_jax"]
+    for runner in ["crosstrain", *peers] * options.rounds:
         if result := measure_apart(name, runner, options):
             best[runner] = min(best.get(runner, result), result, key=lambda each: each["ms"])
     for runner, result in best.items():

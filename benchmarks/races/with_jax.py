@@ -1,8 +1,9 @@
-"""The dense networks in plain JAX, with a whole pass compiled as one program."""
+"""The dense networks in plain JAX, compiled a step at a time or a whole pass at once."""
 
 import itertools
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import jax
@@ -11,7 +12,7 @@ import optax
 from races.jobs import CLASSES, DENSE, Job
 
 
-def trainer(name: str, job: Job) -> Callable[[], float]:
+def trainer(name: str, job: Job, scans: bool) -> Callable[[], float]:
     (widths, dropout), (x, y) = DENSE[name], jax.device_put(job.data())
     optimizer = optax.sgd(job.rate) if job.optimizer == "sgd" else optax.adam(job.rate)
     keys = map(jax.random.key, itertools.count())
@@ -32,20 +33,36 @@ def trainer(name: str, job: Job) -> Callable[[], float]:
             return optax.squared_error(outputs, targets).mean()
         return optax.softmax_cross_entropy_with_integer_labels(outputs, targets).mean()
 
-    @jax.jit
-    def all_steps(state: Any, x: Any, y: Any, key: Any) -> Any:
-        def step(state: Any, turn: Any) -> Any:
-            (weights, moments), (rows, key) = state, turn
-            loss, gradients = jax.value_and_grad(batch_loss)(weights, x[rows], y[rows], key)
-            changes, moments = optimizer.update(gradients, moments)
-            return (optax.apply_updates(weights, changes), moments), loss
+    def step(x: Any, y: Any, state: Any, turn: Any) -> Any:
+        (weights, moments), (rows, key) = state, turn
+        loss, gradients = jax.value_and_grad(batch_loss)(weights, x[rows], y[rows], key)
+        changes, moments = optimizer.update(gradients, moments)
+        return (optax.apply_updates(weights, changes), moments), loss
 
+    def turns(key: Any) -> Any:
         order = jax.random.permutation(key, len(x)).reshape(job.steps, -1)
-        return jax.lax.scan(step, state, (order, jax.random.split(key, job.steps)))
+        return order, jax.random.split(key, job.steps)
+
+    @jax.jit
+    def all_steps(x: Any, y: Any, state: Any, key: Any) -> Any:
+        state, losses = jax.lax.scan(partial(step, x, y), state, turns(key))
+        return state, losses.mean()
+
+    @partial(jax.jit, donate_argnums=2)
+    def next_step(x: Any, y: Any, carried: Any, plan: Any) -> Any:
+        state, number, total = carried
+        state, loss = step(x, y, state, (plan[0][number], plan[1][number]))
+        return state, number + 1, total + loss
+
+    def step_by_step(x: Any, y: Any, state: Any, key: Any) -> Any:
+        carried, plan = (state, jax.numpy.int32(0), jax.numpy.float32(0)), turns(key)
+        for _ in range(job.steps):
+            carried = next_step(x, y, carried, plan)
+        return carried[0], carried[2] / job.steps
 
     def one_pass() -> float:
         nonlocal state
-        state, losses = all_steps(state, x, y, next(keys))
-        return float(losses.mean())
+        state, loss = (all_steps if scans else step_by_step)(x, y, state, next(keys))
+        return float(loss)
 
     return one_pass
