@@ -61,7 +61,7 @@ def code_of(page):
     return re.findall(r"```python\n(.*?)```", page.read_text("utf-8"), re.S)
 
 
-@pytest.mark.parametrize("page", filter(code_of, PAGES), ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [*filter(code_of, PAGES)], ids=lambda page: page.name)
 def test_the_code_runs(page, tmp_path):
     before, after = SETTINGS[page.stem]
     script = "\n".join([NO_DOWNLOADS, before, *code_of(page), f"assert {after}"])
