@@ -4,7 +4,7 @@ import os
 import warnings
 from pathlib import Path
 
-from crosstrain._files import cache_folder, replacing
+from crosstrain._files import cache_folder, is_content, replacing
 from crosstrain.datasets._source import File, Source
 from crosstrain.datasets._unpacking import is_published, standard_name, untar, unzip
 
@@ -75,7 +75,7 @@ def _read_folder(source: Source, folder: Path) -> dict[str, File]:
                 files[name] = unzip(stream, str(path))
     for path in paths:
         is_archive = path.name.lower().endswith((".tar", ".tar.gz", ".tgz"))
-        if is_archive and not path.name.startswith(".") and len(files) < len(source.checksums):
+        if is_archive and is_content(path.name) and len(files) < len(source.checksums):
             with path.open("rb") as stream:
                 files = untar(source, stream, str(path)) | files
     return files
