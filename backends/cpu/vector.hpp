@@ -170,20 +170,24 @@ CT_INLINE Vec first_if_greater(Vec a, Vec b) {
 #endif
 }
 
-// Whether any lane is other than zero. A NaN is.
-CT_INLINE bool has_nonzero(Vec x) {
+// A bit for each lane that is other than zero. A NaN is.
+CT_INLINE u32 nonzero_lanes(Vec x) {
 #if defined(CT_AVX512)
-  return _mm512_cmp_ps_mask(x, Vec{}, _CMP_NEQ_UQ) != 0;
+  return _mm512_cmp_ps_mask(x, Vec{}, _CMP_NEQ_UQ);
 #elif defined(CT_AVX2)
-  return _mm256_movemask_ps(bit_cast<Vec>(x != 0.0f)) != 0;
+  return _mm256_movemask_ps(bit_cast<Vec>(x != 0.0f));
 #elif defined(CT_SSE2)
-  return _mm_movemask_ps(bit_cast<Vec>(x != 0.0f)) != 0;
+  return _mm_movemask_ps(bit_cast<Vec>(x != 0.0f));
+#elif defined(CT_NEON)
+  return vaddvq_u32(vbicq_u32(uint32x4_t{1, 2, 4, 8}, vceqzq_f32(x)));
 #else
-  bool found = false;
-  for (int lane = 0; lane < kLanes; ++lane) found |= x[lane] != 0.0f;
-  return found;
+  u32 bits = 0;
+  for (int lane = 0; lane < kLanes; ++lane) bits |= u32{x[lane] != 0.0f} << lane;
+  return bits;
 #endif
 }
+
+CT_INLINE bool has_nonzero(Vec x) { return nonzero_lanes(x) != 0; }
 
 // Lane i of the result is lane Pattern::source(i) of a followed by b.
 template <class Pattern, int... kLane>

@@ -5,6 +5,7 @@
 #include "cpu/gemm/destination.hpp"
 #include "cpu/gemm/narrow.hpp"
 #include "cpu/gemm/pack.hpp"
+#include "cpu/gemm/sparse.hpp"
 #include "cpu/rows.hpp"
 
 namespace ct::cpu::gemm {
@@ -43,6 +44,21 @@ struct Product {
     return (plan.block_bands + 1) * band_floats();
   }
   i64 tile_floats() const { return plan.bands.largest() * plan.panels.largest() * kLanes; }
+
+  Region tiled_region(const Piece& piece) const {
+    const Range columns = plan.panels.span(piece.panels) * kLanes;
+    return {plan.bands.span(piece.bands),
+            {columns.begin, std::min(columns.end, plan.tiled_columns)},
+            part_of(arguments.k, plan.slices, piece.slice)};
+  }
+
+  i64 scratch_floats() const {
+    i64 floats = packed_b_floats() + strip_floats() + sums_floats() + unfinished_floats();
+    for (const Piece& piece : plan.pieces) {
+      floats = std::max(floats, sparse_scratch_floats(arguments, plan, tiled_region(piece)));
+    }
+    return floats;
+  }
 };
 
 i64 matrix_offset(const GemmArgs& g, const MatrixStrides& strides, i64 matrix) {
@@ -81,7 +97,7 @@ class Multiplier {
       c_offset_ = matrix_offset(g_, g_.c_strides, matrix);
       if (plan_.is_one_row) {
         multiply_one_row(slice);
-      } else if (plan_.tiled_columns > 0) {
+      } else if (plan_.tiled_columns > 0 && !skips_zeros()) {
         multiply_panels(slice);
       }
       if (has_narrow) multiply_last_columns(slice);
@@ -89,6 +105,11 @@ class Multiplier {
   }
 
  private:
+  bool skips_zeros() {
+    return multiply_sparse(g_, plan_, product_.tiled_region(piece_), results_, column_sums_,
+                           packed_b_);
+  }
+
   void multiply_panels(Range slice) {
     const EvenCuts band_blocks(piece_.bands.size(), plan_.block_bands);
     for (i64 panel = piece_.panels.begin; panel < piece_.panels.end; panel = panels_.end) {
@@ -307,9 +328,8 @@ void declare_piece(const Product& product, const Piece& piece, Footprint& footpr
   const Range steps = part_of(g.k, plan.slices, piece.slice);
   if (plan.packs_a) {
     footprint.reads(product.packed_a, piece.bands * packed_band_floats(plan, g.k));
-  } else {
-    footprint.reads(g.a, span_of(g, g.a_strides, piece.matrices, rows, steps));
   }
+  footprint.reads(g.a, span_of(g, g.a_strides, piece.matrices, rows, steps));
   footprint.reads(g.b, span_of(g, g.b_strides, piece.matrices, steps, {0, g.n}));
   if (plan.slices > 1) {
     footprint.writes(product.slices, Range{piece.slice, piece.slice + 1} * product.slice_floats());
@@ -359,8 +379,7 @@ void ct::cpu::prepare_gemm(const GemmArgs& g, Builder& builder) {
       [product](i64 task, float* scratch) {
         Multiplier(*product, product->plan.pieces[task], scratch).run();
       },
-      product->packed_b_floats() + product->strip_floats() + product->sums_floats() +
-          product->unfinished_floats(),
+      product->scratch_floats(),
       [&](i64 task, Footprint& footprint) {
         declare_piece(*product, plan.pieces[task], footprint);
       });

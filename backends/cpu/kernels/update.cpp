@@ -1,5 +1,6 @@
 // The optimizer's step. The parameters are taken end to end, and each thread gets an equal stretch.
 #include "cpu/optimizer.hpp"
+#include "cpu/rows.hpp"
 
 namespace ct::cpu {
 namespace {
@@ -16,6 +17,51 @@ void update_rows(const UpdateRule rule, StepSizes sizes, const float* gradients,
     if (const i64 rest = columns - i; rest > 0) {
       update_vector<kOptimizer>(rule, sizes, load(gradients + i, rest), trained, index + i, rest);
     }
+  }
+}
+
+// A square at a time, so that Adam's wait for the divider hides the transposing.
+template <Optimizer kOptimizer>
+void update_squares(const UpdateRule rule, StepSizes sizes, const float* gradients,
+                    const Trained trained, i64 index, i64 stride, i64 rows, i64 columns) {
+  const i64 pitch = round_up(rows, kLanes);
+  for (i64 row = 0; row < rows; row += kLanes, gradients += kLanes, index += kLanes * stride) {
+    const i64 height = std::min<i64>(kLanes, rows - row);
+    i64 column = 0;
+    for (; height == kLanes && column + kLanes <= columns; column += kLanes) {
+      Vec square[kLanes];
+      const float* from = gradients + column * pitch;
+      CT_UNROLL
+      for (int i = 0; i < kLanes; ++i, from += pitch) square[i] = load(from);
+      transpose(square);
+      i64 place = index + column;
+      CT_UNROLL
+      for (int i = 0; i < kLanes; ++i, place += stride) {
+        update_vector<kOptimizer>(rule, sizes, square[i], trained, place);
+      }
+    }
+    for (; column < columns; column += kLanes) {
+      const i64 width = std::min<i64>(kLanes, columns - column);
+      float edge[kLanes * kLanes];
+      transpose_strip(gradients + column * pitch, pitch, width, kLanes, edge, kLanes, kLanes);
+      update_rows<kOptimizer>(rule, sizes, edge, kLanes, trained, index + column, stride, height,
+                              width);
+    }
+  }
+}
+
+// Calls body(constant) with the optimizer as a constant.
+template <class Body>
+void with_optimizer(Optimizer optimizer, Body body) {
+  switch (optimizer) {
+    case Optimizer::adam:
+      return body(std::integral_constant<Optimizer, Optimizer::adam>{});
+    case Optimizer::momentum:
+      return body(std::integral_constant<Optimizer, Optimizer::momentum>{});
+    case Optimizer::nesterov:
+      return body(std::integral_constant<Optimizer, Optimizer::nesterov>{});
+    default:
+      return body(std::integral_constant<Optimizer, Optimizer::sgd>{});
   }
 }
 
@@ -41,11 +87,17 @@ void update_stretch(const UpdateArgs& arguments, Range stretch) {
 void update_block(const UpdateRule& rule, StepSizes sizes, const float* gradients,
                   i64 gradients_stride, const Trained& trained, i64 index, i64 stride, i64 rows,
                   i64 columns) {
-  const auto update = rule.optimizer == Optimizer::adam       ? update_rows<Optimizer::adam>
-                      : rule.optimizer == Optimizer::momentum ? update_rows<Optimizer::momentum>
-                      : rule.optimizer == Optimizer::nesterov ? update_rows<Optimizer::nesterov>
-                                                              : update_rows<Optimizer::sgd>;
-  update(rule, sizes, gradients, gradients_stride, trained, index, stride, rows, columns);
+  with_optimizer(rule.optimizer, [&](auto optimizer) {
+    update_rows<optimizer>(rule, sizes, gradients, gradients_stride, trained, index, stride, rows,
+                           columns);
+  });
+}
+
+void update_transposed(const UpdateRule& rule, StepSizes sizes, const float* gradients,
+                       const Trained& trained, i64 index, i64 stride, i64 rows, i64 columns) {
+  with_optimizer(rule.optimizer, [&](auto optimizer) {
+    update_squares<optimizer>(rule, sizes, gradients, trained, index, stride, rows, columns);
+  });
 }
 
 void prepare_update(const UpdateArgs& arguments, Builder& builder) {

@@ -1,0 +1,102 @@
+#include "cpu/gemm/sparse_chunk.hpp"
+
+#include <array>
+
+#include "cpu/rows.hpp"
+
+namespace ct::cpu::gemm {
+namespace {
+
+// Short runs at a long stride defeat the processor's own prefetcher.
+constexpr i64 kRunsAhead = 8;
+
+// target[run][i] = source[run][i], with zeros to the end of the last vector.
+void copy_runs(const float* source, i64 stride, i64 runs, i64 length, float* target, i64 pitch) {
+  for (i64 run = 0; run < runs; ++run, source += stride, target += pitch) {
+    if (run + kRunsAhead < runs) prefetch_run(source + kRunsAhead * stride, length);
+    for_each_vector(
+        length, [&](i64 i, i64 count) CT_LAMBDA { store(target + i, load(source + i, count)); });
+  }
+}
+
+// target[i][run] = source[run][i], likewise.
+void transpose_runs(const float* source, i64 stride, i64 runs, i64 length, float* target,
+                    i64 pitch) {
+  for (i64 run = 0; run < runs; run += kLanes) {
+    for (i64 next = run + kLanes; next < std::min(run + 2 * kLanes, runs); ++next) {
+      prefetch_run(source + next * stride, std::min<i64>(length, 8 * kCacheLineFloats));
+    }
+    transpose_strip(source + run * stride, stride, std::min<i64>(kLanes, runs - run), length,
+                    target + run, pitch, kLanes);
+  }
+}
+
+template <int kVectors>
+void multiply(const Chunk& given) {
+  constexpr i64 kWidth = kVectors * kLanes;
+  const Chunk chunk = given;
+  const float* values = chunk.values;
+  for (i64 line = 0, offset = 0; line < chunk.lines; ++line, offset += kWidth) {
+    Vec sums[kVectors] = {};
+    const auto for_each_sum = [&](auto body) CT_LAMBDA {
+      CT_UNROLL
+      for (int v = 0; v < kVectors; ++v) body(sums[v], v * kLanes);
+    };
+    if (chunk.start) {
+      for_each_sum([&](Vec& sum, int i) CT_LAMBDA { sum = load(chunk.start + offset + i); });
+    }
+    for (u64 mask = chunk.masks[line] | chunk.unskipped; mask; mask &= mask - 1) {
+      const u64 step = u32(__builtin_ctzll(mask));
+      const Vec x = broadcast(values[step]);
+      const float* row = chunk.panel + step * kWidth;
+      asm("" : "+r"(row));  // Intel's processors take an indexed multiply-add in two parts
+      for_each_sum([&](Vec& sum, int i) CT_LAMBDA { sum = multiply_add(x, load(row + i), sum); });
+    }
+    if (chunk.earlier) {
+      for_each_sum([&](Vec& sum, int i) CT_LAMBDA { sum += load(chunk.earlier + offset + i); });
+    }
+    for_each_sum([&](Vec& sum, int i) CT_LAMBDA { store(chunk.sums + offset + i, sum); });
+    values += kChunkSteps;
+  }
+}
+
+template <int... kVector>
+constexpr auto kernels_of(std::integer_sequence<int, kVector...>) {
+  return std::array{multiply<kVector + 1>...};
+}
+
+}  // namespace
+
+void pack_lines(Strip source, i64 lines, i64 steps, float* values, u64* masks) {
+  if (source.step_stride == 1) {
+    copy_runs(source.first, source.item_stride, lines, steps, values, kChunkSteps);
+  } else {
+    transpose_runs(source.first, source.step_stride, steps, lines, values, kChunkSteps);
+  }
+  for (i64 line = 0; line < lines; ++line, values += kChunkSteps) {
+    u64 mask = 0;
+    for (i64 i = 0; i < steps; i += kLanes) mask |= u64{nonzero_lanes(load(values + i))} << i;
+    masks[line] = mask;
+  }
+}
+
+bool pack_panel(Strip source, i64 items, i64 steps, float* panel) {
+  const i64 width = round_up(items, kLanes);
+  if (source.item_stride == 1) {
+    copy_runs(source.first, source.step_stride, steps, items, panel, width);
+  } else {
+    transpose_runs(source.first, source.item_stride, items, steps, panel, width);
+  }
+  BitsVec found{};
+  _Pragma("GCC unroll 4") for (i64 i = 0; i < steps * width; i += kLanes) {
+    found |= bit_cast<BitsVec>(load(panel + i) * 0.0f);
+  }
+  return !has_nonzero(bit_cast<Vec>(found));
+}
+
+void multiply_chunk(const Chunk& chunk, i64 vectors) {
+  static constexpr auto kKernels = kernels_of(std::make_integer_sequence<int, kPanelVectors>{});
+  kKernels[vectors - 1](chunk);
+}
+
+}  // namespace ct::cpu::gemm

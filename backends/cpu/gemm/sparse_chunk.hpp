@@ -1,0 +1,48 @@
+// The innermost sparse product: a few steps of k, for many lines of the sparse factor against one
+// panel of the other. A line's sums stay in registers, and each of its terms that is not zero
+// reads a row of the panel from the first-level cache.
+#pragma once
+
+#include <algorithm>
+
+#include "cpu/vector.hpp"
+
+namespace ct::cpu::gemm {
+
+constexpr int kPanelVectors = 12;
+// A panel takes at most 24 KiB, and a line's steps fit a word of bits.
+constexpr int kChunkSteps = std::min(64, 512 / kLanes);
+
+// Some steps of a factor. Its items are the rows of a, or the columns of b. One stride is 1.
+struct Strip {
+  const float* first;
+  i64 item_stride;
+  i64 step_stride;
+
+  Strip from(i64 item, i64 step) const {
+    return {first + item * item_stride + step * step_stride, item_stride, step_stride};
+  }
+};
+
+// As (lines, kChunkSteps), with a bit in `masks` for each value that is not zero.
+void pack_lines(Strip source, i64 lines, i64 steps, float* values, u64* masks);
+
+// As (steps, items rounded up to whole vectors). Returns whether all its values are finite.
+bool pack_panel(Strip source, i64 items, i64 steps, float* panel);
+
+struct Chunk {
+  const float* values;
+  const u64* masks;
+  u64 unskipped;  // steps that every line takes, since zero times infinity is not zero
+  i64 lines;
+  const float* panel;
+
+  // Each is (lines, the panel's width). The first two are optional.
+  const float* start;    // the sums go on from these
+  const float* earlier;  // and these are added at the end
+  float* sums;
+};
+
+void multiply_chunk(const Chunk& chunk, i64 vectors);
+
+}  // namespace ct::cpu::gemm
