@@ -79,8 +79,30 @@ CT_INLINE void prefetch_run(const float* start, i64 size) {
       __builtin_prefetch(start + i, 0, 2);
 }
 
-// target[column][row] = source[row][column], for at most kLanes rows. Each row of the target gets
+// target[column][row] = source(row)[column], for at most kLanes rows. Each row of the target gets
 // `stored` floats, which is `rows` or kLanes; those past `rows` are zero.
+template <class Source>
+CT_INLINE void transpose_rows(Source source, i64 rows, i64 columns, float* target,
+                              i64 target_stride, i64 stored) {
+  i64 first = 0;
+  for (; rows == kLanes && first + kLanes <= columns; first += kLanes) {
+    Vec square[kLanes];
+    CT_UNROLL
+    for (int i = 0; i < kLanes; ++i) square[i] = load(source(i) + first);
+    transpose(square);
+    CT_UNROLL
+    for (int i = 0; i < kLanes; ++i, target += target_stride) store(target, square[i]);
+  }
+  for (; first < columns; first += kLanes) {
+    const i64 count = std::min<i64>(kLanes, columns - first);
+    Vec edge[kLanes];
+    for (int i = 0; i < kLanes; ++i) edge[i] = i < rows ? load(source(i) + first, count) : Vec{};
+    transpose(edge);
+    for (int i = 0; i < count; ++i, target += target_stride) store(target, edge[i], stored);
+  }
+}
+
+// The same, for evenly spaced rows.
 void transpose_strip(const float* source, i64 source_stride, i64 rows, i64 columns, float* target,
                      i64 target_stride, i64 stored);
 

@@ -110,6 +110,19 @@ def test_any_weight_gradient(threads, cache_kib, **shape):
     check_every_instruction_set(case_of("gemm", gemm, **shape), [threads], cache_kib)
 
 
+@settings(max_examples=60)
+@given(
+    mnk=st.tuples(extents, extents, extents),
+    a=st.sampled_from(["plain", "transposed"]),
+    b=layouts,
+    optimizer=st.sampled_from([None, "sgd", "adam"]),
+    column_sums=st.booleans(),
+    **machines,
+)
+def test_any_product_of_picked_samples(threads, cache_kib, **shape):
+    check_every_instruction_set(case_of("gemm", gemm, picks=True, **shape), [threads], cache_kib)
+
+
 def test_results_do_not_depend_on_which_thread_takes_a_task():
     case = case_of("gemm", gemm, mnk=(60, 200, 3000))
     results = {run_case(cpu(5), case)["c"].tobytes() for _ in range(8)}

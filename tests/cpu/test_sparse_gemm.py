@@ -24,6 +24,13 @@ SHAPES = {
     "slices": dict(sparse="a", mnk=(40, 200, 2300), epilogue="tanh"),
     "deep_gradient": dict(sparse="b", mnk=(190, 70, 2100), **UPDATE),
     "narrow_rest": dict(sparse="b", mnk=(600, 65, 64), optimizer="sgd", **UPDATE),
+    **{
+        f"picked_{name}_sparse_{sparse}": dict(sparse=sparse, picks=True, **shape)
+        for name, shape in dict(
+            rows=dict(mnk=(141, 130, 300)), columns=dict(mnk=(300, 130, 77), **UPDATE)
+        ).items()
+        for sparse in "ab"
+    },
     **{name: dict(sparse="b", mnk=(403, 101, 61), optimizer=name, **UPDATE) for name in OPTIMIZERS},
 }
 

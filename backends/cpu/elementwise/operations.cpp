@@ -28,6 +28,39 @@ constexpr int cycles_of(ElementOp op) {
   }
 }
 
+// Threefry is one long chain of dependent instructions, so several vectors go through it abreast.
+constexpr int kAbreast = 4;
+
+struct Abreast {
+  BitsVec at[kAbreast];
+
+  static CT_INLINE Abreast take(Place& place) {
+    Abreast taken;
+    CT_UNROLL
+    for (int i = 0; i < kAbreast; ++i, place.data += place.step) {
+      taken.at[i] = bit_cast<BitsVec>(load(place.data));
+    }
+    return taken;
+  }
+};
+
+CT_INLINE BitsVec part_of(const Abreast& x, int i) { return x.at[i]; }
+CT_INLINE u32 part_of(u32 x, int) { return x; }
+
+#define CT_ABREAST_OPERATOR(symbol)                                                      \
+  template <class Other>                                                                 \
+  CT_INLINE Abreast operator symbol(Abreast x, const Other& y) {                         \
+    CT_UNROLL for (int i = 0; i < kAbreast; ++i) x.at[i] = x.at[i] symbol part_of(y, i); \
+    return x;                                                                            \
+  }
+CT_ABREAST_OPERATOR(+)
+CT_ABREAST_OPERATOR(^)
+CT_ABREAST_OPERATOR(|)
+CT_ABREAST_OPERATOR(<<)
+CT_ABREAST_OPERATOR(>>)
+#undef CT_ABREAST_OPERATOR
+CT_INLINE void operator+=(Abreast& x, const Abreast& y) { x = x + y; }
+
 template <ElementOp kOp>
 void run(const Place& first, const Place& second, const Place& third, float* target, i64 vectors) {
   Place a = first, b = second, c = third;
@@ -38,7 +71,13 @@ void run(const Place& first, const Place& second, const Place& third, float* tar
     b.data += b.step;
     c.data += c.step;
   };
-  if constexpr (cycles_of(kOp) <= 2) {
+  if constexpr (kOp == ElementOp::uniform) {
+    for (; vectors >= kAbreast; vectors -= kAbreast, target += kAbreast * kLanes) {
+      const Abreast bits = threefry(Abreast::take(a), Abreast::take(b), Abreast::take(c));
+      CT_UNROLL
+      for (int i = 0; i < kAbreast; ++i) store(target + i * kLanes, as_uniform<Vec>(bits.at[i]));
+    }
+  } else if constexpr (cycles_of(kOp) <= 2) {
     for (; vectors >= 4; vectors -= 4) {
       CT_UNROLL
       for (int i = 0; i < 4; ++i) next();

@@ -92,7 +92,7 @@ class Multiplier {
     const Range slice = part_of(g_.k, plan_.slices, piece_.slice);
     const bool has_narrow = plan_.tiled_columns < g_.n && piece_.panels.end == plan_.panels.count();
     for (i64 matrix = piece_.matrices.begin; matrix < piece_.matrices.end; ++matrix) {
-      a_ = g_.a + matrix_offset(g_, g_.a_strides, matrix);
+      a_.first = g_.a + matrix_offset(g_, g_.a_strides, matrix);
       b_ = g_.b + matrix_offset(g_, g_.b_strides, matrix);
       c_offset_ = matrix_offset(g_, g_.c_strides, matrix);
       if (plan_.is_one_row) {
@@ -133,7 +133,7 @@ class Multiplier {
   void multiply_one_row(Range slice) {
     const MatrixStrides& strides = g_.b_strides;
     const i64 a_step = g_.a_strides.column;
-    pack_columns(a_ + slice.begin * a_step, {0, 0, a_step, 0}, slice.size(), 1, packed_b_);
+    pack_columns(a_.at(0, slice.begin), {0, 0, a_step, 0}, slice.size(), 1, packed_b_);
     const Range columns = plan_.panels.span(piece_.panels) * kLanes;
     const i64 end = std::min(columns.end, g_.n);
     for (i64 column = columns.begin; column < end; column += kMaxNarrowSums) {
@@ -155,7 +155,7 @@ class Multiplier {
     const Range rows = plan_.bands.span(piece_.bands);
     for (i64 row = rows.begin; row < rows.end; row += rows_at_once) {
       const i64 height = std::min(rows_at_once, rows.end - row);
-      const float* a = a_ + row * strides.row + slice.begin * strides.column;
+      const float* a = a_.at(row, slice.begin);
       multiply_narrow({a, strides.row, strides.column, packed_b_, height, columns, depth}, sums_);
       results_.finish(sums_, columns, c_offset_ + row * results_.stride + column, column, height,
                       columns);
@@ -184,30 +184,27 @@ class Multiplier {
     if (g_.column_sums && bands.begin == 0) {
       static constexpr float kOne = 1;
       tile.a = &kOne;
-      tile.a_row = tile.a_step = 0;
+      tile.a_rows[0] = tile.a_step = 0;
       multiply_band(tile, 1, column_sums_, 0, unfinished);
     }
   }
 
   // Bands must come in order, since the first of each strip copies it.
   void aim_at_a(Tile& tile, i64 band, Range bands) {
+    const i64 row = plan_.bands.begin(band), height = plan_.bands.size(band);
+    Strip a = a_.from(row, steps_.begin);
     if (plan_.packs_a) {
-      tile.a_row = 1;
-      tile.a_step = plan_.bands.size(band);
-      tile.a = product_.packed_a.data() + band * packed_band_floats(plan_, g_.k) +
-               steps_.begin * tile.a_step;
-      return;
+      const float* packed = product_.packed_a.data() + band * packed_band_floats(plan_, g_.k);
+      a = {packed + steps_.begin * height, {1}, {height}};
+    } else if (plan_.copies_a) {
+      const i64 first = band - (band - bands.begin) % kBandsPerStrip;
+      const Range rows = plan_.bands.span({first, std::min(first + kBandsPerStrip, bands.end)});
+      if (band == first) copy_strip(plan_, a, rows.size(), tile.depth, strip_);
+      a = {strip_ + (row - rows.begin), {1}, {strip_stride(plan_)}};
     }
-    const i64 row = plan_.bands.begin(band);
-    tile.a_row = g_.a_strides.row;
-    tile.a_step = g_.a_strides.column;
-    tile.a = a_ + row * tile.a_row + steps_.begin * tile.a_step;
-    if (!plan_.copies_a) return;
-    const i64 first = band - (band - bands.begin) % kBandsPerStrip;
-    const Range rows = plan_.bands.span({first, std::min(first + kBandsPerStrip, bands.end)});
-    if (band == first) copy_strip(plan_, tile.a, tile.a_step, rows.size(), tile.depth, strip_);
-    tile.a = strip_ + (row - rows.begin);
-    tile.a_step = strip_stride(plan_);
+    tile.a = a.first;
+    tile.a_step = a.steps.stride;
+    for (i64 i = 0; i < height; ++i) tile.a_rows[i] = a.items.offset(i);
   }
 
   // What a tile cannot finish in its registers waits for the whole band, and is then finished in
@@ -268,7 +265,7 @@ class Multiplier {
   Destination column_sums_;
 
   // The current matrix, and the current block of it.
-  const float* a_;
+  Strip a_ = Strip::of_a(g_);
   const float* b_;
   i64 c_offset_;
   Range panels_;
@@ -329,7 +326,10 @@ void declare_piece(const Product& product, const Piece& piece, Footprint& footpr
   if (plan.packs_a) {
     footprint.reads(product.packed_a, piece.bands * packed_band_floats(plan, g.k));
   }
-  footprint.reads(g.a, span_of(g, g.a_strides, piece.matrices, rows, steps));
+  if (g.a_picks.axis == MatrixAxis::none) {
+    footprint.reads(g.a, span_of(g, g.a_strides, piece.matrices, rows, steps));
+  }
+  footprint.reads(g.a_picks.cursor, 1);
   footprint.reads(g.b, span_of(g, g.b_strides, piece.matrices, steps, {0, g.n}));
   if (plan.slices > 1) {
     footprint.writes(product.slices, Range{piece.slice, piece.slice + 1} * product.slice_floats());

@@ -81,11 +81,13 @@ void pack_a(const GemmArgs& g, const Plan& plan, Range bands, float* packed) {
   }
 }
 
-void copy_strip(const Plan& plan, const float* a, i64 a_step, i64 rows, i64 depth, float* strip) {
+void copy_strip(const Plan& plan, const Strip& source, i64 rows, i64 depth, float* strip) {
   const i64 stride = strip_stride(plan);
-  for (i64 step = 0; step < depth; ++step, a += a_step, strip += stride) {
+  const Strip a = source;
+  for (i64 step = 0; step < depth; ++step, strip += stride) {
+    const float* from = a.first + a.steps.offset(step);
     for_each_vector(rows,
-                    [&](i64 i, i64 count) CT_LAMBDA { store(strip + i, load(a + i, count)); });
+                    [&](i64 i, i64 count) CT_LAMBDA { store(strip + i, load(from + i, count)); });
   }
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cpu/gemm/plan.hpp"
+#include "cpu/gemm/strip.hpp"
 
 namespace ct::cpu::gemm {
 
@@ -19,8 +20,8 @@ inline i64 strip_stride(const Plan& plan) {
   return round_up(kBandsPerStrip * plan.bands.largest(), kLanes);
 }
 
-// For an a whose rows are adjacent. `a` points at the strip's first row and step.
-void copy_strip(const Plan& plan, const float* a, i64 a_step, i64 rows, i64 depth, float* strip);
+// For an a whose rows are adjacent.
+void copy_strip(const Plan& plan, const Strip& a, i64 rows, i64 depth, float* strip);
 
 // A packed block of b holds each panel as (depth, its vectors · kLanes).
 inline i64 packed_panel_floats(const Plan& plan) {

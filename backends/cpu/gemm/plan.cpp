@@ -27,6 +27,8 @@ struct Grid {
   i64 size() const { return rows * columns * slices; }
 };
 
+bool is_picked(const GemmArgs& g) { return g.a_picks.axis != MatrixAxis::none; }
+
 i64 output_arrays(const GemmArgs& g) {
   return 1 + (g.first_moment != nullptr) + (g.second_moment != nullptr) +
          (g.epilogue.gate != nullptr) + (g.epilogue.addend && g.epilogue.addend != g.c);
@@ -128,7 +130,7 @@ void share_out(const GemmArgs& g, Plan& plan, Grid grid, i64 groups) {
 i64 narrow_columns(const GemmArgs& g, i64 cache_bytes) {
   const i64 rest = g.n % kLanes;
   const bool can_be_narrow = g.a_strides.column == 1 || (g.a_strides.row == 1 && g.m >= kLanes);
-  if (rest > kMaxNarrowColumns || !can_be_narrow) return 0;
+  if (rest > kMaxNarrowColumns || !can_be_narrow || is_picked(g)) return 0;
   if (g.n == rest) return g.k >= kLanes * rest ? rest : 0;
   const bool is_cached = g.m * g.k * i64{sizeof(float)} <= cache_bytes / 4;
   return g.n > 2 * kLanes && g.n < 12 * kLanes && g.k >= 64 && is_cached ? rest : 0;
@@ -150,16 +152,18 @@ void choose_packing(const GemmArgs& g, Plan& plan, Grid grid, Caches caches) {
   plan.packs_b = plan.tiled_columns > 0 && !plan.is_one_row && (!has_vectors || repays_copy);
   // Walking down a's columns touches a line for each few floats, and at a long stride those lines
   // compete for a few cache sets.
-  const bool can_pack_a = g.a_strides.row == 1 && g.outer * g.inner == 1 &&
+  const bool can_pack_a = g.a_strides.row == 1 && g.outer * g.inner == 1 && !is_picked(g) &&
                           g.m >= 4 * plan.bands.count() && plan.tiled_columns == g.n;
   plan.packs_a =
       can_pack_a && g.n >= kLeastUsesOfA && bytes_spanned(g.a_strides.column) > caches.level2;
   // At a multiple of this stride, they are gone from the first level before the next panel.
   constexpr i64 kCrowdedStride = 256;
   constexpr i64 kLeastPanelsPerCopy = 5;
-  plan.copies_a = !plan.packs_a && g.a_strides.row == 1 && g.a_strides.column != 0 &&
-                  g.a_strides.column % kCrowdedStride == 0 &&
-                  plan.panels.count() / grid.columns >= kLeastPanelsPerCopy;
+  const bool is_crowded = g.a_strides.row == 1 && g.a_strides.column != 0 &&
+                          g.a_strides.column % kCrowdedStride == 0 &&
+                          plan.panels.count() / grid.columns >= kLeastPanelsPerCopy;
+  // A tile takes even steps, so picked columns are always copied.
+  plan.copies_a = is_picked(g) ? g.a_picks.axis == MatrixAxis::column : is_crowded && !plan.packs_a;
 }
 
 void choose_blocks(const GemmArgs& g, Plan& plan, Grid grid, Caches caches) {
@@ -193,7 +197,7 @@ Plan make_plan(const GemmArgs& g, const Builder& builder) {
   const i64 matrices = g.outer * g.inner;
   const double cycles = std::min(matrix_cycles(g) * matrices, 1e15);
   const i64 threads = builder.threads_to_follow(static_cast<i64>(cycles), builder.threads());
-  plan.is_one_row = g.m == 1 && g.n >= kLanes && g.k >= kLanes && !g.column_sums &&
+  plan.is_one_row = g.m == 1 && g.n >= kLanes && g.k >= kLanes && !g.column_sums && !is_picked(g) &&
                     (g.b_strides.row == 1 || g.b_strides.column == 1);
   const i64 cache_bytes = builder.caches().level2 * threads;
   plan.tiled_columns = plan.is_one_row ? g.n : g.n - narrow_columns(g, cache_bytes);

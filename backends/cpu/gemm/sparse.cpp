@@ -14,23 +14,17 @@ constexpr i64 kBlockVectors = 480 / kLanes;
 // sums are the transpose of the results.
 struct Orientation {
   bool transposed;
-  Strip sparse;
-  Strip dense;
   Range lines;
   Range across;
   Range steps;
 
-  Orientation(const GemmArgs& g, const Region& region, bool is_b_sparse)
-      : transposed(is_b_sparse),
-        sparse{g.a, g.a_strides.row, g.a_strides.column},
-        dense{g.b, g.b_strides.column, g.b_strides.row},
-        lines(region.rows),
-        across(region.columns),
-        steps(region.steps) {
-    if (!transposed) return;
-    std::swap(sparse, dense);
-    std::swap(lines, across);
+  Orientation(const Region& region, bool is_b_sparse)
+      : transposed(is_b_sparse), lines(region.rows), across(region.columns), steps(region.steps) {
+    if (transposed) std::swap(lines, across);
   }
+
+  Strip sparse(const GemmArgs& g) const { return transposed ? Strip::of_b(g) : Strip::of_a(g); }
+  Strip dense(const GemmArgs& g) const { return transposed ? Strip::of_a(g) : Strip::of_b(g); }
 
   EvenCuts line_blocks() const { return {lines.size(), kBlockLines}; }
   EvenCuts panels() const { return {divide_up(across.size(), kLanes), kPanelVectors}; }
@@ -69,9 +63,9 @@ double break_even(const Orientation& o, const Plan& plan) {
 }
 
 // The share of values that are not zero, in vectors from all over the sparse factor.
-double sampled_density(const Orientation& o) {
+double sampled_density(const Orientation& o, const Strip& sparse) {
   constexpr int kSamples = 32, kEnoughWithoutZeros = 8;
-  const bool along_steps = o.sparse.step_stride == 1;
+  const bool along_steps = sparse.steps.is_contiguous();
   const u64 lines = o.lines.size() - (along_steps ? 0 : kLanes - 1);
   const u64 steps = o.steps.size() - (along_steps ? kLanes - 1 : 0);
   int found = 0;
@@ -79,8 +73,8 @@ double sampled_density(const Orientation& o) {
     // Multiples of these two fractions of 2^32 cover a square evenly.
     const i64 line = (sample * 3242174889u) * lines >> 32;
     const i64 step = (sample * 2447445414u) * steps >> 32;
-    const Strip place = o.sparse.from(o.lines.begin + line, o.steps.begin + step);
-    found += __builtin_popcount(nonzero_lanes(load(place.first)));
+    const float* place = sparse.at(o.lines.begin + line, o.steps.begin + step);
+    found += __builtin_popcount(nonzero_lanes(load(place)));
     if (sample == kEnoughWithoutZeros && found == kEnoughWithoutZeros * kLanes) return 1;
   }
   return 1.0 * found / (kSamples * kLanes);
@@ -108,9 +102,11 @@ struct Layout {
 
 class SparseMultiplier {
  public:
-  SparseMultiplier(const Orientation& orientation, const Plan& plan, const Destination& results,
-                   float* scratch)
+  SparseMultiplier(const GemmArgs& g, const Orientation& orientation, const Plan& plan,
+                   const Destination& results, float* scratch)
       : o_(orientation),
+        sparse_(orientation.sparse(g)),
+        dense_(orientation.dense(g)),
         block_depth_(plan.block_depth),
         results_(results),
         layout_(orientation, plan),
@@ -147,15 +143,14 @@ class SparseMultiplier {
     u64* masks = reinterpret_cast<u64*>(scratch_ + layout_.masks);
     // With one chunk in all, the lines are still packed from the panels before.
     if (panels.begin == 0 || steps.size() < o_.steps.size()) {
-      pack_lines(o_.sparse.from(lines.begin, steps.begin), lines.size(), steps.size(), values,
-                 masks);
+      pack_lines(sparse_.from(lines.begin, steps.begin), lines.size(), steps.size(), values, masks);
     }
     const bool ends_stretch = steps.end == stretch.end, is_last = steps.end == o_.steps.end;
     for (i64 panel = panels.begin; panel < panels.end; ++panel) {
       const i64 first = o_.across.begin + panels_.begin(panel) * kLanes;
       const Range across{first, std::min(first + panels_.size(panel) * kLanes, o_.across.end)};
       const bool is_finite =
-          pack_panel(o_.dense.from(first, steps.begin), across.size(), steps.size(), scratch_);
+          pack_panel(dense_.from(first, steps.begin), across.size(), steps.size(), scratch_);
       const i64 offset = (panel - panels.begin) * layout_.panel_sums;
       float* running = scratch_ + layout_.running + offset;
       float* earlier = scratch_ + layout_.earlier + offset;
@@ -192,6 +187,8 @@ class SparseMultiplier {
   }
 
   const Orientation& o_;
+  const Strip sparse_;
+  const Strip dense_;
   const i64 block_depth_;
   const Destination& results_;
   const Layout layout_;
@@ -231,7 +228,7 @@ i64 sparse_scratch_floats(const GemmArgs& g, const Plan& plan, const Region& reg
   if (!can_skip(g, region)) return 0;
   i64 floats = 0;
   for (const bool is_b_sparse : {false, true}) {
-    const Orientation o(g, region, is_b_sparse);
+    const Orientation o(region, is_b_sparse);
     if (break_even(o, plan) > kLeastDensity) floats = std::max(floats, Layout(o, plan).end);
   }
   return floats;
@@ -240,18 +237,18 @@ i64 sparse_scratch_floats(const GemmArgs& g, const Plan& plan, const Region& reg
 bool multiply_sparse(const GemmArgs& g, const Plan& plan, const Region& region,
                      const Destination& results, const Destination& column_sums, float* scratch) {
   if (!can_skip(g, region)) return false;
-  const Orientation choices[] = {{g, region, false}, {g, region, true}};
+  const Orientation choices[] = {{region, false}, {region, true}};
   const Orientation* best = nullptr;
   double widest_margin = 0;
   for (const Orientation& o : choices) {
     const double most = break_even(o, plan);
-    const double margin = most > kLeastDensity ? most - sampled_density(o) : 0;
+    const double margin = most > kLeastDensity ? most - sampled_density(o, o.sparse(g)) : 0;
     if (margin <= widest_margin) continue;
     widest_margin = margin;
     best = &o;
   }
   if (!best) return false;
-  SparseMultiplier(*best, plan, results, scratch).run();
+  SparseMultiplier(g, *best, plan, results, scratch).run();
   if (g.column_sums && region.rows.begin == 0) sum_columns(g, plan, region, column_sums, scratch);
   return true;
 }

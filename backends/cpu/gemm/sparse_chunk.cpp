@@ -10,24 +10,36 @@ namespace {
 // Short runs at a long stride defeat the processor's own prefetcher.
 constexpr i64 kRunsAhead = 8;
 
+struct Runs {
+  const float* first;
+  Axis axis;
+  i64 count;
+  i64 length;
+
+  const float* operator[](i64 run) const { return first + axis.offset(run); }
+};
+
 // target[run][i] = source[run][i], with zeros to the end of the last vector.
-void copy_runs(const float* source, i64 stride, i64 runs, i64 length, float* target, i64 pitch) {
-  for (i64 run = 0; run < runs; ++run, source += stride, target += pitch) {
-    if (run + kRunsAhead < runs) prefetch_run(source + kRunsAhead * stride, length);
-    for_each_vector(
-        length, [&](i64 i, i64 count) CT_LAMBDA { store(target + i, load(source + i, count)); });
+void copy_runs(const Runs source, float* target, i64 pitch) {
+  for (i64 run = 0; run < source.count; ++run, target += pitch) {
+    if (run + kRunsAhead < source.count) prefetch_run(source[run + kRunsAhead], source.length);
+    const float* from = source[run];
+    for_each_vector(source.length,
+                    [&](i64 i, i64 count) CT_LAMBDA { store(target + i, load(from + i, count)); });
   }
 }
 
 // target[i][run] = source[run][i], likewise.
-void transpose_runs(const float* source, i64 stride, i64 runs, i64 length, float* target,
-                    i64 pitch) {
-  for (i64 run = 0; run < runs; run += kLanes) {
-    for (i64 next = run + kLanes; next < std::min(run + 2 * kLanes, runs); ++next) {
-      prefetch_run(source + next * stride, std::min<i64>(length, 8 * kCacheLineFloats));
+void transpose_runs(const Runs source, float* target, i64 pitch) {
+  for (i64 run = 0; run < source.count; run += kLanes) {
+    for (i64 next = run + kLanes; next < std::min(run + 2 * kLanes, source.count); ++next) {
+      prefetch_run(source[next], std::min<i64>(source.length, 8 * kCacheLineFloats));
     }
-    transpose_strip(source + run * stride, stride, std::min<i64>(kLanes, runs - run), length,
-                    target + run, pitch, kLanes);
+    const i64 rows = std::min<i64>(kLanes, source.count - run);
+    const float* from[kLanes];
+    for (i64 i = 0; i < rows; ++i) from[i] = source[run + i];
+    transpose_rows([&](int row) CT_LAMBDA { return from[row]; }, rows, source.length, target + run,
+                   pitch, kLanes);
   }
 }
 
@@ -68,10 +80,10 @@ constexpr auto kernels_of(std::integer_sequence<int, kVector...>) {
 }  // namespace
 
 void pack_lines(Strip source, i64 lines, i64 steps, float* values, u64* masks) {
-  if (source.step_stride == 1) {
-    copy_runs(source.first, source.item_stride, lines, steps, values, kChunkSteps);
+  if (source.steps.is_contiguous()) {
+    copy_runs({source.first, source.items, lines, steps}, values, kChunkSteps);
   } else {
-    transpose_runs(source.first, source.step_stride, steps, lines, values, kChunkSteps);
+    transpose_runs({source.first, source.steps, steps, lines}, values, kChunkSteps);
   }
   for (i64 line = 0; line < lines; ++line, values += kChunkSteps) {
     u64 mask = 0;
@@ -82,10 +94,10 @@ void pack_lines(Strip source, i64 lines, i64 steps, float* values, u64* masks) {
 
 bool pack_panel(Strip source, i64 items, i64 steps, float* panel) {
   const i64 width = round_up(items, kLanes);
-  if (source.item_stride == 1) {
-    copy_runs(source.first, source.step_stride, steps, items, panel, width);
+  if (source.items.is_contiguous()) {
+    copy_runs({source.first, source.steps, steps, items}, panel, width);
   } else {
-    transpose_runs(source.first, source.item_stride, items, steps, panel, width);
+    transpose_runs({source.first, source.items, items, steps}, panel, width);
   }
   BitsVec found{};
   _Pragma("GCC unroll 4") for (i64 i = 0; i < steps * width; i += kLanes) {

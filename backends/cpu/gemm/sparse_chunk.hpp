@@ -5,6 +5,7 @@
 
 #include <algorithm>
 
+#include "cpu/gemm/strip.hpp"
 #include "cpu/vector.hpp"
 
 namespace ct::cpu::gemm {
@@ -13,16 +14,7 @@ constexpr int kPanelVectors = 12;
 // A panel takes at most 24 KiB, and a line's steps fit a word of bits.
 constexpr int kChunkSteps = std::min(64, 512 / kLanes);
 
-// Some steps of a factor. Its items are the rows of a, or the columns of b. One stride is 1.
-struct Strip {
-  const float* first;
-  i64 item_stride;
-  i64 step_stride;
-
-  Strip from(i64 item, i64 step) const {
-    return {first + item * item_stride + step * step_stride, item_stride, step_stride};
-  }
-};
+// A source is contiguous along its items or its steps.
 
 // As (lines, kChunkSteps), with a bit in `masks` for each value that is not zero.
 void pack_lines(Strip source, i64 lines, i64 steps, float* values, u64* masks);

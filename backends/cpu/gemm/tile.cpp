@@ -27,7 +27,10 @@ void multiply(const Tile& tile) {
 
   const float* a = tile.a;
   const float* b = tile.b;
-  const i64 a_row = tile.a_row, a_step = tile.a_step, b_step = tile.b_step;
+  i64 a_rows[kHeight];
+  CT_UNROLL
+  for (int row = 0; row < kHeight; ++row) a_rows[row] = tile.a_rows[row];
+  const i64 a_step = tile.a_step, b_step = tile.b_step;
   const i64 steps_per_request = std::clamp<i64>(tile.depth / (3 * kHeight), 1, 8);
   for (i64 left = tile.depth, requests = tile.upcoming_count; left > 0;) {
     i64 steps = left;
@@ -42,7 +45,7 @@ void multiply(const Tile& tile) {
       for (int v = 0; v < kVectors; ++v) across[v] = load(b + column(v));
       CT_UNROLL
       for (int row = 0; row < kHeight; ++row) {
-        const Vec x = broadcast(a[row * a_row]);
+        const Vec x = broadcast(a[a_rows[row]]);
         CT_UNROLL
         for (int v = 0; v < kVectors; ++v) sums[row][v] = multiply_add(x, across[v], sums[row][v]);
       }

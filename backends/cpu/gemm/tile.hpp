@@ -24,7 +24,7 @@ constexpr int most_rows(int vectors) {
 // lane is ever masked.
 struct Tile {
   const float* a;
-  i64 a_row;
+  i64 a_rows[kMaxHeight];  // offsets
   i64 a_step;
   const float* b;
   i64 b_step;

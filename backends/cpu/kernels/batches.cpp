@@ -22,7 +22,7 @@ void widen_bytes(float* target, const u8* source, i64 size) {
 
 void load_part(const BatchArgs& arguments, const BatchArray array, Range rows, Range columns) {
   // Samples lie anywhere in memory, so the processor cannot foresee them.
-  constexpr i64 kRowsAhead = 4;
+  const i64 rows_ahead = columns.size() > kCacheLineFloats ? 4 : 16;
   const bool is_bytes = array.dtype == DType::uint8;
   const auto source_of = [&](i64 row) {
     const i64 start = sample_number(arguments, row) * array.width + columns.begin;
@@ -31,7 +31,7 @@ void load_part(const BatchArgs& arguments, const BatchArray array, Range rows, R
   for (i64 row = rows.begin; row < rows.end; ++row) {
     float* target = static_cast<float*>(array.batch) + row * array.width + columns.begin;
     const auto* upcoming =
-        reinterpret_cast<const float*>(source_of(std::min(row + kRowsAhead, rows.end - 1)));
+        reinterpret_cast<const float*>(source_of(std::min(row + rows_ahead, rows.end - 1)));
     if (is_bytes) {
       prefetch_run(upcoming, divide_up(columns.size(), sizeof(float)));
       widen_bytes(target, source_of(row), columns.size());
@@ -70,15 +70,13 @@ void store_share(const BatchArgs& arguments, i64 parts, i64 part) {
   }
 }
 
-// The samples' extent is unknown, so these calls declare nothing and run alone.
-void prepare_batch(const BatchArgs& arguments, Builder& builder,
-                   void (*move)(const BatchArgs&, i64 parts, i64 part)) {
+i64 parts_of(const BatchArgs& arguments, const Builder& builder) {
   i64 row_cycles = 0;
   for (int number = 0; number < arguments.count; ++number) {
-    row_cycles += 20 + arguments.arrays[number].width / 2;
+    // A row's first line comes from main memory.
+    row_cycles += 100 + arguments.arrays[number].width / 2;
   }
-  const i64 parts = builder.threads_for(arguments.rows * row_cycles, arguments.rows);
-  builder.stage(parts, [=](i64 part, float*) { move(arguments, parts, part); });
+  return builder.threads_for(arguments.rows * row_cycles, arguments.rows);
 }
 
 void tally(const TallyArgs& arguments) {
@@ -96,11 +94,19 @@ void tally(const TallyArgs& arguments) {
 }  // namespace
 
 void prepare_load_batch(const BatchArgs& arguments, Builder& builder) {
-  prepare_batch(arguments, builder, load_share);
+  builder.reads(arguments.cursor, 1);
+  for (int number = 0; number < arguments.count; ++number) {
+    const BatchArray& array = arguments.arrays[number];
+    builder.writes(static_cast<float*>(array.batch), arguments.rows * array.width);
+  }
+  const i64 parts = parts_of(arguments, builder);
+  builder.stage(parts, [=](i64 part, float*) { load_share(arguments, parts, part); });
 }
 
 void prepare_store_batch(const BatchArgs& arguments, Builder& builder) {
-  prepare_batch(arguments, builder, store_share);
+  // The samples' extent is unknown, so this declares nothing and runs alone.
+  const i64 parts = parts_of(arguments, builder);
+  builder.stage(parts, [=](i64 part, float*) { store_share(arguments, parts, part); });
 }
 
 void prepare_tally(const TallyArgs& arguments, Builder& builder) {

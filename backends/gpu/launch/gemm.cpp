@@ -36,9 +36,24 @@ Result result_of(const GemmArgs& call) {
   return {to, call.outer, call.inner, call.m, call.n, strides};
 }
 
+// Picking is for the CPU's sake. Here the batch is copied to workspace first.
+GemmArgs with_loaded_batch(Planner& planner, GemmArgs call) {
+  const bool picks_rows = call.a_picks.axis == MatrixAxis::row;
+  float* batch = planner.reserve<float>(call.m * call.k);
+  BatchArgs load{call.a_picks.order, call.a_picks.cursor, picks_rows ? call.m : call.k, 1, {}};
+  load.arrays[0] = {const_cast<float*>(call.a), batch, picks_rows ? call.k : call.m,
+                    DType::float32};
+  plan_batch(planner, load, false);
+  call.a = batch;
+  call.a_picks = {};
+  return call;
+}
+
 }  // namespace
 
 void plan_gemm(Planner& planner, const GemmArgs& call) {
+  if (call.a_picks.axis != MatrixAxis::none)
+    return plan_gemm(planner, with_loaded_batch(planner, call));
   GemmParameters p{};
   p.a = make_factor(call.a, effective(call.a_strides, call, call.m, call.k), true);
   p.b = make_factor(call.b, effective(call.b_strides, call, call.k, call.n), false);

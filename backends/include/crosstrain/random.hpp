@@ -39,8 +39,13 @@ CT_INLINE Bits threefry(Bits seed, Bits x0, Bits x1) {
 
 // In [0, 1), from the top 24 bits.
 template <class F>
+CT_INLINE F as_uniform(BitsOf<F> bits) {
+  return Lanes<F>::from_int(bit_cast<IntOf<F>>(bits >> 8)) * 0x1p-24f;
+}
+
+template <class F>
 CT_INLINE F uniform(BitsOf<F> seed, BitsOf<F> position, BitsOf<F> draw) {
-  return Lanes<F>::from_int(bit_cast<IntOf<F>>(threefry(seed, position, draw) >> 8)) * 0x1p-24f;
+  return as_uniform<F>(threefry(seed, position, draw));
 }
 
 }  // namespace ct

@@ -53,7 +53,8 @@ def work_of(step: Step) -> str:
 def _sizes(kernel: str, fields: dict[str, Any]) -> str:
     if kernel == "gemm":
         count = fields["outer"] * fields["inner"]
-        product = "{m}x{k} by {k}x{n}".format(**fields)
+        left = " of the samples" if "a_picks" in fields else ""
+        product = "{m}x{k}{0} by {k}x{n}".format(left, **fields)
         return product if count == 1 else f"{count} of {product}"
     if "height" in fields:
         window = f"{fields['height']['size']}x{fields['width']['size']}"

@@ -34,9 +34,10 @@ class Plan:
         effects: Effects | None = None,
         workspace: Workspace | None = None,
         fuse: bool = True,
+        picks: bool = False,
     ) -> None:
         self.workspace = workspace or Workspace()
-        self.schedule = schedule(outputs, effects or Effects(), fuse)
+        self.schedule = schedule(outputs, effects or Effects(), fuse, picks)
         self._specs = [(tensor.shape, tensor.dtype) for tensor in outputs]
         users = mentions(self.schedule.steps)
         storages = dict.fromkeys([*users, *(view.storage.root for view in self.schedule.results)])

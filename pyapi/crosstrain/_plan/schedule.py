@@ -10,6 +10,7 @@ from crosstrain._graph.view import Storage, View
 from crosstrain._plan import arena, tallies
 from crosstrain._plan.assignments import assign
 from crosstrain._plan.lower import Lowerer
+from crosstrain._plan.picks import pick_in_products
 from crosstrain._plan.steps import Step
 from crosstrain._plan.updates import PlacedUpdate, fuse_into_products, update_steps
 
@@ -23,7 +24,10 @@ class Schedule:
     arena_bytes: int
 
 
-def schedule(outputs: Sequence[Tensor], effects: Effects, fuse: bool = True) -> Schedule:
+def schedule(
+    outputs: Sequence[Tensor], effects: Effects, fuse: bool = True, picks: bool = False
+) -> Schedule:
+    """With `picks`, products may read a batch from its samples."""
     increments = {
         variable: increment
         for variable, value in effects.assignments.items()
@@ -70,6 +74,8 @@ def schedule(outputs: Sequence[Tensor], effects: Effects, fuse: bool = True) -> 
     steps += update_steps(updates)
     assign(new_values, steps, in_place=fuse)
     steps += tallies.tally_steps(placed_totals, [(view_of(v), n) for v, n in increments.items()])
+    if picks:
+        pick_in_products(steps, {view.storage.root for view in results})
 
     inputs = [view.storage for view in lowerer.placeholders.values()]
     offsets, size = arena.place(steps, inputs, [view.storage.root for view in results])

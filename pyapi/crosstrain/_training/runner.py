@@ -195,7 +195,8 @@ class Runner:
             *(update.gradient for update in effects.updates),
             *(store.batch for store in effects.stores),
         ]
-        plan = Plan([], effects, self.workspace, self._fuses)
+        picks = self._fuses and self.workspace.device.uses_host_memory
+        plan = Plan([], effects, self.workspace, self._fuses, picks)
         return CompiledStep(
             plan, [*inputs, order], outputs, index_limits(roots, batch), shard, changed
         )

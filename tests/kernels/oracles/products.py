@@ -17,7 +17,13 @@ def gemm(call):
             (strides.outer, strides.inner, strides.row, strides.column),
         )
 
-    a = call.a[positions(call.a, call.a_strides, call.m, call.k)]
+    if call.a_picks:
+        by_rows = call.a_picks.axis == "row"
+        count, width = (call.m, call.k) if by_rows else (call.k, call.m)
+        picked = call.a.reshape(-1, width)[call.a_picks.order[call.a_picks.cursor.item() :][:count]]
+        a = (picked if by_rows else picked.T)[None, None]
+    else:
+        a = call.a[positions(call.a, call.a_strides, call.m, call.k)]
     b = call.b[positions(call.b, call.b_strides, call.k, call.n)]
     if call.column_sums is not None and call.update:
         moments = call.bias_first_moment, call.bias_second_moment

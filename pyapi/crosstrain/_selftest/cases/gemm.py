@@ -1,8 +1,9 @@
 """Cases of the matrix product."""
 
 import numpy as np
+from numpy.typing import NDArray
 
-from crosstrain._selftest.case import Fields, Random, normal, output, plant_nan, table
+from crosstrain._selftest.case import Fields, Random, given, normal, output, plant_nan, table
 from crosstrain._selftest.cases.epilogues import EPILOGUES, make_epilogue
 from crosstrain._selftest.cases.layouts import lay_out, lay_out_result
 from crosstrain._selftest.cases.updates import OPTIMIZERS, make_moments, make_rule
@@ -25,6 +26,17 @@ MATRIX_LAYOUTS: dict[str, Fields] = {
 }
 
 
+def _picked(random: Random, batch: NDArray[np.float32], layout: str) -> Fields:
+    """The batch's rows, scattered among samples of NaN."""
+    cursor, (rows, width) = 2, batch.shape
+    order = random.permutation(rows + 5)
+    samples = np.full((len(order), width), np.nan, np.float32)
+    samples[order[cursor : cursor + rows]] = batch
+    axis = {"plain": "row", "transposed": "column"}[layout]
+    picks = dict(order=given(order, np.int32), cursor=given(cursor, np.uint32), axis=axis)
+    return dict(a=given(samples, np.float32), a_picks=picks)
+
+
 def gemm(
     random: Random,
     mnk: tuple[int, int, int],
@@ -37,6 +49,7 @@ def gemm(
     weight_decay: float = 0.0,
     column_sums: bool = False,
     nan: str | None = None,
+    picks: bool = False,
 ) -> Fields:
     m, n, k = mnk
     fields: Fields = dict(m=m, n=n, k=k, outer=stack[0], inner=stack[1])
@@ -50,6 +63,8 @@ def gemm(
         fields[f"{name}_strides"] = dict(
             zip(("outer", "inner", "row", "column"), strides, strict=True)
         )
+    if picks:
+        fields.update(_picked(random, fields["a"].values.reshape(-1, k if a == "plain" else m), a))
     fields["epilogue"] = make_epilogue(random, epilogue, fields["c"], n)
     if column_sums:
         fields["column_sums"] = output(n)
@@ -128,6 +143,8 @@ CASES = table(
         },
         "fused_narrow": dict(mnk=(128, 10, 32), optimizer="adam", **_WEIGHT_GRADIENT),
         "fused_deep": dict(mnk=(10, 17, 1300), optimizer="adam", **_WEIGHT_GRADIENT),
+        "picked_rows": dict(mnk=(13, 21, 70), epilogue="bias+relu", picks=True),
+        "picked_columns": dict(mnk=(70, 21, 13), optimizer="adam", picks=True, **_WEIGHT_GRADIENT),
         "nan_in_a": dict(mnk=(9, 21, 13), epilogue="bias+relu", nan="a"),
         "nan_in_b": dict(mnk=(9, 21, 13), epilogue="sigmoid", nan="b"),
     },
