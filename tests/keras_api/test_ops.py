@@ -222,3 +222,10 @@ IS_POSITIVE = graph.placeholder(()) > 0
 def test_mistakes_are_explained(mistake, message):
     with pytest.raises((ValueError, IndexError, AttributeError), match=message):
         mistake()
+
+
+@given(st.integers(-300, 300), st.integers(-300, 300), st.integers(1, 60), st.booleans())
+def test_whole_points_of_a_linspace_are_exact(start, stop, num, endpoint):
+    points = ops.linspace(start, stop, num, endpoint, dtype="int32")
+    parts = max(num - endpoint, 1)
+    assert np.asarray(points).tolist() == [start + (stop - start) * i // parts for i in range(num)]

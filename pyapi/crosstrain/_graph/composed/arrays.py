@@ -67,10 +67,13 @@ def linspace(
     start: Any, stop: Any, num: int = 50, endpoint: bool = True, *, dtype: Any = None, axis: int = 0
 ) -> Tensor:
     start, stop = ops.as_float(start), ops.as_float(stop)
-    shares = np.linspace(0, 1, num, endpoint).reshape(-1, *[1] * max(start.ndim, stop.ndim))
-    points = ops.moveaxis(start * (1 - shares) + stop * shares, 0, axis)
-    is_whole = standard_dtype(dtype or "float32") == "int32"
-    return ops.cast(ops.floor(points), "int32") if is_whole else points
+    shape = -1, *[1] * max(start.ndim, stop.ndim)
+    shares = np.linspace(0, 1, num, endpoint).reshape(shape)
+    if standard_dtype(dtype or "float32") != "int32":
+        return ops.moveaxis(start * (1 - shares) + stop * shares, 0, axis)
+    # Dividing last keeps a whole point whole. A rounded share could leave it just below.
+    distances = (stop - start) * np.arange(num).reshape(shape) / max(num - bool(endpoint), 1)
+    return ops.moveaxis(ops.cast(ops.floor(start + distances), "int32"), 0, axis)
 
 
 def _diagonal_numbers(rows: int, columns: int | None) -> Tensor:
