@@ -133,10 +133,10 @@ def test_images_of_several_sizes_need_a_crop(pictures, command):
 
 
 def test_shuffled_hdf5_files_give_each_row_once_an_epoch():
-    for name, rows in (("a b.h5", range(4)), ("c.h5", range(4, 9))):
+    for name, rows in (("a b.h5", range(4)), ("c.h5", range(4, 7)), ("d.h5", range(7, 9))):
         with h5py.File(name, "w") as file:
             file["x"], file["y"] = np.array(rows, float)[:, None] * [1, 2], list(rows)
-    Path("files.txt").write_text("a b.h5\r\nc.h5\r\n\r\n")
+    Path("files.txt").write_text("a b.h5\r\nc.h5 d.h5\r\n\r\n")
     body = 'hdf5_data_param { source: "files.txt" batch_size: 27 shuffle: true }'
     caffe.set_random_seed(0)
     outputs = caffe.Net(write_net(layer("HDF5Data", "", "x y", body)), caffe.TRAIN).forward()

@@ -75,7 +75,8 @@ class HDF5Records(Records):
     def __init__(self, path: str, names: list[str]) -> None:
         self.path = path
         self._names = names
-        self._files = [line for _, line in _entries(path, "the list of HDF5 files")]
+        lines = [line for _, line in _entries(path, "the list of HDF5 files")]
+        self._files = [name for line in lines for name in _names_in(line)]
         if not self._files:
             raise JobError(f"{path}: expected the names of HDF5 files, got none.")
         self._starts = [0, *itertools.accumulate(map(self._rows_in, self._files))]
@@ -127,6 +128,12 @@ class HDF5Records(Records):
                 arrays = [hdf5.floats(file[name]) for name in self._names]
             self._loaded = index, [a.transpose(0, 2, 3, 1) if a.ndim == 4 else a for a in arrays]
         return self._loaded[1]
+
+
+def _names_in(line: str) -> list[str]:
+    """Caffe splits a line at its spaces. Here one name may hold some too."""
+    words = line.split()
+    return words if not os.path.exists(line) and os.path.isfile(words[0]) else [line]
 
 
 def _entries(path: str, what: str) -> list[tuple[int, str]]:
