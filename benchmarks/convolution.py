@@ -1,29 +1,33 @@
-"""Time convolution, pooling and batch normalisation on the CPU, beside PyTorch.
+"""Time convolution, pooling and batch normalisation beside PyTorch: oneDNN, or cuDNN on a GPU.
 
-    python benchmarks/convolution.py [WORD ...] [--threads N] [--instruction-set NAME]
+    python benchmarks/convolution.py [WORD ...] [--backend NAME | --instruction-set NAME]
 
 Both sides get float32, channels-last arrays and the same threads. They take turns, and each figure
-is a side's fastest run. A ratio above 1 means that crosstrain is faster.
+is a side's fastest run. A ratio above 1 means that crosstrain is faster. On a GPU both replay
+graphs.
 """
 
 import argparse
 import math
 import os
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from sides import fastest_turn, hold_to_float32, host_timer, is_gpu, our_timer, torch_gpu_timer
 
 from crosstrain._runtime.arguments import Call
-from crosstrain._runtime.cpu import default_threads, open_cpu
+from crosstrain._runtime.cpu import default_threads
 from crosstrain._runtime.device import Device
+from crosstrain._runtime.dispatch import default_choice, open_device
 
 # oneDNN's and ATen's names for an instruction set. They read them when torch is imported.
 PEER_LIMITS = {"avx2": ("AVX2", "avx2"), "baseline": ("SSE41", "default")}
 # Longer than either side's idle threads keep spinning.
 PAUSE_SECONDS = 0.01
+TURNS = 10
 
 
 @dataclass(frozen=True)
@@ -117,14 +121,14 @@ def our_calls(device: Device, layer: Layer) -> list[Call]:
     ]
 
 
-def peer_calls(torch: Any, layer: Layer) -> list[Callable[[], object]]:
+def peer_calls(torch: Any, layer: Layer, place: str) -> list[Callable[[], object]]:
     """The operators that autograd would call, without autograd."""
     aten = torch.ops.aten
-    x, y = (torch.from_numpy(random_array(*layer.shapes[n])).permute(0, 3, 1, 2) for n in "xy")
+    x, y, weights = (torch.from_numpy(random_array(*s)).to(place) for s in layer.shapes.values())
+    x, y = x.permute(0, 3, 1, 2), y.permute(0, 3, 1, 2)
     size, stride, padding = [layer.size] * 2, [layer.stride] * 2, [layer.padding] * 2
     if layer.kind == "conv":
-        weights = torch.from_numpy(random_array(*layer.shapes["weights"])).permute(3, 2, 0, 1)
-        weights = weights.contiguous(memory_format=torch.channels_last)
+        weights = weights.permute(3, 2, 0, 1).contiguous(memory_format=torch.channels_last)
         rest = (None, stride, padding, [1, 1], False, [0, 0], layer.groups)
         return [
             lambda: aten.convolution(x, weights, *rest),
@@ -132,7 +136,7 @@ def peer_calls(torch: Any, layer: Layer) -> list[Callable[[], object]]:
             lambda: aten.convolution_backward(y, x, weights, *rest, [False, True, False]),
         ]
     if layer.kind == "norm":
-        ones = torch.ones(layer.channels)
+        ones = torch.ones(layer.channels, device=place)
         return [
             lambda: aten.native_batch_norm(x, ones, ones, None, None, True, 0.1, 1e-3),
             lambda: aten.native_batch_norm_backward(
@@ -150,31 +154,23 @@ def peer_calls(torch: Any, layer: Layer) -> list[Callable[[], object]]:
     return [lambda: aten.avg_pool2d(x, *average), lambda: aten.avg_pool2d_backward(y, x, *average)]
 
 
-def timings(run: Callable[[], object], seconds: float) -> Iterator[float]:
-    time.sleep(PAUSE_SECONDS)
-    run()
-    deadline = time.perf_counter() + seconds
-    while (start := time.perf_counter()) < deadline:
-        run()
-        yield time.perf_counter() - start
-
-
 def compare(device: Device, torch: Any, layer: Layer, rounds: int, seconds: float) -> list[str]:
+    place, peer_timer = ("cuda", torch_gpu_timer) if is_gpu(device) else ("cpu", host_timer)
     cells = []
-    for call, peer in zip(our_calls(device, layer), peer_calls(torch, layer), strict=True):
-        program = device.compile([call])
-        ours = theirs = math.inf
-        for _ in range(rounds):
-            ours = min(ours, *timings(program.run, seconds))
-            theirs = min(theirs, *timings(peer, seconds))
-        cells.append(f"{ours * 1e3:8.3f} ms {theirs / ours:5.2f}x")
+    for call, peer in zip(our_calls(device, layer), peer_calls(torch, layer, place), strict=True):
+        timers, best = (our_timer(device, call), peer_timer(peer)), [math.inf, math.inf]
+        for side in [0, 1] * rounds:
+            time.sleep(PAUSE_SECONDS)
+            best[side] = min(best[side], fastest_turn(timers[side], seconds / TURNS, TURNS))
+        cells.append(f"{best[0] * 1e3:8.3f} ms {best[1] / best[0]:5.2f}x")
     return cells
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("words", nargs="*", help="only the layers whose names hold one of these")
-    parser.add_argument("--threads", type=int, default=default_threads())
+    parser.add_argument("--backend", help="default: the one that training would use")
+    parser.add_argument("--threads", type=int, help="of the CPU backend")
     parser.add_argument("--instruction-set", help="holds both sides to it, such as avx2")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--seconds", type=float, default=0.05, help="of one side's turn")
@@ -182,19 +178,26 @@ def main() -> None:
     names = [name for name in LAYERS if any(word in name for word in arguments.words or [""])]
     if not names:
         parser.error(f"no layer matches. The layers are: {', '.join(LAYERS)}.")
-    if min(arguments.rounds, arguments.threads) < 1 or not arguments.seconds >= 0.001:
+    threads = default_threads() if arguments.threads is None else arguments.threads
+    if min(arguments.rounds, threads) < 1 or not arguments.seconds >= 0.001:
         parser.error("expected at least 1 round and 1 thread, and at least 0.001 seconds.")
-    options = {"threads": str(arguments.threads)}
+    options = {"threads": str(threads)} if arguments.threads else {}
     if arguments.instruction_set:
         options["instruction_set"] = arguments.instruction_set
     if limits := PEER_LIMITS.get(arguments.instruction_set):
         os.environ["ONEDNN_MAX_CPU_ISA"], os.environ["ATEN_CPU_CAPABILITY"] = limits
-    device = open_cpu(**options)
+    if options and arguments.backend not in (None, "cpu"):
+        parser.error("--threads and --instruction-set are for the cpu backend.")
+    backend = "cpu" if options else arguments.backend or default_choice().backend
+    device = open_device(backend, **options)
     try:
         import torch
     except ImportError:
         parser.error("this benchmark needs its peer: pip install torch")
-    torch.set_num_threads(arguments.threads)
+    if is_gpu(device) and not torch.cuda.is_available():
+        parser.error("this PyTorch cannot use the GPU. Install one that can, or use --backend cpu.")
+    torch.set_num_threads(threads)
+    hold_to_float32(torch)
     print(f"{device}, beside PyTorch {torch.__version__}")
     print(f"{'':20}{'forward':>18}{'data gradient':>18}{'weight gradient':>18}")
     for name in names:

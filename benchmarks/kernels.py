@@ -3,10 +3,10 @@
     python benchmarks/kernels.py [WORD ...] [--backend NAME] [--instruction-set NAME]
 
 Both sides get float32 and their own default threads. They take turns, and each figure is a side's
-fastest turn. A ratio above 1 means that crosstrain is faster. The BLAS's time includes a call from
-Python, about a microsecond on a CPU, which flatters crosstrain on the smallest products. With
-OPENBLAS_CORETYPE=SkylakeX (AVX-512) or Haswell (AVX2), NumPy uses the instructions named; left to
-itself it can miss AVX-512 on a processor that it does not know.
+fastest turn. A ratio above 1 means that crosstrain is faster. On a GPU both replay graphs.
+NumPy's time includes a call from Python, about a microsecond, which flatters crosstrain on the
+smallest products. With OPENBLAS_CORETYPE=SkylakeX (AVX-512) or Haswell (AVX2), NumPy uses the
+instructions named; left to itself it can miss AVX-512 on a processor that it does not know.
 """
 
 import argparse
@@ -19,6 +19,15 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from sides import (
+    Timer,
+    fastest_turn,
+    hold_to_float32,
+    host_timer,
+    is_gpu,
+    our_timer,
+    torch_gpu_timer,
+)
 
 from crosstrain._runtime.arguments import Call
 from crosstrain._runtime.device import Device
@@ -49,6 +58,7 @@ PRODUCTS = {
     "square 128": Product(128, 128, 128),
     "square 500": Product(500, 500, 500),
     "square 1024": Product(1024, 1024, 1024),
+    "square 4096": Product(4096, 4096, 4096),
     "small layer, forward": Product(32, 128, 784),
     "small layer, input gradient": Product(32, 784, 128, "b"),
     "small layer, weight gradient": Product(784, 128, 32, "a"),
@@ -72,20 +82,11 @@ PRODUCTS = {
 
 @dataclass
 class Side:
-    run: Callable[[int], object]  # returns when the work is done
+    timed: Timer
     result: Callable[[], Matrices]
 
-    def fastest_turn(self) -> float:
-        def timed(times: int) -> float:
-            start = time.perf_counter()
-            self.run(times)
-            return (time.perf_counter() - start) / times
 
-        times = math.ceil(TURN_SECONDS / min(timed(1), timed(1)))
-        return min(timed(times) for _ in range(4))
-
-
-def our_side(device: Device, product: Product) -> Side:
+def our_call(device: Device, product: Product) -> Call:
     shape = (product.stack, product.m, product.n)
     fields: dict[str, Any] = dict(m=product.m, n=product.n, k=product.k, outer=shape[0], inner=1)
     arrays = dict(a=product.operand("a"), b=product.operand("b"), c=np.zeros(shape, np.float32))
@@ -93,37 +94,31 @@ def our_side(device: Device, product: Product) -> Side:
         fields[name] = device.copy_of(array.ravel("K"))
         strides = (stride // array.itemsize for stride in array.strides)
         fields[f"{name}_strides"] = dict(zip(("outer", "row", "column"), strides, strict=True))
-    program = device.compile([Call("gemm", fields)])
+    return Call("gemm", fields)
 
-    def run(times: int) -> None:
-        program.run(times)
-        device.synchronize()
 
-    return Side(run, lambda: fields["c"].read(shape, np.float32))
+def our_side(device: Device, product: Product) -> Side:
+    call, shape = our_call(device, product), (product.stack, product.m, product.n)
+    return Side(our_timer(device, call), lambda: call.fields["c"].read(shape, np.float32))
 
 
 def numpy_side(product: Product) -> Side:
     a, b = product.operand("a"), product.operand("b")
     c = a @ b
-    return Side(lambda times: [np.matmul(a, b, out=c) for _ in range(times)], lambda: c)
+    return Side(host_timer(lambda: np.matmul(a, b, out=c)), lambda: c)
 
 
 def torch_side(product: Product) -> Side:
     torch = importlib.import_module("torch")
-    torch.set_float32_matmul_precision("highest")
-    a, b = (torch.from_numpy(product.operand(name)).cuda() for name in "ab")
+    hold_to_float32(torch)
+    a, b = (torch.from_numpy(product.operand(name)).cuda().squeeze(0) for name in "ab")
     c = a @ b
-
-    def run(times: int) -> None:
-        for _ in range(times):
-            torch.matmul(a, b, out=c)
-        torch.cuda.synchronize()
-
-    return Side(run, lambda: c.cpu().numpy())
+    timed = torch_gpu_timer(lambda: torch.matmul(a, b, out=c))
+    return Side(timed, lambda: c.cpu().numpy().reshape(product.stack, product.m, product.n))
 
 
 def choose_peer(device: Device) -> tuple[str, Callable[[Product], Side]]:
-    if device.backend not in ("cuda", "hip"):
+    if not is_gpu(device):
         return "NumPy", numpy_side
     try:
         if importlib.import_module("torch").cuda.is_available():
@@ -138,7 +133,7 @@ def race(sides: list[Side], rounds: int) -> list[float]:
     for _ in range(rounds):
         for number, side in enumerate(sides):
             time.sleep(PAUSE_SECONDS if number == 0 else 0.002)
-            seconds[number] = min(seconds[number], side.fastest_turn())
+            seconds[number] = min(seconds[number], fastest_turn(side.timed, TURN_SECONDS))
     ours, theirs = (side.result() for side in sides)
     np.testing.assert_allclose(ours, theirs, rtol=0, atol=1e-4 * np.abs(theirs).max())
     return seconds

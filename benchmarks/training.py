@@ -21,8 +21,9 @@ from races.jobs import DENSE, JOBS
 # The module that trains with it, that module's arguments, and the backend for Keras.
 RUNNERS = {
     "crosstrain": ("with_keras", ["crosstrain"], ""),
-    "torch": ("with_torch", [False], ""),
-    "torch-compile": ("with_torch", [True], ""),
+    "torch": ("with_torch", ["eager"], ""),
+    "torch-compile": ("with_torch", ["compile"], ""),
+    "torch-graph": ("with_torch", ["graph"], ""),  # the whole step as one graph, on a GPU
     "jax": ("with_jax", [False], ""),
     "jax-scan": ("with_jax", [True], ""),
     "keras-jax": ("with_keras", ["keras"], "jax"),

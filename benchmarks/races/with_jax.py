@@ -13,6 +13,7 @@ from races.jobs import CLASSES, DENSE, Job
 
 
 def trainer(name: str, job: Job, scans: bool) -> Callable[[], float]:
+    jax.config.update("jax_default_matmul_precision", "highest")  # float32 on a GPU too
     (widths, dropout), (x, y) = DENSE[name], jax.device_put(job.data())
     optimizer = optax.sgd(job.rate) if job.optimizer == "sgd" else optax.adam(job.rate)
     keys = map(jax.random.key, itertools.count())

@@ -8,6 +8,8 @@ from torch import nn
 
 from races.jobs import CLASSES, DENSE, VOCABULARY, Job
 
+Step = Callable[[torch.Tensor], torch.Tensor]
+
 
 def dense(width: int, widths: list[int], dropout: float) -> list[nn.Module]:
     modules: list[nn.Module] = [nn.Flatten()]
@@ -69,7 +71,26 @@ def transformer() -> list[nn.Module]:
     return [nn.Embedding(VOCABULARY, 128), *blocks, Apply(lambda x: x.mean(1))]
 
 
-def trainer(name: str, job: Job, compiles: bool) -> Callable[[], float]:
+def as_graph(step: Step, rows: torch.Tensor) -> Step:
+    if not rows.is_cuda:
+        raise SystemExit("torch-graph needs a GPU")
+    stream, graph = torch.cuda.Stream(), torch.cuda.CUDAGraph()
+    torch.cuda.synchronize()
+    with torch.cuda.stream(stream):
+        for _ in range(2):  # to choose algorithms, and make the optimizer's state
+            step(rows)
+    with torch.cuda.graph(graph, stream=stream):
+        loss = step(rows)
+
+    def replay(next_rows: torch.Tensor) -> torch.Tensor:
+        rows.copy_(next_rows)
+        graph.replay()
+        return loss
+
+    return replay
+
+
+def trainer(name: str, job: Job, mode: str) -> Callable[[], float]:
     torch.set_flush_denormal(True)
     torch.backends.cudnn.benchmark = True
     torch.backends.cudnn.allow_tf32 = False  # float32, like the others
@@ -83,7 +104,9 @@ def trainer(name: str, job: Job, compiles: bool) -> Callable[[], float]:
     model(x[:2])
     model.to(memory_format=torch.channels_last)
     if job.optimizer == "adam":
-        optimizer = torch.optim.Adam(model.parameters(), job.rate, fused=True)
+        optimizer = torch.optim.Adam(
+            model.parameters(), job.rate, fused=True, capturable=mode == "graph"
+        )
     else:
         momentum = 0.9 * (job.optimizer == "momentum")
         optimizer = torch.optim.SGD(model.parameters(), job.rate, momentum, fused=True)
@@ -92,17 +115,23 @@ def trainer(name: str, job: Job, compiles: bool) -> Callable[[], float]:
     def batch_loss(inputs: torch.Tensor, targets: torch.Tensor) -> torch.Tensor:
         return measure(model(inputs), targets)
 
-    if compiles:
+    if mode == "compile":
         batch_loss = torch.compile(batch_loss, mode="reduce-overhead" if device == "cuda" else None)
+
+    def train_on(rows: torch.Tensor) -> torch.Tensor:
+        loss = batch_loss(x.index_select(0, rows), y.index_select(0, rows))
+        loss.backward()
+        optimizer.step()
+        optimizer.zero_grad()
+        return loss.detach()
+
+    if mode == "graph":
+        train_on = as_graph(train_on, torch.arange(job.batch, device=device))
 
     def one_pass() -> float:
         losses = torch.empty(job.steps, device=device)
         for step, rows in enumerate(torch.randperm(len(x), device=device).view(job.steps, -1)):
-            loss = batch_loss(x.index_select(0, rows), y.index_select(0, rows))
-            loss.backward()
-            optimizer.step()
-            optimizer.zero_grad()
-            losses[step] = loss.detach()
+            losses[step] = train_on(rows)
         return losses.mean().item()
 
     return one_pass

@@ -83,3 +83,14 @@ def test_a_limit_is_refused_by_name(too_large, message):
 def test_an_unknown_variant_is_refused():
     with pytest.raises(ValueError, match=r"expected one of 128x128, .* got 'splat'"):
         open_device("sim32", variant="64x64+splat")
+
+
+@pytest.mark.parametrize("variant", ["split:0", "split:", "split:2x", "split:-1"])
+def test_a_bad_number_of_splits_is_refused(variant):
+    with pytest.raises(ValueError, match=f"split:N, got '{variant}'"):
+        open_device("sim32", variant=variant)
+
+
+@pytest.mark.parametrize(("asked", "splits"), [(1, 1), (8, 8), (1000, 64)])
+def test_a_number_of_splits_is_followed_as_far_as_there_are_steps(asked, splits):
+    assert plan(gemm(64, 64, 1024), variant=f"64x64+split:{asked}").blocks == splits

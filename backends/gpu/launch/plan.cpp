@@ -1,4 +1,5 @@
 // Reads the options, and hands each call to its kernel's planner.
+#include <charconv>
 #include <sstream>
 
 #include "gpu/launch/products.hpp"
@@ -12,6 +13,15 @@ constexpr const char* kKernelNames[] = {
 #undef CT_KERNEL_NAME
 };
 
+// The N of "split:N", or 0.
+i64 forced_splits(std::string_view part) {
+  constexpr std::string_view kPrefix = "split:";
+  if (part.substr(0, kPrefix.size()) != kPrefix) return 0;
+  u32 count = 0;
+  const char* end = part.data() + part.size();
+  return std::from_chars(part.data() + kPrefix.size(), end, count).ptr == end ? count : 0;
+}
+
 Variant read_variant(const Options& options) {
   Variant variant;
   const auto option = options.find("variant");
@@ -19,10 +29,15 @@ Variant read_variant(const Options& options) {
   const std::vector<std::string> names = variant_names();
   std::istringstream parts(option->second);
   for (std::string part; std::getline(parts, part, '+');) {
+    if (const i64 splits = forced_splits(part)) {
+      variant.splits = splits;
+      continue;
+    }
     if (std::find(names.begin(), names.end(), part) == names.end()) {
       std::string known;
       for (const std::string& name : names) known += (known.empty() ? "" : ", ") + name;
-      throw Error(CT_INVALID, "'variant': expected one of " + known + ", got '" + part + "'.");
+      throw Error(CT_INVALID,
+                  "'variant': expected one of " + known + " or split:N, got '" + part + "'.");
     }
     if (part == "split" || part == "unsplit") {
       variant.split = part == "split";

@@ -16,6 +16,7 @@ struct Variant {
   std::string tile;      // such as "64x64" or "64x64_scalar"
   bool split = false;    // split every sum that is long enough, as for a card much too large
   bool unsplit = false;  // split no sum that needn't be, as for a card that is already full
+  i64 splits = 0;        // split each tiled product this many ways, as far as it can be
   bool chunked = false;  // act as if 32-bit offsets and grids ran out at once
 };
 

@@ -8,6 +8,7 @@ namespace {
 
 struct TiledKernel {
   Entry entry;
+  std::string_view entry_name;
   Family family;
   int threads;
   int rows;
@@ -18,13 +19,13 @@ struct TiledKernel {
   int width;
 
   std::string name() const {
-    return std::to_string(rows) + "x" + std::to_string(columns) + (width == 1 ? "_scalar" : "");
+    return std::string(entry_name.substr(entry_name.find_first_of("123456789")));
   }
 };
 
 constexpr TiledKernel kTiledKernels[] = {
 #define CT_PRODUCT(name, threads, Parameters, ...) \
-  {Entry::name, Family::Parameters, threads, __VA_ARGS__},
+  {Entry::name, #name, Family::Parameters, threads, __VA_ARGS__},
 #define CT_ENTRY(...)
 #include "kernels/entries.def"
 #undef CT_ENTRY
@@ -90,6 +91,7 @@ std::vector<i64> split_counts(const Planner& planner, const ProductShape& shape,
   if (planner.variant.split || planner.variant.unsplit) return {planner.choose_splits(steps, 1, 1)};
   const i64 most =
       std::min(steps, kMaxWorkspaceFloats / shape.matrices / shape.rows / shape.columns);
+  if (planner.variant.splits) return {std::clamp<i64>(most, 1, planner.variant.splits)};
   std::vector<i64> counts{1};
   // Each of these gives every compute unit the same number of blocks, or just under.
   for (const int blocks : {1, 2, 3, 4, 6, 8, 12, 16}) {
