@@ -60,6 +60,9 @@ CT_INLINE Vec multiply_add(Vec a, Vec b, Vec c) {
   return _mm256_fmadd_ps(a, b, c);
 #elif defined(CT_NEON)
   return vfmaq_f32(c, a, b);
+#elif defined(CT_EMULATE_AVX512)
+  for (int lane = 0; lane < kLanes; ++lane) c[lane] = __builtin_fmaf(a[lane], b[lane], c[lane]);
+  return c;
 #else
   return a * b + c;
 #endif
@@ -268,5 +271,8 @@ struct ct::Lanes<ct::cpu::Vec> {
   static CT_INLINE cpu::Vec splat(float x) { return cpu::broadcast(x); }
   static CT_INLINE Int truncate(cpu::Vec x) { return __builtin_convertvector(x, Int); }
   static CT_INLINE cpu::Vec from_int(Int x) { return __builtin_convertvector(x, cpu::Vec); }
+  static CT_INLINE cpu::Vec multiply_add(cpu::Vec a, cpu::Vec b, cpu::Vec c) {
+    return cpu::multiply_add(a, b, c);
+  }
   static CT_INLINE cpu::Vec sqrt(cpu::Vec x) { return cpu::square_root(x); }
 };

@@ -77,20 +77,29 @@ CT_INLINE StepSizes step_sizes(const UpdateRule& rule) {
   return {rate * correction, rate * rule.weight_decay};
 }
 
+// Left to itself, a compiler fuses other products in each copy of a formula. An update would then
+// round differently with the path that a kernel took.
+template <class F>
+CT_INLINE F add_multiple(F sum, F x, float factor) {
+  return Lanes<F>::multiply_add(x, splat<F>(factor), sum);
+}
+
 // Keras 3's SGD and Adam. `first` is unused by plain SGD, and `second` by all but Adam.
 template <class F>
 CT_INLINE void apply_update(Optimizer optimizer, const UpdateRule& rule, StepSizes sizes,
                             F gradient, F& value, F& first, F& second) {
-  value -= value * sizes.decay;
+  value = add_multiple(value, value, -sizes.decay);
   if (optimizer == Optimizer::sgd) {
-    value -= gradient * sizes.rate;
+    value = add_multiple(value, gradient, -sizes.rate);
   } else if (optimizer == Optimizer::adam) {
-    first += (gradient - first) * rule.one_minus_beta1;
-    second += (gradient * gradient - second) * rule.one_minus_beta2;
+    const F excess = Lanes<F>::multiply_add(gradient, gradient, -second);
+    first = add_multiple(first, gradient - first, rule.one_minus_beta1);
+    second = add_multiple(second, excess, rule.one_minus_beta2);
     value -= first * sizes.rate / (Lanes<F>::sqrt(second) + rule.epsilon);
   } else {
-    first = first * rule.beta1 - gradient * sizes.rate;
-    value += optimizer == Optimizer::nesterov ? first * rule.beta1 - gradient * sizes.rate : first;
+    const F descent = gradient * -sizes.rate;
+    first = add_multiple(descent, first, rule.beta1);
+    value += optimizer == Optimizer::nesterov ? add_multiple(descent, first, rule.beta1) : first;
   }
 }
 

@@ -45,6 +45,7 @@ struct Lanes<float> {
   static CT_INLINE float splat(float x) { return x; }
   static CT_INLINE Int truncate(float x) { return static_cast<Int>(x); }
   static CT_INLINE float from_int(Int x) { return static_cast<float>(x); }
+  static CT_INLINE float multiply_add(float a, float b, float c) { return a * b + c; }
   static CT_INLINE float sqrt(float x) {
 #if defined(__AMDGCN__) && __clang_major__ < 18  // these emit the bare instruction
     return nearest_root(x, [](float square) { return __builtin_sqrtf(square); });
