@@ -15,7 +15,16 @@ from keras_api.twins import assert_all_close
 
 HERE = Path(__file__).parent
 MPIEXEC = shutil.which("mpiexec", path=f"{Path(sys.executable).parent}:{os.environ['PATH']}")
-pytestmark = pytest.mark.skipif(not MPIEXEC, reason="needs mpiexec: pip install mpi4py mpich")
+
+
+def obstacle():
+    if not MPIEXEC:
+        return "needs mpiexec: pip install mpi4py mpich"
+    trial = subprocess.run([MPIEXEC, "-n", "1", "true"], capture_output=True, text=True, input="")
+    return "Open MPI does not run as root" if "run as root" in trial.stderr else ""
+
+
+pytestmark = pytest.mark.skipif(bool(OBSTACLE := obstacle()), reason=OBSTACLE)
 
 
 def launch(ranks, job, folder, *arguments, two_hosts=False):
