@@ -32,9 +32,10 @@ RUNNERS = {
 Result = dict[str, float]
 
 
-def measure(name: str, runner: str, scale: int) -> Result:
+def measure(name: str, runner: str, scale: int, epochs: int) -> Result:
     module, arguments, os.environ["KERAS_BACKEND"] = RUNNERS[runner]
-    job = JOBS[name]._replace(steps=JOBS[name].steps * scale)
+    epochs = epochs if module == "with_keras" else 1
+    job = JOBS[name]._replace(steps=JOBS[name].steps * scale, epochs=epochs)
     one_pass = importlib.import_module(f"races.{module}").trainer(name, job, *arguments)
     losses, seconds = [], []
     for _ in range(4):
@@ -44,15 +45,18 @@ def measure(name: str, runner: str, scale: int) -> Result:
     if not losses[-1] < losses[0]:
         raise SystemExit(f"the loss did not fall: {losses}")
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
-    return dict(ms=1e3 * statistics.median(seconds[1:]) / job.steps, mib=peak, loss=losses[-1])
+    ms = 1e3 * statistics.median(seconds[1:]) / (job.steps * epochs)
+    return dict(ms=ms, mib=peak, loss=losses[-1])
 
 
 def measure_apart(name: str, runner: str, options: argparse.Namespace) -> Result | None:
     python = sys.executable if runner == "crosstrain" else options.peer_python
-    command = [python, __file__, name, "--scale", str(options.scale), "--only-measure", runner]
+    sizes = f"--scale={options.scale}", f"--epochs={options.epochs}"
+    command = [python, __file__, name, *sizes, "--only-measure", runner]
     child = subprocess.run(command, capture_output=True, text=True)
     if child.returncode:
-        print(f"{name:14} {runner:14} failed: {child.stderr.strip().rpartition(chr(10))[2]}")
+        cause = child.stderr.strip().rpartition("\n")[2] or f"exit status {child.returncode}"
+        print(f"{name:14} {runner:14} failed: {cause}")
         return None
     return json.loads(child.stdout.splitlines()[-1])
 
@@ -65,7 +69,7 @@ def race(name: str, options: argparse.Namespace) -> dict[str, Result]:
             best[runner] = min(best.get(runner, result), result, key=lambda each: each["ms"])
     for runner, result in best.items():
         ratio = f"{result['ms'] / best['crosstrain']['ms']:6.2f}x" if "crosstrain" in best else ""
-        print(f"{name:14} {runner:14} {result['ms']:9.3f} ms/step {result['mib']:6.0f} MiB {ratio}")
+        print(f"{name:14} {runner:14} {result['ms']:9.4f} ms/step {result['mib']:6.0f} MiB {ratio}")
     return best
 
 
@@ -94,6 +98,12 @@ def main() -> int:
     parser.add_argument("--rounds", type=int, default=1)
     parser.add_argument("--scale", type=int, default=1, help="train on this many times the data")
     parser.add_argument(
+        "--epochs",
+        type=int,
+        default=1,
+        help="in each `fit`, which uploads its data once; PyTorch's and JAX's is there already",
+    )
+    parser.add_argument(
         "--plot", type=Path, help="draw the ratios into this file (needs matplotlib)"
     )
     parser.add_argument("--only-measure", help=argparse.SUPPRESS)
@@ -101,7 +111,11 @@ def main() -> int:
     for name in set(options.networks) - set(JOBS):
         parser.error(f"expected networks among {', '.join(JOBS)}, got {name!r}")
     if options.only_measure:
-        print(json.dumps(measure(options.networks[0], options.only_measure, options.scale)))
+        print(
+            json.dumps(
+                measure(options.networks[0], options.only_measure, options.scale, options.epochs)
+            )
+        )
         return 0
     results = {}
     for name in options.networks:

@@ -17,6 +17,7 @@ class Job(NamedTuple):
     rate: float
     reads_tokens: bool = False
     regresses: bool = False  # mean squared error, in place of cross-entropy
+    epochs: int = 1  # in one call of `fit`
 
     def data(self) -> tuple[NDArray[Any], NDArray[Any]]:
         """Noise that leans towards its class, so that a falling loss shows real training."""

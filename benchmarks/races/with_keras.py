@@ -70,4 +70,4 @@ def compiled_model(name: str, job: Job, library: str = "crosstrain") -> Any:
 
 def trainer(name: str, job: Job, library: str) -> Callable[[], float]:
     model, (x, y) = compiled_model(name, job, library), job.data()
-    return lambda: model.fit(x, y, batch_size=job.batch, verbose=0).history["loss"][0]
+    return lambda: model.fit(x, y, job.batch, job.epochs, verbose=0).history["loss"][0]

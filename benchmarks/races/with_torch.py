@@ -71,30 +71,32 @@ def transformer() -> list[nn.Module]:
     return [nn.Embedding(VOCABULARY, 128), *blocks, Apply(lambda x: x.mean(1))]
 
 
-def as_graph(step: Step, rows: torch.Tensor) -> Step:
-    if not rows.is_cuda:
-        raise SystemExit("torch-graph needs a GPU")
-    stream, graph = torch.cuda.Stream(), torch.cuda.CUDAGraph()
-    torch.cuda.synchronize()
-    with torch.cuda.stream(stream):
-        for _ in range(2):  # to choose algorithms, and make the optimizer's state
-            step(rows)
-    with torch.cuda.graph(graph, stream=stream):
-        loss = step(rows)
+class Graphed:
+    """A step, replayed as one graph."""
 
-    def replay(next_rows: torch.Tensor) -> torch.Tensor:
-        rows.copy_(next_rows)
-        graph.replay()
-        return loss
+    def __init__(self, step: Step, rows: torch.Tensor) -> None:
+        if not rows.is_cuda:
+            raise SystemExit("torch-graph needs a GPU")
+        self.step, self.rows = step, rows  # the step owns the memory that the graph uses
+        stream, self.graph = torch.cuda.Stream(), torch.cuda.CUDAGraph()
+        torch.cuda.synchronize()
+        with torch.cuda.stream(stream):
+            for _ in range(3):  # to choose algorithms, and make the optimizer's state
+                step(rows)
+        with torch.cuda.graph(self.graph, stream=stream):
+            self.loss = step(rows)
 
-    return replay
+    def __call__(self, rows: torch.Tensor) -> torch.Tensor:
+        self.rows.copy_(rows)
+        self.graph.replay()
+        return self.loss
 
 
 def trainer(name: str, job: Job, mode: str) -> Callable[[], float]:
-    torch.set_flush_denormal(True)
     torch.backends.cudnn.benchmark = True
     torch.backends.cudnn.allow_tf32 = False  # float32, like the others
     device = "cuda" if torch.cuda.is_available() else "cpu"
+    torch.set_flush_denormal(device == "cpu")
     x, y = (torch.as_tensor(array, device=device) for array in job.data())
     y = y if job.regresses else y.long()
     modules = dense(math.prod(job.sample), *DENSE[name]) if name in DENSE else globals()[name]()
@@ -126,7 +128,7 @@ def trainer(name: str, job: Job, mode: str) -> Callable[[], float]:
         return loss.detach()
 
     if mode == "graph":
-        train_on = as_graph(train_on, torch.arange(job.batch, device=device))
+        train_on = Graphed(train_on, torch.arange(job.batch, device=device))
 
     def one_pass() -> float:
         losses = torch.empty(job.steps, device=device)
