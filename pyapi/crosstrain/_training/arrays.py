@@ -14,6 +14,8 @@ from crosstrain._training.runner import Runner
 
 _CHUNK_BYTES = 1 << 23
 _LARGEST_CONVERSION = 1 << 30  # a larger array is converted chunk by chunk, on each pass
+# Shuffling on the host is slower than a GPU trains a small model, so this much is uploaded whole.
+_LARGEST_FOR_ONE_PASS = 1 << 30
 _WINDOW_BYTES = 1 << 23  # of a mapped file, resident at one time
 
 
@@ -61,7 +63,7 @@ class ArrayFeed:
             if array.dtype != field.stored_dtype or not array.flags.c_contiguous
         )
         self._is_whole = self.rows <= self._chunk_rows or (
-            (reused or device.uses_host_memory)
+            (reused or device.uses_host_memory or row_bytes * self.rows <= _LARGEST_FOR_ONE_PASS)
             and row_bytes * self.rows <= room
             and to_convert <= (_LARGEST_CONVERSION if reused else _CHUNK_BYTES)
             and not any(_mapping_of(array) for array in arrays)
