@@ -55,6 +55,13 @@ CT_INLINE int pinned(int value) {
 // Whether a global load stays in flight while its thread waits at a barrier.
 constexpr bool kLoadsCrossBarriers = true;
 
+// For how many results a thread has the registers to load an optimizer's state at once.
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ < 350
+constexpr int kResultsAtOnce = 1;
+#else
+constexpr int kResultsAtOnce = 4;
+#endif
+
 // A helper that wraps an access passes its caller's Site on, for the simulator's reports.
 struct Site {};
 CT_INLINE Site here() { return {}; }

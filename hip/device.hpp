@@ -69,6 +69,9 @@ CT_INLINE int pinned(int value) {
 
 constexpr bool kLoadsCrossBarriers = false;
 
+// With more, a compute unit would hold only one block of the largest tile.
+constexpr int kResultsAtOnce = 1;
+
 struct Site {};
 CT_INLINE Site here() { return {}; }
 

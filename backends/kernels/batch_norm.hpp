@@ -2,6 +2,7 @@
 // channels; NormStage says which part of the work a launch does.
 #pragma once
 
+#include "kernels/results.hpp"
 #include "kernels/teams.hpp"
 
 namespace ct::kernels {

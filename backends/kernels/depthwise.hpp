@@ -3,6 +3,7 @@
 // Runs of four need as many output channels as input channels.
 #pragma once
 
+#include "kernels/results.hpp"
 #include "kernels/teams.hpp"
 
 namespace ct::kernels {

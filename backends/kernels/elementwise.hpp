@@ -1,44 +1,61 @@
-// Interprets a register program. A thread runs it on four elements at once, which spreads the cost
-// of decoding. Hardware registers can't be indexed, and an indexed array would land in slow scratch
-// memory, so each thread keeps the program's registers in its own column of shared memory.
+// Interprets a register program. A thread runs it on kWidth elements at once, which spreads the
+// cost of decoding. Hardware registers can't be indexed, and an indexed array would land in slow
+// scratch memory, so each thread keeps the program's registers in its own column of shared memory.
 #pragma once
 
 #include "kernels/runs.hpp"
 
 namespace ct::kernels {
 
-template <int kSlots, int kThreads>
+template <int kSlots, int kThreads, int kWidth>
 class Interpreter {
  public:
   // When wide, a thread's elements are neighbours. Otherwise those of neighbouring threads are.
   CT_INLINE Interpreter(const ElementwiseParameters& p, u32 block)
       : p_(p),
-        first_(block * 4 * kThreads + device::thread_index() * (p.wide ? 4 : 1)),
+        first_(block * kWidth * kThreads + device::thread_index() * (p.wide ? kWidth : 1)),
         spacing_(p.wide ? 1 : kThreads) {}
 
   CT_INLINE void run() const {
     if (first_ >= p_.count) return;
-    // In pairs, so that one wait covers two loads.
-    CT_ROLLED for (int i = 0; i < p_.input_count; i += 2) {
-      const Run<4> one = read(p_.inputs[i]);
-      if (i + 1 < p_.input_count)
-        store_shared_run(slot(p_.inputs[i + 1].slot), read(p_.inputs[i + 1]));
-      store_shared_run(slot(p_.inputs[i].slot), one);
+    Step next = p_.steps[0];
+    CT_ROLLED for (int first = 0; first < p_.input_count; first += kLoadsAtOnce) {
+      Run<kWidth> runs[kLoadsAtOnce] = {};
+      CT_EACH(i, kLoadsAtOnce) {
+        if (first + i < p_.input_count) runs[i] = read(p_.inputs[first + i]);
+      }
+      CT_EACH(i, kLoadsAtOnce) {
+        if (first + i >= p_.input_count) continue;
+        const Operand& input = p_.inputs[first + i];
+        const bool is_broadcast = wide() && input.strides[0] == 0;
+        store_shared_run(slot(input.slot), is_broadcast ? filled<kWidth>(runs[i][0]) : runs[i]);
+      }
     }
     CT_ROLLED for (int i = 0; i < p_.step_count; ++i) {
-      store_shared_run(slot(p_.steps[i].target), execute(p_.steps[i]));
+      const Step step = next;
+      next = p_.steps[i + 1];
+      store_shared_run(slot(field(step, kTargetField)), execute(step));
     }
     CT_ROLLED for (int i = 0; i < p_.output_count; ++i) {
-      write(p_.outputs[i], load_shared_run<4>(slot(p_.outputs[i].slot)));
+      write(p_.outputs[i], load_shared_run<kWidth>(slot(p_.outputs[i].slot)));
     }
   }
 
  private:
+  // One wait covers them all.
+  static constexpr int kLoadsAtOnce = kWidth == 1 ? kMaxInputs : 4;
+
+  static CT_INLINE int field(const Step& step, int which) {
+    return step.code >> which * kStepFieldBits & ((1 << kStepFieldBits) - 1);
+  }
+
   struct alignas(16) Registers {
-    float floats[kSlots * 4 * kThreads];
+    float floats[kSlots * kWidth * kThreads];
   };
 
-  CT_INLINE float* slot(int number) const { return column_ + number * 4 * kThreads; }
+  CT_INLINE bool wide() const { return kWidth > 1 && p_.wide; }
+
+  CT_INLINE float* slot(int number) const { return column_ + number * kWidth * kThreads; }
 
   CT_INLINE u32 element(int lane) const { return first_ + lane * spacing_; }
 
@@ -52,39 +69,42 @@ class Interpreter {
     return static_cast<float*>(operand.data) + offset + index * operand.strides[p_.rank - 1];
   }
 
-  CT_INLINE Run<4> read(const Operand& operand) const {
-    if (p_.wide) {
+  // A broadcast value comes in lane 0 alone, since copying it would wait for the load.
+  CT_INLINE Run<kWidth> read(const Operand& operand) const {
+    if (wide()) {
       const float* first = address(operand, first_);
-      return operand.strides[0] == 0 ? filled<4>(device::load(first)) : load_run<4>(first);
+      return operand.strides[0] == 0 ? Run<kWidth>{{device::load(first)}} : load_run<kWidth>(first);
     }
-    Run<4> run{};
-    CT_EACH(i, 4) {
+    Run<kWidth> run{};
+    CT_EACH(i, kWidth) {
       if (element(i) < p_.count) run[i] = device::load(address(operand, element(i)));
     }
     return run;
   }
 
-  CT_INLINE void write(const Operand& operand, const Run<4>& run) const {
-    if (p_.wide) return store_run(address(operand, first_), run);
-    CT_EACH(i, 4) {
+  CT_INLINE void write(const Operand& operand, const Run<kWidth>& run) const {
+    if (wide()) return store_run(address(operand, first_), run);
+    CT_EACH(i, kWidth) {
       if (element(i) < p_.count) device::store(address(operand, element(i)), run[i]);
     }
   }
 
-  CT_INLINE Run<4> execute(const Step& step) const {
-    Run<4> in[3] = {}, out{};
+  CT_INLINE Run<kWidth> execute(const Step& step) const {
+    Run<kWidth> in[3] = {}, out{};
     CT_EACH(i, 3) {
-      if (i < step.operand_count) in[i] = load_shared_run<4>(slot(step.operands[i]));
+      if (i < field(step, kCountField))
+        in[i] = load_shared_run<kWidth>(slot(field(step, kOperandFields + i)));
     }
-    switch (step.op) {
+    switch (ElementOp(step.code >> kOpField * kStepFieldBits)) {
       case ElementOp::constant:
-        return filled<4>(bit_cast<float>(step.immediate));
+        return filled<kWidth>(bit_cast<float>(step.immediate));
       case ElementOp::position:
-        CT_EACH(i, 4) out[i] = bit_cast<float>(p_.first_position + element(i));
+        CT_EACH(i, kWidth) out[i] = bit_cast<float>(p_.first_position + element(i));
         break;
-#define CT_ELEMENT_OP(name, ...)                                                                 \
-  case ElementOp::name:                                                                          \
-    CT_EACH(i, 4) out[i] = ElementFormula<ElementOp::name>::apply(in[0][i], in[1][i], in[2][i]); \
+#define CT_ELEMENT_OP(name, ...)                                                   \
+  case ElementOp::name:                                                            \
+    CT_EACH(i, kWidth)                                                             \
+    out[i] = ElementFormula<ElementOp::name>::apply(in[0][i], in[1][i], in[2][i]); \
     break;
 #include "crosstrain/element_ops.def"
 #undef CT_ELEMENT_OP
@@ -95,15 +115,20 @@ class Interpreter {
   const ElementwiseParameters& p_;
   const u32 first_;
   const u32 spacing_;
-  float* const column_ = device::shared<Registers>().floats + 4 * device::thread_index();
+  float* const column_ = device::shared<Registers>().floats + kWidth * device::thread_index();
 };
 
 CT_INLINE void ct_elementwise(const ElementwiseParameters& p, u32 block) {
-  Interpreter<kFewRegisters, kElementwiseThreads>(p, block).run();
+  Interpreter<kFewRegisters, kElementwiseThreads, 4>(p, block).run();
 }
 
 CT_INLINE void ct_elementwise_long(const ElementwiseParameters& p, u32 block) {
-  Interpreter<kRegisters, kLongElementwiseThreads>(p, block).run();
+  Interpreter<kRegisters, kLongElementwiseThreads, 4>(p, block).run();
+}
+
+// With threads to spare, what counts is how long one of them takes.
+CT_INLINE void ct_elementwise_small(const ElementwiseParameters& p, u32 block) {
+  Interpreter<kRegisters, kElementwiseThreads, 1>(p, block).run();
 }
 
 }  // namespace ct::kernels

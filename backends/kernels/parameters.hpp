@@ -239,14 +239,15 @@ constexpr int kFewRegisters = 6;
 constexpr int kElementwiseThreads = 128;
 constexpr int kLongElementwiseThreads = 64;
 
-// An Instruction in whole words, which every GPU can read with one load for the wave.
-struct Step {
-  ElementOp op;
+// An Instruction in two words, which every GPU can read with one load for the wave. A program then
+// takes few lines of the cache for constants, which is cold at each launch.
+struct alignas(8) Step {
+  u32 code;  // from the lowest, 4 bits for each of 3 operands, their count and the target; the op
   u32 immediate;
-  i32 target;
-  i32 operand_count;
-  i32 operands[3];
 };
+constexpr int kStepFieldBits = 4;
+enum StepField { kOperandFields, kCountField = 3, kTargetField, kOpField };
+static_assert(kRegisters <= 1 << kStepFieldBits);
 
 // Axis 0 is the fastest here. When `wide`, its stride is 1 or, for an input, 0.
 struct ElementwiseParameters {
@@ -261,7 +262,7 @@ struct ElementwiseParameters {
   Divisor shape[kMaxRank];
   Operand inputs[kMaxInputs];
   Operand outputs[kMaxOutputs];
-  Step steps[kMaxInstructions];
+  Step steps[kMaxInstructions + 1];  // each is read a turn ahead
 };
 
 constexpr int kTransposeSide = 32;

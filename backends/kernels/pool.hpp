@@ -2,7 +2,7 @@
 // windows that cover its input, so nothing is scattered and the order of the sum is fixed.
 #pragma once
 
-#include "kernels/runs.hpp"
+#include "kernels/results.hpp"
 
 namespace ct::kernels {
 

@@ -1,6 +1,7 @@
 // The kernels that end a step: the optimizer's update and the tally.
 #pragma once
 
+#include "kernels/results.hpp"
 #include "kernels/teams.hpp"
 
 namespace ct::kernels {

@@ -44,8 +44,9 @@ inline u32 multiply_high(u32 a, u32 b) { return static_cast<u32>(u64{a} * b >> 3
 
 inline int pinned(int value) { return value; }
 
-// Real GPUs differ in this, so each simulator takes one side.
+// Real GPUs differ in these, so each simulator takes one side.
 constexpr bool kLoadsCrossBarriers = kWaveSize == 32;
+constexpr int kResultsAtOnce = kWaveSize == 32 ? 4 : 1;
 
 using sim::here;
 using sim::Site;

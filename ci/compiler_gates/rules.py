@@ -19,7 +19,7 @@ MAX_ARGUMENT_BYTES = 4096
 FMA_TARGETS = ("sm_86", "gfx906")
 FMA_SHARES = {
     r"ct_gemm_128x128": 0.80,
-    r"ct_conv(_weights)?_(128x128|64x64|128x32)": 0.65,
+    r"ct_conv(_weights)?_(128x128|64x64|64x64_sliced|128x32)": 0.65,
 }
 
 

@@ -77,7 +77,7 @@ def test_the_whole_self_test_launches_every_entry_point_of_a_large_card():
 def test_the_quick_check_reaches_the_largest_tiles_of_a_large_card():
     device = open_device("sim32", compute_units="20")
     assert quick_check(device) is None
-    assert {"ct_gemm_128x128", "ct_conv_128x128"} <= launched_entries(device)
+    assert {"ct_gemm_128x128", "ct_conv_128x128", "ct_elementwise"} <= launched_entries(device)
 
 
 def test_the_quick_check_passes_a_sound_device(device):

@@ -83,4 +83,4 @@ def test_a_loop_counts_blocks_that_lie_outside_its_span():
 @pytest.mark.skipif(not shutil.which("c++"), reason="needs a C++ compiler")
 def test_each_share_that_is_gated_names_real_entries():
     shares = [least_fma_share(name) for name in host_entries()]
-    assert (shares.count(0.80), shares.count(0.65)) == (1, 6)
+    assert (shares.count(0.80), shares.count(0.65)) == (1, 7)

@@ -41,10 +41,13 @@ def products():
         for name, settings in layouts.items():
             for variant in [tile, f"{tile}_scalar"]:
                 yield case("gemm", name, gemm.gemm, variant, mnk=(side, side, 64), **settings)
+    for name, settings in layouts.items():
+        for tile in ["64x64_sliced", "32x32_sliced"]:
+            yield case("gemm", name, gemm.gemm, tile, mnk=(64, 64, 64), **settings)
     yield case("gemm", "deep", gemm.gemm, "32x32+split", mnk=(32, 64, 96), column_sums=True)
 
     for kernel in CONVOLUTIONS:
-        for tile in ["128x128", "64x64", "128x32", "128x16", "32x32"]:
+        for tile in ["128x128", "64x64", "64x64_sliced", "128x32", "128x16", "32x32", "32x16"]:
             shape = dict(window(8, 3), channels=(32, 32), batch=1)
             yield of_kernel(kernel, "3x3", windows.conv, tile, **shape)
         yield of_kernel(kernel, "strided", windows.conv, **window(8, 3, 2), channels=(16, 32))

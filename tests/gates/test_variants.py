@@ -1,6 +1,7 @@
 """Every tile, and every way of dividing a call, against the float64 oracles."""
 
 import functools
+from pathlib import Path
 import math
 
 import pytest
@@ -24,10 +25,10 @@ PRODUCTS = {
     "conv_backward_data": "ct_conv",
     "conv_backward_weights": "ct_conv_weights",
 }
+ENTRIES = Path(__file__).parents[2].joinpath("backends/kernels/entries.def").read_text()
 ABSENT_TILES = {
-    "ct_gemm": {"128x32", "128x16", "128x32_scalar"},
-    "ct_conv": {"16x16", "16x16_scalar", "128x128_scalar"},
-    "ct_conv_weights": {"16x16", "16x16_scalar", "128x128_scalar", "128x16", "128x32_scalar"},
+    entry: {tile for tile in TILES if f"({entry}_{tile}," not in ENTRIES}
+    for entry in PRODUCTS.values()
 }
 WAVES = pytest.mark.parametrize("waves", ["sim32", "sim64"])
 

@@ -66,9 +66,12 @@ class ElementwisePlan {
     for (int i = 0; i < call.instruction_count; ++i) {
       const Instruction& given = call.program[i];
       const i32 operands[] = {given.a, given.b, given.c};
-      Step& step = p_.steps[i];
-      step = {given.op, given.immediate, slot_of(given.target), operand_count(given.op), {}};
-      std::transform(operands, operands + step.operand_count, step.operands, slot_of);
+      const auto field = [](i32 value, int which) { return u32(value) << which * kStepFieldBits; };
+      const int count = operand_count(given.op);
+      u32 code = field(i32(given.op), kOpField) | field(count, kCountField);
+      code |= field(slot_of(given.target), kTargetField);
+      for (int j = 0; j < count; ++j) code |= field(slot_of(operands[j]), kOperandFields + j);
+      p_.steps[i] = {code, given.immediate};
     }
     few_registers_ = planner_.narrow(slots.size(), "registers", kRegisters) <= kFewRegisters;
   }
@@ -120,6 +123,17 @@ class ElementwisePlan {
     }
   }
 
+  void launch_interpreter() {
+    if (p_.count <= planner_.threads_to_fill() / 2 && !planner_.variant.unsplit) {
+      planner_.launch(Entry::ct_elementwise_small, ceil_divide(p_.count, kElementwiseThreads), p_);
+    } else if (few_registers_) {
+      planner_.launch(Entry::ct_elementwise, ceil_divide(p_.count, 4 * kElementwiseThreads), p_);
+    } else {
+      planner_.launch(Entry::ct_elementwise_long,
+                      ceil_divide(p_.count, 4 * kLongElementwiseThreads), p_);
+    }
+  }
+
   // Covers the axes up to `slowest`, cutting that one where a launch would hold too many elements.
   void launch(int slowest, i64 first_position) {
     i64 slice = 1;
@@ -137,9 +151,7 @@ class ElementwisePlan {
         p_.count = u32(extent * slice);
         p_.first_position = u32(first_position + done * slice);
         p_.wide = is_wide(slowest == 0 ? extent : shape_[0]);
-        const int threads = few_registers_ ? kElementwiseThreads : kLongElementwiseThreads;
-        planner_.launch(few_registers_ ? Entry::ct_elementwise : Entry::ct_elementwise_long,
-                        ceil_divide(p_.count, 4 * threads), p_);
+        launch_interpreter();
       }
       move_along(slowest, -done);
     }

@@ -31,18 +31,19 @@ constexpr TiledKernel kTiledKernels[] = {
 #undef CT_ENTRY
 };
 
-// A rough compute unit, in cycles. The figures are estimates, never measured on a card. They
-// only have to rank the tiles.
-constexpr double kLanes = 96;            // threads' instructions issued each cycle
-constexpr double kLoneWaveLanes = 16;    // and those of any one wave
-constexpr double kMemoryLatency = 500;   // which no step of a lone block can beat
-constexpr double kLaunchCycles = 8000;   // about 5 µs
-constexpr double kFloatsPerCycle = 1.5;  // its share of the memory's bandwidth
-constexpr double kSharedLoadCost = 5;    // in instructions: four floats pass a narrow port
-constexpr double kGlobalLoadCost = 14;   // with its address, bounds and stores to shared memory
-constexpr double kStepCost = 24;         // barrier and loop
-constexpr double kSetUpCost = 200;       // before the first step
-constexpr double kResultCost = 10;       // for each sum that a thread holds
+// A compute unit, in cycles. The figures are fitted to benchmarks/tiles.py's times on an H100, with
+// less bandwidth than its cache gives. They only have to rank the tiles.
+constexpr double kLanes = 175;          // threads' multiply-adds, or their like, each cycle
+constexpr double kLoneWaveLanes = 40;   // and those of any one wave
+constexpr double kMemoryLatency = 375;  // which no step of a lone block can beat
+constexpr double kLaunchCycles = 5200;  // of the launch that adds up splits
+constexpr double kFloatsPerCycle = 4;   // its share of the memory's bandwidth
+constexpr double kSharedLoadCost = 10;  // in multiply-adds: four floats pass a narrow port
+constexpr double kGlobalLoadCost = 23;  // with its address, bounds and stores to shared memory
+constexpr double kStepCost = 40;        // barrier and loop
+constexpr double kSetUpCost = 170;      // before the first step
+constexpr double kResultCost = 30;      // for each sum that a thread holds
+constexpr double kLeavingCycles = 155;  // for each result that a thread of a lone block writes
 
 constexpr int kSmallTileSide = 32;
 constexpr i64 kMaxWorkspaceFloats = 1 << 24;
@@ -61,8 +62,7 @@ double estimate_cycles(const Planner& planner, const TiledKernel& kernel, const 
   const i64 resident_blocks = (sums > 32 ? 256 : 512) / kernel.threads;  // as registers allow
   const double issuing = blocks * kernel.threads * (steps * step + ends) / kLanes;
   const double pace = planner.device.wave_size / kLoneWaveLanes;
-  // The results leave a run at a time, and about every other epilogue waits for a load.
-  const double leaving = kMemoryLatency * kernel.rows * kernel.columns / (8.0 * kernel.threads);
+  const double leaving = kLeavingCycles * kernel.rows * kernel.columns / kernel.threads;
   const double lone_block =
       steps * std::max(kMemoryLatency, pace * step) + pace * ends + kMemoryLatency + leaving;
   const double waiting = ceil_divide(blocks, resident_blocks) * lone_block;

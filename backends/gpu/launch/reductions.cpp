@@ -64,8 +64,9 @@ void plan_batch_norm(Planner& planner, const BatchNormArgs& call, Entry entry) {
 }
 
 void plan_reduce(Planner& planner, const ReduceArgs& call) {
-  // In terms for each thread: what is worth another launch, and what bounds a sum's error.
-  constexpr i64 kLeast = 32, kMost = 256;
+  // In terms for each thread: what is worth a split, what is worth another launch, and what bounds
+  // a sum's error.
+  constexpr i64 kLeast = 8, kMostInOneLaunch = 32, kMost = 256;
   const bool wants_indices = call.op == ReduceOp::argmax || call.op == ReduceOp::argmin;
   if (wants_indices) planner.narrow(call.extent, "values to choose from");
   ReduceParameters p{};
@@ -82,7 +83,10 @@ void plan_reduce(Planner& planner, const ReduceArgs& call) {
                            ? planner.choose_splits(p.extent, blocks_of(p.teams) * kBlockThreads,
                                                    kLeast << p.teams.team_bits)
                            : 1;
-    p.split_extent = std::min(ceil_divide(p.extent, wanted), kMost << p.teams.team_bits);
+    const bool is_short =
+        p.extent <= kMostInOneLaunch << p.teams.team_bits && !planner.variant.split;
+    p.split_extent =
+        std::min(is_short ? p.extent : ceil_divide(p.extent, wanted), kMost << p.teams.team_bits);
     const i64 splits = ceil_divide(p.extent, p.split_extent);
     p.teams.lines = planner.narrow(call.outer * splits, "rows");
     p.splits = divisor(splits);

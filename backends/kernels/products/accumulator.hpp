@@ -2,8 +2,11 @@
 #pragma once
 
 #include "kernels/products/tile.hpp"
+#include "kernels/results.hpp"
 
 namespace ct::kernels {
+
+constexpr i64 kNowhere = -(i64{1} << 62);
 
 template <class Tile>
 class Accumulator {
@@ -40,11 +43,13 @@ class Accumulator {
     }
   }
 
-  // Calls `write(row, column, run)` for the share's results. They pass through shared memory, which
-  // adds up the slices, gives neighbouring threads neighbouring columns, and lets one copy of the
-  // epilogue serve every register.
-  template <class Write>
-  CT_INLINE void drain(const Share& share, bool wide, Write write) {
+  // Writes the share's results. `row_offset(row)` says where a row starts, or is kNowhere, and
+  // `channel` is that of its first column. They pass through shared memory, which adds up the
+  // slices, gives neighbouring threads neighbouring columns, and lets few copies of the epilogue
+  // serve.
+  template <class Writer, class RowOffset>
+  CT_INLINE void drain(const Share& share, const Writer& writer, u32 channel,
+                       RowOffset row_offset) {
     CT_ROLLED for (int pass = 0; pass < kPasses; ++pass) {
       const int first_row = pass * kStagedRows;
       if (first_row >= share.rows) break;
@@ -54,17 +59,20 @@ class Accumulator {
       }
       device::barrier();
       const int rows = lesser(share.rows - first_row, kStagedRows);
-      if (Tile::kWidth == 4 || wide) {
-        unstage<4>(first_row, rows, share.columns, write);
+      const auto offset_of = [&](int row) {
+        return row < rows ? row_offset(first_row + row) : kNowhere;
+      };
+      if (Tile::kWidth == 4 || writer.wide()) {
+        unstage<4>(rows, share.columns, writer, channel, offset_of);
       } else if constexpr (Tile::kWidth == 1) {
-        unstage<1>(first_row, rows, share.columns, write);
+        unstage<1>(rows, share.columns, writer, channel, offset_of);
       }
     }
   }
 
-  // After `drain`: calls `write(column, run)` with the right factor summed over the depth.
-  template <class Write>
-  CT_INLINE void drain_column_sums(const Share& share, Write write) const {
+  // After `drain`: writes the right factor summed over the depth, from `offset` on.
+  template <class Writer>
+  CT_INLINE void drain_column_sums(const Share& share, const Writer& writer, i64 offset) const {
     if (!sums_columns_) return;
     device::barrier();
     device::store_shared(memory_.floats + thread_, column_part_);
@@ -74,7 +82,7 @@ class Accumulator {
     CT_EACH(part, kColumnParts) {
       sum += load_shared_run<1>(memory_.floats + part * Tile::kColumns + thread_);
     }
-    write(thread_, sum);
+    writer.column_sum(offset + thread_, sum);
   }
 
  private:
@@ -85,7 +93,8 @@ class Accumulator {
   // The largest tiles would not fit in shared memory at once.
   static constexpr int kPasses = Tile::kThreadColumns == 8 ? Tile::kThreadRows / 4 : 1;
   static constexpr int kStagedRows = Tile::kRows / kPasses;
-  // Rows narrower than the banks are padded, or threads four rows apart would meet in them.
+  // Threads four rows apart store together, and must land half the banks apart. Narrow rows are
+  // padded for that, and the others have their columns permuted.
   static constexpr int kStagedPadding = Tile::kColumns % kBanks;
   static constexpr int kStagedFloats = kStagedRows / 4 * (4 * Tile::kColumns + kStagedPadding);
   static constexpr int kFloats = 2 * kBufferFloats > Tile::kSlices* kStagedFloats
@@ -99,8 +108,9 @@ class Accumulator {
   CT_INLINE float* left_panel() const { return memory_.floats; }
   CT_INLINE float* right_panel() const { return memory_.floats + Left::kFloats; }
 
-  static CT_INLINE int staged_offset(int row) {
-    return row * Tile::kColumns + (row >> 2) * kStagedPadding;
+  static CT_INLINE int staged_offset(int row, int column) {
+    if (kStagedPadding == 0) column ^= (row >> 2) % 2 * (kBanks / 2);
+    return row * Tile::kColumns + (row >> 2) * kStagedPadding + column;
   }
 
   CT_INLINE void add_products(int left, int right) {
@@ -130,33 +140,49 @@ class Accumulator {
   CT_INLINE void stage(int pass) const {
     constexpr int kPassRows = Tile::kThreadRows / kPasses;
     float* first =
-        memory_.floats + slice_ * kStagedFloats + staged_offset(4 * spot_.down) + 4 * spot_.across;
+        memory_.floats + slice_ * kStagedFloats + staged_offset(4 * spot_.down, 4 * spot_.across);
     CT_EACH(row, kPassRows) CT_EACH(j, Tile::kThreadColumns / 4) {
-      store_shared_run(first + staged_offset(row / 4 * 4 * Tile::kThreadsDown + row % 4) +
+      store_shared_run(first + staged_offset(row / 4 * 4 * Tile::kThreadsDown + row % 4, 0) +
                            j * 4 * Tile::kThreadsAcross,
                        sums_[pass * kPassRows + row][j]);
     }
   }
 
-  template <int kWidth, class Write>
-  CT_INLINE void unstage(int first_row, int rows, int columns, Write write) const {
+  template <int kWidth, class Writer, class OffsetOf>
+  CT_INLINE void unstage(int rows, int columns, const Writer& writer, u32 channel,
+                         OffsetOf offset_of) const {
     constexpr u32 kRuns = Tile::kColumns / kWidth;
+    constexpr int kRowStep = Tile::kThreads / kRuns;
+    constexpr int kTurns = (kStagedRows + kRowStep - 1) / kRowStep;
+    // Rows whose companions are in flight together. Each has its own copy of the epilogue.
+    constexpr int kMostAtOnce = Tile::kWidth == 4 ? Writer::kResultsAtOnce : 1;
+    constexpr int kAtOnce = kTurns < kMostAtOnce ? kTurns : kMostAtOnce;
     const int column = thread_ % kRuns * kWidth;
     if (column >= columns) return;
-    CT_ROLLED for (int row = thread_ / kRuns; row < rows; row += Tile::kThreads / kRuns) {
-      const float* staged = memory_.floats + staged_offset(row) + column;
-      Run<kWidth> run = load_shared_run<kWidth>(staged);
-      CT_EACH(other, Tile::kSlices - 1) {
-        run += load_shared_run<kWidth>(staged + (other + 1) * kStagedFloats);
+    CT_ROLLED for (int row = thread_ / kRuns; row < rows; row += kAtOnce * kRowStep) {
+      i64 offsets[kAtOnce];
+      Companions<kWidth> loaded[kAtOnce] = {};
+      CT_EACH(i, kAtOnce) {
+        offsets[i] = offset_of(row + i * kRowStep);
+        if (offsets[i] == kNowhere) continue;
+        loaded[i] = writer.template companions<kWidth>(offsets[i] + column, channel + column);
       }
-      write(first_row + row, column, run);
+      CT_EACH(i, kAtOnce) {
+        if (offsets[i] == kNowhere) continue;
+        const float* staged = memory_.floats + staged_offset(row + i * kRowStep, column);
+        Run<kWidth> run = load_shared_run<kWidth>(staged);
+        CT_EACH(other, Tile::kSlices - 1) {
+          run += load_shared_run<kWidth>(staged + (other + 1) * kStagedFloats);
+        }
+        writer.matrix(offsets[i] + column, loaded[i], run);
+      }
     }
   }
 
   Memory& memory_ = device::shared<Memory>();
   const u32 thread_ = device::thread_index();
   const int slice_ = Tile::kSlices == 1 ? 0 : thread_ / kSliceThreads;
-  const Spot spot_ = in_patches<Tile::kThreadsAcross>(thread_ % kSliceThreads);
+  const Spot spot_ = in_pairs<Tile::kThreadsAcross>(thread_ % kSliceThreads);
   const bool sums_columns_;
   float column_part_ = 0.0f;
   Run<4> sums_[Tile::kThreadRows][Tile::kThreadColumns / 4] = {};

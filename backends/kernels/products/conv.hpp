@@ -188,18 +188,17 @@ CT_INLINE void product(const ConvParameters& p, u32 block) {
     tap.advance();
   });
 
-  sums.drain(share, p.destination.wide, [&](int row, int column, const auto& run) {
+  const u32 channel = target_channel + share.first_column;
+  sums.drain(share, Writer<Honours::epilogue>(p.destination), channel, [&](int row) {
     u32 cell = share.first_row + row;
     if (height.target_step != 1 || width.target_step != 1) {
       const Digits position = digits_of(cell, height.positions, width.positions);
       const i32 y = down.first_target + position.middle * height.target_step;
       const i32 x = across.first_target + position.low * width.target_step;
-      if (y >= height.target_extent || x >= width.target_extent) return;
+      if (y >= height.target_extent || x >= width.target_extent) return kNowhere;
       cell = (position.high * height.target_extent + y) * width.target_extent + x;
     }
-    const u32 channel = target_channel + share.first_column + column;
-    finish(p.destination.epilogue, p.destination.matrix.values,
-           share.split_offset + (cell * images.target_channels + channel), channel, run);
+    return share.split_offset + (cell * images.target_channels + channel);
   });
 }
 
@@ -231,12 +230,9 @@ CT_INLINE void product(const ConvWeightsParameters& p, u32 block) {
   });
 
   const i64 first = share.split_offset + first_channel;
-  sums.drain(share, to.wide, [&](int row, int column, const auto& run) {
-    store_run(to.matrix.values + first + (share.first_row + row) * channels + column, run);
-  });
-  sums.drain_column_sums(share, [&](int column, const Run<1>& sum) {
-    store_run(to.column_sums.values + first + column, sum);
-  });
+  const Writer<Honours::nothing> writer(to);
+  sums.drain(share, writer, 0, [&](int row) { return first + (share.first_row + row) * channels; });
+  sums.drain_column_sums(share, writer, first);
 }
 
 }  // namespace ct::kernels

@@ -29,16 +29,13 @@ CT_INLINE void product(const GemmParameters& p, u32 block) {
     b.fetch(right);
   });
 
-  const Writer writer(p.destination);
+  const Writer<Honours::optimizer> writer(p.destination);
   const i64 corner = share.split_offset + matrix.quotient * p.c_strides.outer +
                      matrix.remainder * p.c_strides.inner + share.first_row * p.c_strides.row +
                      share.first_column;
-  sums.drain(share, p.destination.wide, [&](int row, int column, const auto& run) {
-    writer.matrix(corner + row * p.c_strides.row + column, share.first_column + column, run);
-  });
-  sums.drain_column_sums(share, [&](int column, const Run<1>& sum) {
-    writer.column_sum(share.split_offset + share.first_column + column, sum);
-  });
+  sums.drain(share, writer, share.first_column,
+             [&](int row) { return corner + row * p.c_strides.row; });
+  sums.drain_column_sums(share, writer, share.split_offset + share.first_column);
 }
 
 }  // namespace ct::kernels

@@ -1,6 +1,7 @@
 // Ends a product whose depth was split: a team adds up each result's shares in a fixed order.
 #pragma once
 
+#include "kernels/results.hpp"
 #include "kernels/teams.hpp"
 
 namespace ct::kernels {
@@ -20,13 +21,13 @@ CT_INLINE void sum_splits(const SumSplitsParameters& p, u32 block) {
   sum = team_sum(p.teams, sum);
   if (!seat.leads()) return;
 
-  const Writer writer(p.destination);
+  const Writer<Honours::optimizer> writer(p.destination);
   if (seat.line == p.matrix_lines) return writer.column_sum(column, sum);
   const Division row = divide(seat.line, p.rows);
   const Division matrix = divide(row.quotient, p.inner);
-  writer.matrix(matrix.quotient * p.strides.outer + matrix.remainder * p.strides.inner +
-                    row.remainder * p.strides.row + column,
-                column, sum);
+  const i64 offset = matrix.quotient * p.strides.outer + matrix.remainder * p.strides.inner +
+                     row.remainder * p.strides.row + column;
+  writer.matrix(offset, writer.companions<kWidth>(offset, column), sum);
 }
 
 CT_INLINE void ct_sum_splits(const SumSplitsParameters& p, u32 block) {

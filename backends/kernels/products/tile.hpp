@@ -23,6 +23,15 @@ CT_INLINE Spot in_patches(u32 thread) {
           int(lane / kPatch + patch / kPatches * (kBanks / kPatch))};
 }
 
+// The same patches, with neighbouring threads one above the other. Threads then pair off in reading
+// the same four floats of either factor, which makes a product up to a tenth faster on an H100.
+template <int kAcross>
+CT_INLINE Spot in_pairs(u32 thread) {
+  const Spot pair = in_patches<kAcross>(thread / kBanks * kBanks + thread % kBanks / 2);
+  constexpr int kPatchRows = kBanks / (kAcross < 8 ? kAcross : 8);
+  return {pair.across, pair.down + pair.down % kPatchRows + int(thread % 2)};
+}
+
 // A block sums kRows × kColumns results, kDepth terms a step, loading kWidth floats at a time.
 // A thread holds kThreadRows × kThreadColumns of them, as 4 × 4 squares spread evenly over the
 // tile. Where there are more threads than that takes, slices of them share out each step's terms.

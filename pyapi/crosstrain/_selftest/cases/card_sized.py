@@ -8,6 +8,7 @@ from functools import partial
 
 from crosstrain._runtime.device import Device
 from crosstrain._selftest.case import Case, Fields, table
+from crosstrain._selftest.cases.elementwise import multiply_add
 from crosstrain._selftest.cases.gemm import gemm
 from crosstrain._selftest.cases.windows import axis, conv
 
@@ -17,12 +18,14 @@ def card_sized_cases(device: Device) -> list[Case]:
         return []
     compute_units = int(device.facts["compute_units"])
     products: dict[str, Fields] = {
-        "card_sized_large": dict(mnk=(128 * compute_units - 4, 128, 64), epilogue="bias+relu"),
+        "card_sized_large": dict(mnk=(128 * compute_units - 4, 128, 128), epilogue="bias+relu"),
         "card_sized_medium": dict(mnk=(192 * compute_units - 4, 64, 64), b="transposed"),
     }
     cases = table("gemm", gemm, products)
+    sums = dict(shape=(10 * compute_units, 64), layouts=[{}, dict(broadcast=[0]), {}, {}])
+    cases += table("elementwise", multiply_add, {"card_sized": sums})
     for kernel, name, side, channels in [
-        ("conv", "large", 11, (8, 128)),
+        ("conv", "large", 11, (16, 128)),
         ("conv", "colour", 16, (3, 32)),
         ("conv_backward_data", "medium", 13, (64, 8)),
         ("conv_backward_weights", "medium", 15, (28, 64)),
