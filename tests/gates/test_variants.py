@@ -1,8 +1,8 @@
 """Every tile, and every way of dividing a call, against the float64 oracles."""
 
 import functools
-from pathlib import Path
 import math
+from pathlib import Path
 
 import pytest
 from hypothesis import assume, given, settings
