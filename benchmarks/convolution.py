@@ -3,7 +3,7 @@
     python benchmarks/convolution.py [WORD ...] [--backend NAME | --instruction-set NAME]
 
 Both sides get float32, channels-last arrays and the same threads. They take turns, and each figure
-is a side's fastest run. A ratio above 1 means that crosstrain is faster. On a GPU both replay
+is a side's fastest turn. A ratio above 1 means that crosstrain is faster. On a GPU both replay
 graphs.
 """
 

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from crosstrain._runtime.arguments import Call
+from crosstrain._runtime.choice import GPU_BACKENDS
 from crosstrain._runtime.device import Device
 
 # On a GPU each side replays this many calls as one graph, so that neither waits for the host.
@@ -17,16 +18,16 @@ Timer = Callable[[int], float]
 
 
 def is_gpu(device: Device) -> bool:
-    return device.backend in ("cuda", "hip")
+    return device.backend in GPU_BACKENDS
 
 
-def timer(start: Callable[[], object], wait: Callable[[], object], calls: int = 1) -> Timer:
+def timer(run: Callable[[int], object], calls: int = 1) -> Timer:
+    """`run(turns)` makes `calls` calls a turn, and returns when they are done."""
+
     def timed(times: int) -> float:
         turns = math.ceil(times / calls)
         begin = time.perf_counter()
-        for _ in range(turns):
-            start()
-        wait()
+        run(turns)
         return (time.perf_counter() - begin) / (turns * calls)
 
     return timed
@@ -36,18 +37,19 @@ def our_timer(device: Device, call: Call) -> Timer:
     calls = GRAPH_CALLS if is_gpu(device) else 1
     program = device.compile([call] * calls)
 
-    def timed(times: int) -> float:
-        turns = math.ceil(times / calls)
-        begin = time.perf_counter()
+    def run(turns: int) -> None:
         program.run(turns)
         device.synchronize()
-        return (time.perf_counter() - begin) / (turns * calls)
 
-    return timed
+    return timer(run, calls)
 
 
 def host_timer(work: Callable[[], object]) -> Timer:
-    return timer(work, lambda: None)
+    def run(turns: int) -> None:
+        for _ in range(turns):
+            work()
+
+    return timer(run)
 
 
 def torch_gpu_timer(work: Callable[[], object]) -> Timer:
@@ -57,7 +59,14 @@ def torch_gpu_timer(work: Callable[[], object]) -> Timer:
     with cuda.graph(graph):
         for _ in range(GRAPH_CALLS):
             work()
-    return timer(graph.replay, cuda.synchronize, GRAPH_CALLS)
+
+    # `work` is held because it owns the tensors that the graph reads.
+    def run(turns: int, held: object = work) -> None:
+        for _ in range(turns):
+            graph.replay()
+        cuda.synchronize()
+
+    return timer(run, GRAPH_CALLS)
 
 
 def hold_to_float32(torch: Any) -> None:

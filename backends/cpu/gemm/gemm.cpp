@@ -326,7 +326,7 @@ void declare_piece(const Product& product, const Piece& piece, Footprint& footpr
   if (plan.packs_a) {
     footprint.reads(product.packed_a, piece.bands * packed_band_floats(plan, g.k));
   }
-  if (g.a_picks.axis == MatrixAxis::none) {
+  if (!is_picked(g)) {
     footprint.reads(g.a, span_of(g, g.a_strides, piece.matrices, rows, steps));
   }
   footprint.reads(g.a_picks.cursor, 1);

@@ -27,8 +27,6 @@ struct Grid {
   i64 size() const { return rows * columns * slices; }
 };
 
-bool is_picked(const GemmArgs& g) { return g.a_picks.axis != MatrixAxis::none; }
-
 i64 output_arrays(const GemmArgs& g) {
   return 1 + (g.first_moment != nullptr) + (g.second_moment != nullptr) +
          (g.epilogue.gate != nullptr) + (g.epilogue.addend && g.epilogue.addend != g.c);

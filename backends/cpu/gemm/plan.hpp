@@ -58,6 +58,8 @@ struct Plan {
   std::vector<Piece> pieces;
 };
 
+inline bool is_picked(const GemmArgs& g) { return g.a_picks.axis != MatrixAxis::none; }
+
 Plan make_plan(const GemmArgs& arguments, const Builder& builder);
 
 inline Range columns_of(const Plan& plan, i64 panel) {
