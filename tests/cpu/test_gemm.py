@@ -17,11 +17,15 @@ UPDATE = dict(a="transposed", column_sums=True)
 PATHS = {
     "in_place": (dict(mnk=(70, 110, 60), epilogue="bias+relu"), "tiles, 2 threads"),
     "packed_b": (dict(mnk=(300, 131, 150), epilogue="accumulate+relu_gate"), "b packed"),
+    "copied_b": (dict(mnk=(60, 531, 300), epilogue="bias+tanh"), "b copied by tiles"),
+    "copied_b_update": (dict(mnk=(60, 531, 90), optimizer="sgd", **UPDATE), "b copied by tiles"),
+    "copied_stack": (dict(mnk=(50, 43, 30), stack=(4, 3)), "b copied by tiles"),
     "transposed_b": (dict(mnk=(33, 531, 141), b="transposed", epilogue="tanh"), "b packed"),
     "one_vector": (dict(mnk=(700, 3, 300), a="stepped", epilogue="accumulate"), "b packed"),
     "narrow": (dict(mnk=(701, 1, 300), epilogue="bias+addend+tanh+sigmoid_gate"), "narrow"),
     "narrow_update": (dict(mnk=(2701, 1, 100), optimizer="adam", **UPDATE), "narrow"),
     "narrow_rest": (dict(mnk=(37, 33, 70), epilogue="bias+relu"), "narrow rest"),
+    "picked_narrow_rest": (dict(mnk=(19, 34, 301), picks=True, epilogue="bias"), "narrow rest"),
     "narrow_rest_update": (dict(mnk=(37, 33, 70), optimizer="sgd", **UPDATE), "narrow rest"),
     "one_row": (dict(mnk=(1, 2503, 150), a="stepped", epilogue="bias+relu"), "one row"),
     "one_row_of_dots": (dict(mnk=(1, 2503, 150), b="transposed", epilogue="accumulate"), "one row"),
@@ -69,7 +73,7 @@ def test_every_size_of_tile(height):
         check_every_instruction_set(case, [1])
 
 
-@pytest.mark.parametrize("columns", [2, 3, 4, 18, 35, 100])
+@pytest.mark.parametrize("columns", [2, 3, 4, 18, 35, 36, 100])
 def test_every_narrow_width(columns):
     for more in [dict(epilogue="accumulate+relu_gate"), dict(optimizer="momentum", **UPDATE)]:
         for m, k in [(150, 77), (21, 1500), (700, 67)]:

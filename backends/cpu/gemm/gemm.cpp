@@ -95,6 +95,7 @@ class Multiplier {
       a_.first = g_.a + matrix_offset(g_, g_.a_strides, matrix);
       b_ = g_.b + matrix_offset(g_, g_.b_strides, matrix);
       c_offset_ = matrix_offset(g_, g_.c_strides, matrix);
+      if (g_.a_picks.axis == MatrixAxis::row) fetch_samples(slice);
       if (plan_.is_one_row) {
         multiply_one_row(slice);
       } else if (plan_.tiled_columns > 0 && !skips_zeros()) {
@@ -105,6 +106,19 @@ class Multiplier {
   }
 
  private:
+  // Samples lie anywhere in memory. Asked for together, their pages are looked up side by side;
+  // one at a time, each would stall a tile.
+  CT_INLINE void fetch_samples(Range slice) const {
+    const Range rows = plan_.bands.span(piece_.bands);
+    for (i64 row = rows.begin; row < rows.end; ++row) {
+      prefetch_run(a_.at(row, slice.begin), 1);
+      prefetch_run(a_.at(row, slice.end - 1), 1);
+    }
+    for (i64 row = rows.begin; row < rows.end; ++row) {
+      prefetch_run(a_.at(row, slice.begin), slice.size());
+    }
+  }
+
   bool skips_zeros() {
     return multiply_sparse(g_, plan_, product_.tiled_region(piece_), results_, column_sums_,
                            packed_b_);
@@ -121,7 +135,8 @@ class Multiplier {
           is_first_ = step == slice.begin;
           is_last_ = steps_.end == slice.end;
           const bool is_still_packed = block > 0 && is_first_ && is_last_;
-          if (plan_.packs_b && !is_still_packed) {
+          is_packed_ = plan_.packs_b && (is_still_packed || !plan_.tiles_pack_b);
+          if (is_packed_ && !is_still_packed) {
             pack_b(g_, plan_, b_ + step * g_.b_strides.row, steps_.size(), panels_, packed_b_);
           }
           multiply_block({first_band, first_band + band_blocks.size(block)});
@@ -139,7 +154,8 @@ class Multiplier {
     for (i64 column = columns.begin; column < end; column += kMaxNarrowSums) {
       const i64 width = std::min(kMaxNarrowSums, end - column);
       const float* b = b_ + slice.begin * strides.row + column * strides.column;
-      multiply_narrow({b, strides.column, strides.row, packed_b_, width, 1, slice.size()}, sums_);
+      multiply_narrow({{b, {strides.column}, {strides.row}}, packed_b_, width, 1, slice.size()},
+                      sums_);
       results_.finish(sums_, 0, c_offset_ + column, column, 1, width);
     }
   }
@@ -149,14 +165,12 @@ class Multiplier {
     const i64 columns = g_.n - column;
     const i64 rows_at_once = kMaxNarrowSums / columns;
     const i64 depth = slice.size();
-    const MatrixStrides& strides = g_.a_strides;
     pack_columns(b_ + slice.begin * g_.b_strides.row + column * g_.b_strides.column, g_.b_strides,
                  depth, columns, packed_b_);
     const Range rows = plan_.bands.span(piece_.bands);
     for (i64 row = rows.begin; row < rows.end; row += rows_at_once) {
       const i64 height = std::min(rows_at_once, rows.end - row);
-      const float* a = a_.at(row, slice.begin);
-      multiply_narrow({a, strides.row, strides.column, packed_b_, height, columns, depth}, sums_);
+      multiply_narrow({a_.from(row, slice.begin), packed_b_, height, columns, depth}, sums_);
       results_.finish(sums_, columns, c_offset_ + row * results_.stride + column, column, height,
                       columns);
     }
@@ -222,14 +236,15 @@ class Multiplier {
     const bool prefetches = is_last_ && plan_.output_is_cold && !is_streamed;
     const i64 packed_floats = packed_panel_floats(plan_);
     const i64 tile_floats = product_.tile_floats();
-    const float* packed = packed_b_;
+    float* packed = packed_b_;
     const float* in_place = b_ + steps_.begin * g_.b_strides.row;
     for (i64 panel = panels_.begin, column = block.begin; panel < panels_.end; ++panel) {
       const i64 vectors = plan_.panels.size(panel);
       const i64 width = vectors * kLanes;
       const i64 index = row_offset + column;
-      tile.b = plan_.packs_b ? packed : in_place + column;
-      tile.b_step = plan_.packs_b ? width : g_.b_strides.row;
+      tile.b = is_packed_ ? packed : in_place + column;
+      tile.b_step = is_packed_ ? width : g_.b_strides.row;
+      tile.b_copy = plan_.packs_b && !is_packed_ ? packed : nullptr;
       tile.last_vector = std::min(width, block.end - column) - kLanes;
       tile.earlier = is_first_ ? nullptr : unfinished;
       tile.earlier_stride = width;
@@ -247,6 +262,7 @@ class Multiplier {
       packed += packed_floats;
       unfinished += tile_floats;
     }
+    is_packed_ = plan_.packs_b;
     if (finishes_after) {
       destination.finish(sums_, block.size(), row_offset + block.begin, block.begin, height,
                          block.size());
@@ -272,6 +288,7 @@ class Multiplier {
   Range steps_;
   bool is_first_;
   bool is_last_;
+  bool is_packed_;
 
   const float* upcoming_[Destination::kMostListed];
 };
@@ -345,7 +362,7 @@ std::string describe(const Plan& plan, i64 n) {
   if (plan.is_one_row) name = "one row";
   if (plan.packs_a) name += ", a packed";
   if (plan.copies_a) name += ", a in strips";
-  if (plan.packs_b) name += ", b packed";
+  if (plan.packs_b) name += plan.tiles_pack_b ? ", b copied by tiles" : ", b packed";
   if (plan.slices > 1) name += ", k in " + std::to_string(plan.slices) + " slices";
   return name;
 }

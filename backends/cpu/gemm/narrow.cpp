@@ -6,12 +6,13 @@ namespace ct::cpu::gemm {
 namespace {
 
 // The rows, or vectors of rows, that are summed side by side.
-constexpr int kWays = 4;
+template <int kColumns>
+constexpr int kWays = std::min(4, kVectorRegisters * 3 / 4 / kColumns);
 
 template <int kColumns, class Body>
 CT_INLINE void for_each_sum(Body body) {
   CT_UNROLL
-  for (int way = 0; way < kWays; ++way) {
+  for (int way = 0; way < kWays<kColumns>; ++way) {
     CT_UNROLL
     for (int column = 0; column < kColumns; ++column) body(way, column);
   }
@@ -19,16 +20,18 @@ CT_INLINE void for_each_sum(Body body) {
 
 template <int kColumns>
 void along_depth(const NarrowProduct p, float* results) {
-  for (i64 first = 0; first < p.rows; first += kWays) {
+  for (i64 first = 0; first < p.rows; first += kWays<kColumns>) {
     // Past the end, the last row is done again.
     const auto row = [&](int way) CT_LAMBDA { return std::min(first + way, p.rows - 1); };
-    Vec sums[kWays][kColumns];
+    const float* a[kWays<kColumns>];
+    CT_UNROLL
+    for (int way = 0; way < kWays<kColumns>; ++way) a[way] = p.a.first + p.a.items.offset(row(way));
+    Vec sums[kWays<kColumns>][kColumns];
     for_each_sum<kColumns>([&](int way, int column) CT_LAMBDA { sums[way][column] = Vec{}; });
     for_each_vector(p.depth, [&](i64 i, i64 count) CT_LAMBDA {
       for_each_sum<kColumns>([&](int way, int column) CT_LAMBDA {
-        sums[way][column] =
-            multiply_add(load(p.a + row(way) * p.a_row + i, count),
-                         load(p.b + column * p.depth + i, count), sums[way][column]);
+        sums[way][column] = multiply_add(
+            load(a[way] + i, count), load(p.b + column * p.depth + i, count), sums[way][column]);
       });
     });
     for_each_sum<kColumns>([&](int way, int column) CT_LAMBDA {
@@ -39,15 +42,15 @@ void along_depth(const NarrowProduct p, float* results) {
 
 template <int kColumns>
 void along_rows(const NarrowProduct p, float* results) {
-  constexpr i64 kHeight = kWays * kLanes;
+  constexpr i64 kHeight = kWays<kColumns> * kLanes;
   // Few enough streams through a for the prefetcher to follow.
   constexpr i64 kStepsAtOnce = 16;
   float by_column[kColumns][round_up(kMaxNarrowSums / kColumns, kHeight)];
   const auto add_products = [&](Range steps, i64 first, i64 rows) CT_LAMBDA {
-    Vec sums[kWays][kColumns];
+    Vec sums[kWays<kColumns>][kColumns];
     for_each_sum<kColumns>([&](int way, int column) CT_LAMBDA { sums[way][column] = Vec{}; });
     for (i64 step = steps.begin; step < steps.end; ++step) {
-      const float* a = p.a + first + step * p.a_step;
+      const float* a = p.a.first + first + step * p.a.steps.stride;
       for_each_sum<kColumns>([&](int way, int column) CT_LAMBDA {
         const Vec x = load(a + way * kLanes, std::max<i64>(0, rows - way * kLanes));
         sums[way][column] =
@@ -76,7 +79,7 @@ void multiply(const NarrowProduct& product, float* sums) {
   if constexpr (kColumns > 1) {
     if (product.columns < kColumns) return multiply<kColumns - 1>(product, sums);
   }
-  (product.a_step == 1 ? along_depth<kColumns> : along_rows<kColumns>)(product, sums);
+  (product.a.steps.is_contiguous() ? along_depth<kColumns> : along_rows<kColumns>)(product, sums);
 }
 
 }  // namespace

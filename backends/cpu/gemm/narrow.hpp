@@ -2,19 +2,20 @@
 // whichever axis of a is contiguous instead.
 #pragma once
 
+#include <algorithm>
+
+#include "cpu/gemm/strip.hpp"
 #include "cpu/vector.hpp"
-#include "crosstrain/kernels.hpp"
 
 namespace ct::cpu::gemm {
 
-constexpr int kMaxNarrowColumns = kLanes / 4;
+constexpr int kMaxNarrowColumns = std::min(4, kLanes / 2);
 constexpr i64 kMaxNarrowSums = 1024;
 
-// One of a's strides is 1. b is given as (columns, depth), and contiguous.
+// a is contiguous along its steps, or has no picks and is contiguous along its rows.
+// b is given as (columns, depth), and contiguous.
 struct NarrowProduct {
-  const float* a;
-  i64 a_row;
-  i64 a_step;
+  Strip a;
   const float* b;
   i64 rows;
   i64 columns;

@@ -2,27 +2,25 @@
 
 #include <cstring>
 
-#include "cpu/rows.hpp"
+#include "cpu/gemm/narrow.hpp"
+#include "cpu/gemm/runs.hpp"
 
 namespace ct::cpu::gemm {
 namespace {
-
-// Short runs at a long stride defeat the processor's own prefetcher.
-constexpr i64 kRowsAhead = 8;
 
 void pack_rows(const GemmArgs& g, const Plan& plan, const float* b, i64 depth, Range panels,
                float* packed) {
   const i64 stride = g.b_strides.row;
   const i64 panel_floats = packed_panel_floats(plan);
-  for (i64 first = 0; first < depth; first += kRowsAhead) {
-    const i64 rows = std::min(kRowsAhead, depth - first);
+  for (i64 first = 0; first < depth; first += kRunsAhead) {
+    const i64 rows = std::min(kRunsAhead, depth - first);
     for (i64 panel = panels.begin; panel < panels.end; ++panel) {
       const Range columns = columns_of(plan, panel);
       const i64 width = round_up(columns.size(), kLanes);
       const float* source = b + first * stride + columns.begin;
       float* target = packed + (panel - panels.begin) * panel_floats + first * width;
       for (i64 row = 0; row < rows; ++row, source += stride, target += width) {
-        prefetch_run(source + kRowsAhead * stride, kMaxWidth);
+        prefetch_run(source + kRunsAhead * stride, kMaxWidth);
         if (columns.size() == kMaxWidth) {
           CT_UNROLL
           for (int i = 0; i < kMaxWidth; i += kLanes) store(target + i, load(source + i));
@@ -64,15 +62,15 @@ void pack_a(const GemmArgs& g, const Plan& plan, Range bands, float* packed) {
   const EvenCuts cuts = plan.bands;
   for (i64 first = bands.begin; first < bands.end; first += kBandsAtOnce) {
     const i64 end = std::min(first + kBandsAtOnce, bands.end);
-    for (i64 step = 0; step < k; step += kRowsAhead) {
-      const i64 steps = std::min(kRowsAhead, k - step);
+    for (i64 step = 0; step < k; step += kRunsAhead) {
+      const i64 steps = std::min(kRunsAhead, k - step);
       for (i64 band = first; band < end; ++band) {
         const i64 height = cuts.size(band);
         const float* source = g.a + step * stride + cuts.begin(band);
         float* target = packed + band * band_floats + step * height;
-        prefetch_run(target + kRowsAhead * height, kRowsAhead * kMaxHeight);
+        prefetch_run(target + kRunsAhead * height, kRunsAhead * kMaxHeight);
         for (i64 i = 0; i < steps; ++i, source += stride, target += height) {
-          prefetch_run(source + kRowsAhead * stride, 1);
+          prefetch_run(source + kRunsAhead * stride, 1);
           std::memcpy(target, source, kFourFloats);
           std::memcpy(target + height - 4, source + height - 4, kFourFloats);
         }
@@ -82,13 +80,7 @@ void pack_a(const GemmArgs& g, const Plan& plan, Range bands, float* packed) {
 }
 
 void copy_strip(const Plan& plan, const Strip& source, i64 rows, i64 depth, float* strip) {
-  const i64 stride = strip_stride(plan);
-  const Strip a = source;
-  for (i64 step = 0; step < depth; ++step, strip += stride) {
-    const float* from = a.first + a.steps.offset(step);
-    for_each_vector(rows,
-                    [&](i64 i, i64 count) CT_LAMBDA { store(strip + i, load(from + i, count)); });
-  }
+  copy_runs({source.first, source.steps, depth, rows}, strip, strip_stride(plan));
 }
 
 void pack_b(const GemmArgs& g, const Plan& plan, const float* b, i64 depth, Range panels,
@@ -115,6 +107,22 @@ void pack_b(const GemmArgs& g, const Plan& plan, const float* b, i64 depth, Rang
 }
 
 void pack_columns(const float* b, MatrixStrides strides, i64 depth, i64 columns, float* packed) {
+  if (strides.column == 1 && columns > 1) {
+    for (i64 row = 0; row < depth; row += kLanes) {
+      const i64 rows = std::min<i64>(kLanes, depth - row);
+      Vec square[kLanes];
+      CT_UNROLL
+      for (int i = 0; i < kLanes; ++i) {
+        square[i] = i < rows ? load(b + (row + i) * strides.row, columns) : Vec{};
+      }
+      transpose(square);
+      CT_UNROLL
+      for (int i = 0; i < kMaxNarrowColumns; ++i) {
+        if (i < columns) store(packed + i * depth + row, square[i], rows);
+      }
+    }
+    return;
+  }
   for (i64 column = 0; column < columns; ++column, b += strides.column, packed += depth) {
     if (strides.row == 1) {
       copy_run(packed, b, depth);

@@ -33,7 +33,7 @@ inline i64 packed_panel_floats(const Plan& plan) {
 void pack_b(const GemmArgs& arguments, const Plan& plan, const float* b, i64 depth, Range panels,
             float* packed);
 
-// As (columns, depth), for a narrow product.
+// As (columns, depth), for a narrow product, so there are at most kMaxNarrowColumns.
 void pack_columns(const float* b, MatrixStrides strides, i64 depth, i64 columns, float* packed);
 
 }  // namespace ct::cpu::gemm

@@ -96,7 +96,7 @@ void share_out(const GemmArgs& g, Plan& plan, Grid grid, i64 groups) {
   // Tasks that share columns each pack the same b, and tasks that share rows each fetch the same a.
   constexpr i64 kLeastBandsPerPacking = 16;
   constexpr i64 kLeastTaskColumns = 64;
-  const i64 row_parts = plan.packs_b ? bands / kLeastBandsPerPacking : bands;
+  const i64 row_parts = plan.packs_b && !plan.tiles_pack_b ? bands / kLeastBandsPerPacking : bands;
   const i64 column_parts = panels * kMaxWidth / kLeastTaskColumns;
   Range Piece::* axis = &Piece::panels;
   i64 parts = column_parts;
@@ -113,6 +113,8 @@ void share_out(const GemmArgs& g, Plan& plan, Grid grid, i64 groups) {
          cycles / (1 << tasks) >= kLeastSpareCycles) {
     ++tasks;
   }
+  // Two halves would help only beside a core of half the speed.
+  if (tasks == 2) tasks = 1;
   for (i64 number = 0; number < groups * grid.size(); ++number) {
     const i64 cell = number % grid.size();
     const Piece piece{part_of(matrices, groups, number / grid.size()),
@@ -127,11 +129,15 @@ void share_out(const GemmArgs& g, Plan& plan, Grid grid, i64 groups) {
 // and the vector that it saves is one of few.
 i64 narrow_columns(const GemmArgs& g, i64 cache_bytes) {
   const i64 rest = g.n % kLanes;
-  const bool can_be_narrow = g.a_strides.column == 1 || (g.a_strides.row == 1 && g.m >= kLanes);
-  if (rest > kMaxNarrowColumns || !can_be_narrow || is_picked(g)) return 0;
+  const bool has_rows = g.a_strides.column == 1 && g.a_picks.axis != MatrixAxis::column;
+  const bool has_columns = g.a_strides.row == 1 && g.m >= kLanes && !is_picked(g);
+  if (rest > kMaxNarrowColumns || !(has_rows || has_columns)) return 0;
+  // Half a vector is saved only in long sums, and is lost again if it leaves a panel of one vector.
+  const bool is_long = has_rows && g.k >= 32 * kLanes;
+  if (rest > kLanes / 4 && (!is_long || g.n / kLanes % 2 == 1)) return 0;
   if (g.n == rest) return g.k >= kLanes * rest ? rest : 0;
   const bool is_cached = g.m * g.k * i64{sizeof(float)} <= cache_bytes / 4;
-  return g.n > 2 * kLanes && g.n < 12 * kLanes && g.k >= 64 && is_cached ? rest : 0;
+  return g.n > 2 * kLanes && g.n < 16 * kLanes && g.k >= 64 && is_cached ? rest : 0;
 }
 
 void choose_packing(const GemmArgs& g, Plan& plan, Grid grid, Caches caches) {
@@ -147,7 +153,14 @@ void choose_packing(const GemmArgs& g, Plan& plan, Grid grid, Caches caches) {
   const bool straddles_lines = g.b_strides.row % kLanes != 0;
   const bool repays_copy =
       (is_b_scattered || straddles_lines) && divide_up(g.m, grid.rows) >= kLeastUsesOfB;
-  plan.packs_b = plan.tiled_columns > 0 && !plan.is_one_row && (!has_vectors || repays_copy);
+  // Tiles can copy as they go, which pays much sooner, unless the prefetcher follows the stride.
+  constexpr i64 kLeastBandsPerCopy = 3, kFollowedStride = 128;
+  const bool repays_copy_by_tiles =
+      (straddles_lines || (is_b_scattered && std::abs(g.b_strides.row) > kFollowedStride)) &&
+      plan.bands.count() / grid.rows >= kLeastBandsPerCopy;
+  const bool has_tiles = plan.tiled_columns > 0 && !plan.is_one_row;
+  plan.packs_b = has_tiles && (!has_vectors || repays_copy || repays_copy_by_tiles);
+  plan.tiles_pack_b = plan.packs_b && has_vectors && !repays_copy;
   // Walking down a's columns touches a line for each few floats, and at a long stride those lines
   // compete for a few cache sets.
   const bool can_pack_a = g.a_strides.row == 1 && g.outer * g.inner == 1 && !is_picked(g) &&

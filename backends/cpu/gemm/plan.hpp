@@ -53,6 +53,7 @@ struct Plan {
   bool packs_a;     // all of it, in a stage of its own
   bool copies_a;    // a few bands at a time, just before they are used
   bool packs_b;
+  bool tiles_pack_b;    // the first band reads it in place, and leaves a copy for the others
   bool output_is_cold;  // too large to be in the cache from the last run
   i64 threads;
   std::vector<Piece> pieces;

@@ -2,32 +2,10 @@
 
 #include <array>
 
-#include "cpu/rows.hpp"
+#include "cpu/gemm/runs.hpp"
 
 namespace ct::cpu::gemm {
 namespace {
-
-// Short runs at a long stride defeat the processor's own prefetcher.
-constexpr i64 kRunsAhead = 8;
-
-struct Runs {
-  const float* first;
-  Axis axis;
-  i64 count;
-  i64 length;
-
-  const float* operator[](i64 run) const { return first + axis.offset(run); }
-};
-
-// target[run][i] = source[run][i], with zeros to the end of the last vector.
-void copy_runs(const Runs source, float* target, i64 pitch) {
-  for (i64 run = 0; run < source.count; ++run, target += pitch) {
-    if (run + kRunsAhead < source.count) prefetch_run(source[run + kRunsAhead], source.length);
-    const float* from = source[run];
-    for_each_vector(source.length,
-                    [&](i64 i, i64 count) CT_LAMBDA { store(target + i, load(from + i, count)); });
-  }
-}
 
 // target[i][run] = source[run][i], likewise.
 void transpose_runs(const Runs source, float* target, i64 pitch) {
@@ -94,14 +72,14 @@ void pack_lines(Strip source, i64 lines, i64 steps, float* values, u64* masks) {
 
 bool pack_panel(Strip source, i64 items, i64 steps, float* panel) {
   const i64 width = round_up(items, kLanes);
+  BitsVec found{};
+  const auto inspect = [&](Vec x) CT_LAMBDA { found |= bit_cast<BitsVec>(x * 0.0f); };
   if (source.items.is_contiguous()) {
-    copy_runs({source.first, source.steps, steps, items}, panel, width);
+    copy_runs({source.first, source.steps, steps, items}, panel, width, inspect);
   } else {
     transpose_runs({source.first, source.items, items, steps}, panel, width);
-  }
-  BitsVec found{};
-  _Pragma("GCC unroll 4") for (i64 i = 0; i < steps * width; i += kLanes) {
-    found |= bit_cast<BitsVec>(load(panel + i) * 0.0f);
+    _Pragma("GCC unroll 4") for (i64 i = 0; i < steps * width; i += kLanes)
+        inspect(load(panel + i));
   }
   return !has_nonzero(bit_cast<Vec>(found));
 }

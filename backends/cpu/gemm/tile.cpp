@@ -5,7 +5,11 @@
 namespace ct::cpu::gemm {
 namespace {
 
-template <int kHeight, int kVectors>
+constexpr i64 kStepsAhead = 12;
+
+// Errands are copying b and asking for upcoming runs. A kernel without them starts sooner, which
+// counts when tiles are shallow.
+template <bool kHasErrands, int kHeight, int kVectors>
 void multiply(const Tile& tile) {
   const i64 last_vector = kVectors == 1 ? 0 : tile.last_vector;
   const auto column = [=](int v) CT_LAMBDA { return v == kVectors - 1 ? last_vector : v * kLanes; };
@@ -31,8 +35,31 @@ void multiply(const Tile& tile) {
   CT_UNROLL
   for (int row = 0; row < kHeight; ++row) a_rows[row] = tile.a_rows[row];
   const i64 a_step = tile.a_step, b_step = tile.b_step;
+  const auto take_step = [&](auto use_vector) CT_LAMBDA {
+    Vec across[kVectors];
+    CT_UNROLL
+    for (int v = 0; v < kVectors; ++v) use_vector(across[v] = load(b + column(v)), column(v));
+    CT_UNROLL
+    for (int row = 0; row < kHeight; ++row) {
+      const Vec x = broadcast(a[a_rows[row]]);
+      CT_UNROLL
+      for (int v = 0; v < kVectors; ++v) sums[row][v] = multiply_add(x, across[v], sums[row][v]);
+    }
+    a += a_step;
+    b += b_step;
+  };
+  i64 left = tile.depth;
+  if (float* copy = tile.b_copy; kHasErrands && copy) {
+    for (const i64 ahead = kStepsAhead * b_step; left > 0; --left, copy += kVectors * kLanes) {
+      CT_UNROLL
+      for (int i = kVectors * kLanes - 1; i > 0; i -= kCacheLineFloats) {
+        __builtin_prefetch(b + ahead + i);
+      }
+      take_step([&](Vec across, i64 column) CT_LAMBDA { store(copy + column, across); });
+    }
+  }
   const i64 steps_per_request = std::clamp<i64>(tile.depth / (3 * kHeight), 1, 8);
-  for (i64 left = tile.depth, requests = tile.upcoming_count; left > 0;) {
+  for (i64 requests = kHasErrands ? tile.upcoming_count : 0; left > 0;) {
     i64 steps = left;
     if (requests > 0) {
       prefetch_run(tile.upcoming[--requests], kMaxWidth);
@@ -40,17 +67,7 @@ void multiply(const Tile& tile) {
     }
     left -= steps;
     do {
-      Vec across[kVectors];
-      CT_UNROLL
-      for (int v = 0; v < kVectors; ++v) across[v] = load(b + column(v));
-      CT_UNROLL
-      for (int row = 0; row < kHeight; ++row) {
-        const Vec x = broadcast(a[a_rows[row]]);
-        CT_UNROLL
-        for (int v = 0; v < kVectors; ++v) sums[row][v] = multiply_add(x, across[v], sums[row][v]);
-      }
-      a += a_step;
-      b += b_step;
+      take_step([](Vec, i64) CT_LAMBDA {});
     } while (--steps > 0);
   }
 
@@ -83,18 +100,21 @@ void multiply(const Tile& tile) {
                    CT_LAMBDA { store(c + row * stride + column, sum); });
 }
 
-template <int kVectors, int... kRow>
+template <bool kHasErrands, int kVectors, int... kRow>
 constexpr std::array<TileKernel, kMaxHeight> kernels_of(std::integer_sequence<int, kRow...>) {
-  return {multiply<kRow + 1, kVectors>...};
+  return {multiply<kHasErrands, kRow + 1, kVectors>...};
 }
 
-template <int... kVector>
+template <bool kHasErrands, int... kVector>
 constexpr TileKernels all_kernels(std::integer_sequence<int, kVector...>) {
-  return {kernels_of<kVector + 1>(std::make_integer_sequence<int, most_rows(kVector + 1)>{})...};
+  return {kernels_of<kHasErrands, kVector + 1>(
+      std::make_integer_sequence<int, most_rows(kVector + 1)>{})...};
 }
 
 }  // namespace
 
-const TileKernels kTileKernels = all_kernels(std::make_integer_sequence<int, kMaxVectors>{});
+const TileKernels kTileKernels[2] = {
+    all_kernels<false>(std::make_integer_sequence<int, kMaxVectors>{}),
+    all_kernels<true>(std::make_integer_sequence<int, kMaxVectors>{})};
 
 }  // namespace ct::cpu::gemm

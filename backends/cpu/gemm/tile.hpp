@@ -30,6 +30,7 @@ struct Tile {
   i64 b_step;
   i64 depth;
   i64 last_vector;  // its first column
+  float* b_copy;    // optional: receives b as (depth, the tile's vectors), at almost no cost
 
   // Runs of kMaxWidth floats that will be needed soon. They are asked for one by one between the
   // multiplications, because a burst of requests would stall the core.
@@ -52,10 +53,10 @@ struct Tile {
 
 using TileKernel = void (*)(const Tile&);
 using TileKernels = std::array<std::array<TileKernel, kMaxHeight>, kMaxVectors>;
-extern const TileKernels kTileKernels;
+extern const TileKernels kTileKernels[2];
 
 inline void multiply_tile(const Tile& tile, i64 height, i64 vectors) {
-  kTileKernels[vectors - 1][height - 1](tile);
+  kTileKernels[tile.b_copy || tile.upcoming_count > 0][vectors - 1][height - 1](tile);
 }
 
 }  // namespace ct::cpu::gemm

@@ -27,26 +27,23 @@ void update_squares(const UpdateRule rule, StepSizes sizes, const float* gradien
   const i64 pitch = round_up(rows, kLanes);
   for (i64 row = 0; row < rows; row += kLanes, gradients += kLanes, index += kLanes * stride) {
     const i64 height = std::min<i64>(kLanes, rows - row);
-    i64 column = 0;
-    for (; height == kLanes && column + kLanes <= columns; column += kLanes) {
+    const auto update_square = [&](i64 column, i64 height, i64 width) CT_LAMBDA {
       Vec square[kLanes];
       const float* from = gradients + column * pitch;
       CT_UNROLL
-      for (int i = 0; i < kLanes; ++i, from += pitch) square[i] = load(from);
+      for (int i = 0; i < kLanes; ++i, from += pitch) square[i] = i < width ? load(from) : Vec{};
       transpose(square);
       i64 place = index + column;
       CT_UNROLL
       for (int i = 0; i < kLanes; ++i, place += stride) {
-        update_vector<kOptimizer>(rule, sizes, square[i], trained, place);
+        if (i < height) update_vector<kOptimizer>(rule, sizes, square[i], trained, place, width);
       }
+    };
+    i64 column = 0;
+    for (; height == kLanes && column + kLanes <= columns; column += kLanes) {
+      update_square(column, kLanes, kLanes);
     }
-    for (; column < columns; column += kLanes) {
-      const i64 width = std::min<i64>(kLanes, columns - column);
-      float edge[kLanes * kLanes];
-      transpose_strip(gradients + column * pitch, pitch, width, kLanes, edge, kLanes, kLanes);
-      update_rows<kOptimizer>(rule, sizes, edge, kLanes, trained, index + column, stride, height,
-                              width);
-    }
+    for (; column < columns; column += kLanes) update_square(column, height, columns - column);
   }
 }
 
