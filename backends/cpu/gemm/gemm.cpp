@@ -95,7 +95,7 @@ class Multiplier {
       a_.first = g_.a + matrix_offset(g_, g_.a_strides, matrix);
       b_ = g_.b + matrix_offset(g_, g_.b_strides, matrix);
       c_offset_ = matrix_offset(g_, g_.c_strides, matrix);
-      if (g_.a_picks.axis == MatrixAxis::row) fetch_samples(slice);
+      if (plan_.fetches_samples) fetch_samples(slice);
       if (plan_.is_one_row) {
         multiply_one_row(slice);
       } else if (plan_.tiled_columns > 0 && !skips_zeros()) {

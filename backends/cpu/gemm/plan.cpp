@@ -199,6 +199,8 @@ void choose_blocks(const GemmArgs& g, Plan& plan, Grid grid, Caches caches) {
   plan.block_bands = divide_up(kMostBlockRows, plan.bands.largest());
   plan.block_bands = std::min(plan.block_bands, divide_up(plan.bands.count(), grid.rows));
   plan.output_is_cold = g.outer * g.inner * g.m * g.n * output_arrays(g) > level2 * plan.threads;
+  plan.fetches_samples =
+      g.a_picks.axis == MatrixAxis::row && divide_up(g.m, grid.rows) * depth <= level2 / 2;
 }
 
 }  // namespace

@@ -53,8 +53,9 @@ struct Plan {
   bool packs_a;     // all of it, in a stage of its own
   bool copies_a;    // a few bands at a time, just before they are used
   bool packs_b;
-  bool tiles_pack_b;    // the first band reads it in place, and leaves a copy for the others
-  bool output_is_cold;  // too large to be in the cache from the last run
+  bool tiles_pack_b;     // the first band reads it in place, and leaves a copy for the others
+  bool output_is_cold;   // too large to be in the cache from the last run
+  bool fetches_samples;  // all of a task's picked rows of a, before it starts
   i64 threads;
   std::vector<Piece> pieces;
 };
