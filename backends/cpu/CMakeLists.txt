@@ -21,6 +21,10 @@ file(GLOB_RECURSE kernel_sources CONFIGURE_DEPENDS *.cpp)
 file(GLOB runtime_sources CONFIGURE_DEPENDS runtime/*.cpp)
 list(REMOVE_ITEM kernel_sources ${runtime_sources})
 
+# GCC interleaves independent chains of instructions on x86 only when asked.
+set_source_files_properties(elementwise/operations.cpp PROPERTIES
+  COMPILE_OPTIONS "$<$<CXX_COMPILER_ID:GNU>:-fschedule-insns;-fsched-pressure>")
+
 find_package(Threads REQUIRED)
 crosstrain_add_backend(cpu ${runtime_sources})
 target_link_libraries(crosstrain_cpu PRIVATE Threads::Threads ${CMAKE_DL_LIBS})

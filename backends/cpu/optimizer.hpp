@@ -34,7 +34,7 @@ void update_block(const UpdateRule& rule, StepSizes sizes, const float* gradient
                   i64 gradients_stride, const Trained& trained, i64 index, i64 stride, i64 rows,
                   i64 columns);
 
-// As update_block, from gradients that lie as (columns, rows), with rows padded to whole vectors.
+// As update_block, from gradients that lie as (columns, rows), with both padded to whole vectors.
 void update_transposed(const UpdateRule& rule, StepSizes sizes, const float* gradients,
                        const Trained& trained, i64 index, i64 stride, i64 rows, i64 columns);
 

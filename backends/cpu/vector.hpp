@@ -240,18 +240,39 @@ CT_INLINE void interleave(Vec& a, Vec& b) {
   a = low;
 }
 
+// Transposes each 4 × 4 block of four rows.
+CT_INLINE void transpose_quads(Vec* rows) {
+  interleave<4, 1>(rows[0], rows[1]);
+  interleave<4, 1>(rows[2], rows[3]);
+  interleave<4, 2>(rows[0], rows[2]);
+  interleave<4, 2>(rows[1], rows[3]);
+  std::swap(rows[1], rows[2]);
+}
+
+// Each four lanes from a place of their own, `stride` floats after the one before.
+CT_INLINE Vec load_quads(const float* source, i64 stride) {
+#if defined(CT_AVX512)
+  Vec x = _mm512_maskz_broadcast_f32x4(0xffff, _mm_loadu_ps(source));
+  CT_UNROLL
+  for (int quad = 1; quad < 4; ++quad) {
+    x = _mm512_mask_broadcast_f32x4(x, 15 << 4 * quad, _mm_loadu_ps(source + quad * stride));
+  }
+  return x;
+#elif defined(CT_AVX2)
+  return _mm256_loadu2_m128(source + stride, source);
+#else
+  Vec x = load(source, 4);
+  for (int lane = 4; lane < kLanes; ++lane) x[lane] = source[lane / 4 * stride + lane % 4];
+  return x;
+#endif
+}
+
 // Transposes a square of kLanes rows: first each 4 × 4 block, which is cheap, and then the blocks.
 template <int kBlock = 1>
 CT_INLINE void transpose(Vec (&rows)[kLanes]) {
   if constexpr (kBlock == 1) {
     CT_UNROLL
-    for (int i = 0; i < kLanes; i += 4) {
-      interleave<4, 1>(rows[i], rows[i + 1]);
-      interleave<4, 1>(rows[i + 2], rows[i + 3]);
-      interleave<4, 2>(rows[i], rows[i + 2]);
-      interleave<4, 2>(rows[i + 1], rows[i + 3]);
-      std::swap(rows[i + 1], rows[i + 2]);
-    }
+    for (int i = 0; i < kLanes; i += 4) transpose_quads(rows + i);
     transpose<4>(rows);
   } else if constexpr (kBlock < kLanes) {
     CT_UNROLL

@@ -73,7 +73,7 @@ def test_the_gradient_of_a_reversal_needs_no_zeros():
     assert kernels(planned(lambda x: ops.tanh(x[:, ::-1]) @ x, (4, 4))).count("elementwise") == 2
 
 
-def test_an_lstm_takes_two_calls_a_step_forward_and_three_backward():
+def test_an_lstm_takes_two_calls_a_step_each_way():
     def lstm(projected, kernel):
         def body(states, slices):
             i, f, g, o = ops.split_sizes(states[0] @ kernel + slices[0], [8] * 4, 1)
@@ -85,5 +85,5 @@ def test_an_lstm_takes_two_calls_a_step_forward_and_three_backward():
     loops = [step.body for step in planned(lstm, (5, 3, 32), (8, 32)) if step.kernel == "repeat"]
     assert list(map(kernels, loops)) == [
         ["gemm", "elementwise"],
-        ["elementwise", "elementwise", "gemm"],
+        ["elementwise", "gemm"],
     ]

@@ -65,11 +65,11 @@ template <ElementOp kOp>
 void run(const Place& first, const Place& second, const Place& third, float* target, i64 vectors) {
   Place a = first, b = second, c = third;
   const auto next = [&]() CT_LAMBDA {
-    store(target, ElementFormula<kOp>::apply(load(a.data), load(b.data), load(c.data)));
-    target += kLanes;
+    const Vec result = ElementFormula<kOp>::apply(load(a.data), load(b.data), load(c.data));
     a.data += a.step;
     b.data += b.step;
     c.data += c.step;
+    return result;
   };
   if constexpr (kOp == ElementOp::uniform) {
     for (; vectors >= kAbreast; vectors -= kAbreast, target += kAbreast * kLanes) {
@@ -77,13 +77,17 @@ void run(const Place& first, const Place& second, const Place& third, float* tar
       CT_UNROLL
       for (int i = 0; i < kAbreast; ++i) store(target + i * kLanes, as_uniform<Vec>(bits.at[i]));
     }
-  } else if constexpr (cycles_of(kOp) <= 2) {
-    for (; vectors >= 4; vectors -= 4) {
+  } else {
+    // No store comes between these, so the compiler is free to interleave their long chains.
+    for (; vectors >= kAbreast; vectors -= kAbreast, target += kAbreast * kLanes) {
+      Vec results[kAbreast];
       CT_UNROLL
-      for (int i = 0; i < 4; ++i) next();
+      for (int i = 0; i < kAbreast; ++i) results[i] = next();
+      CT_UNROLL
+      for (int i = 0; i < kAbreast; ++i) store(target + i * kLanes, results[i]);
     }
   }
-  for (; vectors > 0; --vectors) next();
+  for (; vectors > 0; --vectors, target += kLanes) store(target, next());
 }
 
 }  // namespace

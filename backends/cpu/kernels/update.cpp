@@ -5,61 +5,70 @@
 namespace ct::cpu {
 namespace {
 
-template <Optimizer kOptimizer>
-void update_rows(const UpdateRule rule, StepSizes sizes, const float* gradients,
-                 i64 gradients_stride, const Trained trained, i64 index, i64 stride, i64 rows,
-                 i64 columns) {
-  for (i64 row = 0; row < rows; ++row, gradients += gradients_stride, index += stride) {
-    i64 i = 0;
-    for (; i + kLanes <= columns; i += kLanes) {
-      update_vector<kOptimizer>(rule, sizes, load(gradients + i), trained, index + i);
-    }
-    if (const i64 rest = columns - i; rest > 0) {
-      update_vector<kOptimizer>(rule, sizes, load(gradients + i, rest), trained, index + i, rest);
-    }
-  }
-}
+// What an update's inner loop is compiled for. Adam keeps the multipliers busy, so even a decay of
+// zero would slow it.
+template <Optimizer kOptimizer, bool kDecays>
+struct Updater {
+  UpdateRule rule;
+  StepSizes sizes;
+  Trained trained;
 
-// A square at a time, so that Adam's wait for the divider hides the transposing.
-template <Optimizer kOptimizer>
-void update_squares(const UpdateRule rule, StepSizes sizes, const float* gradients,
-                    const Trained trained, i64 index, i64 stride, i64 rows, i64 columns) {
-  const i64 pitch = round_up(rows, kLanes);
-  for (i64 row = 0; row < rows; row += kLanes, gradients += kLanes, index += kLanes * stride) {
-    const i64 height = std::min<i64>(kLanes, rows - row);
-    const auto update_square = [&](i64 column, i64 height, i64 width) CT_LAMBDA {
-      Vec square[kLanes];
-      const float* from = gradients + column * pitch;
-      CT_UNROLL
-      for (int i = 0; i < kLanes; ++i, from += pitch) square[i] = i < width ? load(from) : Vec{};
-      transpose(square);
-      i64 place = index + column;
-      CT_UNROLL
-      for (int i = 0; i < kLanes; ++i, place += stride) {
-        if (i < height) update_vector<kOptimizer>(rule, sizes, square[i], trained, place, width);
-      }
-    };
-    i64 column = 0;
-    for (; height == kLanes && column + kLanes <= columns; column += kLanes) {
-      update_square(column, kLanes, kLanes);
-    }
-    for (; column < columns; column += kLanes) update_square(column, height, columns - column);
+  CT_INLINE void operator()(Vec gradient, i64 index, i64 count) const {
+    update_vector<kOptimizer>(rule, {sizes.rate, kDecays ? sizes.decay : 0}, gradient, trained,
+                              index, count);
   }
-}
+};
 
-// Calls body(constant) with the optimizer as a constant.
 template <class Body>
-void with_optimizer(Optimizer optimizer, Body body) {
-  switch (optimizer) {
+void with_updater(const UpdateRule& rule, StepSizes sizes, const Trained& trained, Body body) {
+  const auto with = [&](auto optimizer) {
+    if (sizes.decay == 0) return body(Updater<optimizer, false>{rule, sizes, trained});
+    body(Updater<optimizer, true>{rule, sizes, trained});
+  };
+  switch (rule.optimizer) {
     case Optimizer::adam:
-      return body(std::integral_constant<Optimizer, Optimizer::adam>{});
+      return with(std::integral_constant<Optimizer, Optimizer::adam>{});
     case Optimizer::momentum:
-      return body(std::integral_constant<Optimizer, Optimizer::momentum>{});
+      return with(std::integral_constant<Optimizer, Optimizer::momentum>{});
     case Optimizer::nesterov:
-      return body(std::integral_constant<Optimizer, Optimizer::nesterov>{});
+      return with(std::integral_constant<Optimizer, Optimizer::nesterov>{});
     default:
-      return body(std::integral_constant<Optimizer, Optimizer::sgd>{});
+      return with(std::integral_constant<Optimizer, Optimizer::sgd>{});
   }
+}
+
+template <class Update>
+void update_rows(const Update update, const float* gradients, i64 gradients_stride, i64 index,
+                 i64 stride, i64 rows, i64 columns) {
+  for (i64 row = 0; row < rows; ++row, gradients += gradients_stride, index += stride) {
+    for_each_vector(columns, [&](i64 i, i64 count) CT_LAMBDA {
+      update(load(gradients + i, count), index + i, count);
+    });
+  }
+}
+
+// Four rows at a time, so that Adam's wait for the divider hides the transposing.
+template <class Update>
+void update_quads(const Update update, const float* gradients, i64 index, i64 stride, i64 rows,
+                  i64 columns) {
+  const i64 pitch = round_up(rows, kLanes);
+  const auto update_four = [&](i64 row, i64 height) CT_LAMBDA {
+    for_each_vector(columns, [&](i64 column, i64 count) CT_LAMBDA {
+      Vec four[4];
+      const float* from = gradients + column * pitch + row;
+      CT_UNROLL
+      for (int i = 0; i < 4; ++i) four[i] = load_quads(from + i * pitch, 4 * pitch);
+      transpose_quads(four);
+      i64 place = index + row * stride + column;
+      CT_UNROLL
+      for (int i = 0; i < 4; ++i, place += stride) {
+        if (i < height) update(four[i], place, count);
+      }
+    });
+  };
+  i64 row = 0;
+  for (; row + 4 <= rows; row += 4) update_four(row, 4);
+  if (row < rows) update_four(row, rows - row);
 }
 
 i64 padded_size(const Parameter& parameter) { return round_up(parameter.size, kCacheLineFloats); }
@@ -84,17 +93,15 @@ void update_stretch(const UpdateArgs& arguments, Range stretch) {
 void update_block(const UpdateRule& rule, StepSizes sizes, const float* gradients,
                   i64 gradients_stride, const Trained& trained, i64 index, i64 stride, i64 rows,
                   i64 columns) {
-  with_optimizer(rule.optimizer, [&](auto optimizer) {
-    update_rows<optimizer>(rule, sizes, gradients, gradients_stride, trained, index, stride, rows,
-                           columns);
+  with_updater(rule, sizes, trained, [&](auto update) {
+    update_rows(update, gradients, gradients_stride, index, stride, rows, columns);
   });
 }
 
 void update_transposed(const UpdateRule& rule, StepSizes sizes, const float* gradients,
                        const Trained& trained, i64 index, i64 stride, i64 rows, i64 columns) {
-  with_optimizer(rule.optimizer, [&](auto optimizer) {
-    update_squares<optimizer>(rule, sizes, gradients, trained, index, stride, rows, columns);
-  });
+  with_updater(rule, sizes, trained,
+               [&](auto update) { update_quads(update, gradients, index, stride, rows, columns); });
 }
 
 void prepare_update(const UpdateArgs& arguments, Builder& builder) {

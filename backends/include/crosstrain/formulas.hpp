@@ -88,14 +88,14 @@ CT_INLINE F add_multiple(F sum, F x, float factor) {
 template <class F>
 CT_INLINE void apply_update(Optimizer optimizer, const UpdateRule& rule, StepSizes sizes,
                             F gradient, F& value, F& first, F& second) {
-  value = add_multiple(value, value, -sizes.decay);
+  if (sizes.decay != 0) value = add_multiple(value, value, -sizes.decay);
   if (optimizer == Optimizer::sgd) {
     value = add_multiple(value, gradient, -sizes.rate);
   } else if (optimizer == Optimizer::adam) {
     const F excess = Lanes<F>::multiply_add(gradient, gradient, -second);
     first = add_multiple(first, gradient - first, rule.one_minus_beta1);
     second = add_multiple(second, excess, rule.one_minus_beta2);
-    value -= first * sizes.rate / (Lanes<F>::sqrt(second) + rule.epsilon);
+    value = add_multiple(value, first / (Lanes<F>::sqrt(second) + rule.epsilon), -sizes.rate);
   } else {
     const F descent = gradient * -sizes.rate;
     first = add_multiple(descent, first, rule.beta1);
