@@ -1,7 +1,7 @@
 """Trains the same networks in crosstrain and in its peers, side by side.
 
 Each runs in a process of its own, on all cores or on the GPU, in float32, with shuffled batches.
-A figure is the median of three passes after a first, untimed one; with --rounds, the best such.
+A figure is the median of three passes after untimed ones; with --rounds, the best such.
 The peers: pip install torch keras jax optax tensorflow-cpu
 """
 
@@ -38,14 +38,16 @@ def measure(name: str, runner: str, scale: int, epochs: int) -> Result:
     job = JOBS[name]._replace(steps=JOBS[name].steps * scale, epochs=epochs)
     one_pass = importlib.import_module(f"races.{module}").trainer(name, job, *arguments)
     losses, seconds = [], []
-    for _ in range(4):
+    # JAX runs only the dense networks, and its scan can take three passes to reach its full speed.
+    untimed = 4 if name in DENSE else 1
+    for _ in range(untimed + 3):
         start = time.perf_counter()
         losses.append(one_pass())
         seconds.append(time.perf_counter() - start)
     if not losses[-1] < losses[0]:
         raise SystemExit(f"the loss did not fall: {losses}")
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
-    ms = 1e3 * statistics.median(seconds[1:]) / (job.steps * epochs)
+    ms = 1e3 * statistics.median(seconds[untimed:]) / (job.steps * epochs)
     return dict(ms=ms, mib=peak, loss=losses[-1])
 
 
