@@ -28,7 +28,7 @@ constexpr int cycles_of(ElementOp op) {
   }
 }
 
-// Threefry is one long chain of dependent instructions, so several vectors go through it abreast.
+// A costly op is one long chain of dependent instructions, so several vectors go through abreast.
 constexpr int kAbreast = 4;
 
 struct Abreast {

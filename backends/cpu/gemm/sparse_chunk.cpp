@@ -7,7 +7,7 @@
 namespace ct::cpu::gemm {
 namespace {
 
-// target[i][run] = source[run][i], likewise.
+// target[i][run] = source[run][i], with zeros to the end of the last vector.
 void transpose_runs(const Runs source, float* target, i64 pitch) {
   for (i64 run = 0; run < source.count; run += kLanes) {
     for (i64 next = run + kLanes; next < std::min(run + 2 * kLanes, source.count); ++next) {

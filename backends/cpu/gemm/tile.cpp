@@ -5,6 +5,7 @@
 namespace ct::cpu::gemm {
 namespace {
 
+// A b that is worth copying is seldom in the first-level cache.
 constexpr i64 kStepsAhead = 12;
 
 // Errands are copying b and asking for upcoming runs. A kernel without them starts sooner, which
