@@ -14,21 +14,6 @@ struct Trained {
   float* second;
 };
 
-// Updates `count` consecutive elements from `index` on, at most a vector's worth.
-template <Optimizer kOptimizer>
-CT_INLINE void update_vector(const UpdateRule& rule, StepSizes sizes, Vec gradient,
-                             const Trained& trained, i64 index, i64 count = kLanes) {
-  constexpr bool kHasFirst = kOptimizer != Optimizer::sgd;
-  constexpr bool kHasSecond = kOptimizer == Optimizer::adam;
-  Vec value = load(trained.value + index, count);
-  Vec first = kHasFirst ? load(trained.first + index, count) : Vec{};
-  Vec second = kHasSecond ? load(trained.second + index, count) : Vec{};
-  apply_update(kOptimizer, rule, sizes, gradient, value, first, second);
-  store(trained.value + index, value, count);
-  if (kHasFirst) store(trained.first + index, first, count);
-  if (kHasSecond) store(trained.second + index, second, count);
-}
-
 // Updates trained[index + row · stride + column] from a block of gradients.
 void update_block(const UpdateRule& rule, StepSizes sizes, const float* gradients,
                   i64 gradients_stride, const Trained& trained, i64 index, i64 stride, i64 rows,

@@ -1,5 +1,6 @@
 #include "cpu/gemm/narrow.hpp"
 
+#include "cpu/gemm/tile.hpp"
 #include "cpu/rows.hpp"
 
 namespace ct::cpu::gemm {
@@ -7,7 +8,7 @@ namespace {
 
 // The rows, or vectors of rows, that are summed side by side.
 template <int kColumns>
-constexpr int kWays = std::min(4, kVectorRegisters * 3 / 4 / kColumns);
+constexpr int kWays = std::min(4, most_rows(kColumns));
 
 template <int kColumns, class Body>
 CT_INLINE void for_each_sum(Body body) {

@@ -107,6 +107,7 @@ void pack_b(const GemmArgs& g, const Plan& plan, const float* b, i64 depth, Rang
 }
 
 void pack_columns(const float* b, MatrixStrides strides, i64 depth, i64 columns, float* packed) {
+  // transpose_strip would take its slow edge for every square, and double a small product's time.
   if (strides.column == 1 && columns > 1) {
     for (i64 row = 0; row < depth; row += kLanes) {
       const i64 rows = std::min<i64>(kLanes, depth - row);

@@ -13,9 +13,18 @@ struct Updater {
   StepSizes sizes;
   Trained trained;
 
+  // Updates `count` consecutive elements from `index` on, at most a vector's worth.
   CT_INLINE void operator()(Vec gradient, i64 index, i64 count) const {
-    update_vector<kOptimizer>(rule, {sizes.rate, kDecays ? sizes.decay : 0}, gradient, trained,
-                              index, count);
+    constexpr bool kHasFirst = kOptimizer != Optimizer::sgd;
+    constexpr bool kHasSecond = kOptimizer == Optimizer::adam;
+    Vec value = load(trained.value + index, count);
+    Vec first = kHasFirst ? load(trained.first + index, count) : Vec{};
+    Vec second = kHasSecond ? load(trained.second + index, count) : Vec{};
+    const StepSizes known{sizes.rate, kDecays ? sizes.decay : 0};
+    apply_update(kOptimizer, rule, known, gradient, value, first, second);
+    store(trained.value + index, value, count);
+    if (kHasFirst) store(trained.first + index, first, count);
+    if (kHasSecond) store(trained.second + index, second, count);
   }
 };
 
