@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cstdint>
 #include <functional>
+#include <memory>
 #include <string>
 #include <vector>
 
@@ -107,6 +108,8 @@ class Footprint {
   std::vector<Access> accesses_;
 };
 
+class WorkingCopy;
+
 // Declares all that one task touches, shared scratch included.
 using DeclareTask = std::function<void(i64 task, Footprint& footprint)>;
 
@@ -134,6 +137,10 @@ class Builder : public Footprint {
 
   // Lasts from the call's first stage to its last.
   virtual SharedScratch shared_scratch(i64 floats) = 0;
+
+  // The program's one working copy of an array, which the first call to ask creates. The call
+  // promises to use the copy whenever it is made. `rest` is all else that the call touches.
+  virtual std::shared_ptr<WorkingCopy>& working_copy(const void* array, const Footprint& rest) = 0;
 
   // Names the way the call runs, for the profiler.
   virtual void variant(const std::string& name) = 0;

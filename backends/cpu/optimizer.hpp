@@ -14,6 +14,47 @@ struct Trained {
   float* second;
 };
 
+// What an update's inner loop is compiled for. Adam keeps the multipliers busy, so even a decay of
+// zero would slow it.
+template <Optimizer kOptimizer, bool kDecays>
+struct Updater {
+  UpdateRule rule;
+  StepSizes sizes;
+  Trained trained;
+
+  // Updates `count` consecutive elements from `index` on, at most a vector's worth.
+  CT_INLINE void operator()(Vec gradient, i64 index, i64 count) const {
+    constexpr bool kHasFirst = kOptimizer != Optimizer::sgd;
+    constexpr bool kHasSecond = kOptimizer == Optimizer::adam;
+    Vec value = load(trained.value + index, count);
+    Vec first = kHasFirst ? load(trained.first + index, count) : Vec{};
+    Vec second = kHasSecond ? load(trained.second + index, count) : Vec{};
+    const StepSizes known{sizes.rate, kDecays ? sizes.decay : 0};
+    apply_update(kOptimizer, rule, known, gradient, value, first, second);
+    store(trained.value + index, value, count);
+    if (kHasFirst) store(trained.first + index, first, count);
+    if (kHasSecond) store(trained.second + index, second, count);
+  }
+};
+
+template <class Body>
+void with_updater(const UpdateRule& rule, StepSizes sizes, const Trained& trained, Body body) {
+  const auto with = [&](auto optimizer) {
+    if (sizes.decay == 0) return body(Updater<optimizer, false>{rule, sizes, trained});
+    body(Updater<optimizer, true>{rule, sizes, trained});
+  };
+  switch (rule.optimizer) {
+    case Optimizer::adam:
+      return with(std::integral_constant<Optimizer, Optimizer::adam>{});
+    case Optimizer::momentum:
+      return with(std::integral_constant<Optimizer, Optimizer::momentum>{});
+    case Optimizer::nesterov:
+      return with(std::integral_constant<Optimizer, Optimizer::nesterov>{});
+    default:
+      return with(std::integral_constant<Optimizer, Optimizer::sgd>{});
+  }
+}
+
 // Updates trained[index + row · stride + column] from a block of gradients.
 void update_block(const UpdateRule& rule, StepSizes sizes, const float* gradients,
                   i64 gradients_stride, const Trained& trained, i64 index, i64 stride, i64 rows,

@@ -4,6 +4,7 @@
 #include "cpu/epilogue.hpp"
 #include "cpu/gemm/tile.hpp"
 #include "cpu/optimizer.hpp"
+#include "cpu/rows.hpp"
 
 namespace ct::cpu::gemm {
 
@@ -58,6 +59,24 @@ struct Destination {
       update_block(*rule, sizes, sums, sums_stride, arrays, index, stride, rows, columns);
     } else {
       finish_block(epilogue, sums, sums_stride, arrays.value, index, stride, column, rows, columns);
+    }
+  }
+
+  // The sums lie as (columns, rows), with both padded to whole vectors. `turned` has room for a
+  // vector of each column.
+  void finish_transposed(const float* sums, Range rows, Range columns, float* turned) const {
+    if (rule) {
+      return update_transposed(*rule, sizes, sums, arrays, rows.begin * stride + columns.begin,
+                               stride, rows.size(), columns.size());
+    }
+    const i64 height = round_up(rows.size(), kLanes), pitch = round_up(columns.size(), kLanes);
+    for (i64 row = rows.begin; row < rows.end; row += kLanes, sums += kLanes) {
+      for (i64 i = 0; i < columns.size(); i += kLanes) {
+        transpose_strip(sums + i * height, height, std::min<i64>(kLanes, columns.size() - i),
+                        kLanes, turned + i, pitch, kLanes);
+      }
+      finish(turned, pitch, row * stride + columns.begin, columns.begin,
+             std::min<i64>(kLanes, rows.end - row), columns.size());
     }
   }
 

@@ -6,6 +6,7 @@
 #include "cpu/gemm/narrow.hpp"
 #include "cpu/gemm/pack.hpp"
 #include "cpu/gemm/sparse.hpp"
+#include "cpu/gemm/turned/products.hpp"
 #include "cpu/rows.hpp"
 
 namespace ct::cpu::gemm {
@@ -16,6 +17,10 @@ struct Product {
   Plan plan;
   SharedScratch packed_a;
   SharedScratch slices;
+  std::shared_ptr<TurnedWeights> turned;  // optional: a copy of b, or with an optimizer of c
+
+  bool updates() const { return arguments.update.optimizer != Optimizer::none; }
+  bool is_turned() const { return turned && turned->memory; }
 
   // A slice's product has the column sums as one more row.
   i64 slice_stride() const { return round_up(arguments.n, kLanes); }
@@ -55,7 +60,11 @@ struct Product {
   i64 scratch_floats() const {
     i64 floats = packed_b_floats() + strip_floats() + sums_floats() + unfinished_floats();
     for (const Piece& piece : plan.pieces) {
-      floats = std::max(floats, sparse_scratch_floats(arguments, plan, tiled_region(piece)));
+      const Region region = tiled_region(piece);
+      floats = std::max(floats, sparse_scratch_floats(arguments, plan, region));
+      if (!turned) continue;
+      floats = std::max(floats,
+                        updates() ? turned_update_floats(region) : turned_forward_floats(region));
     }
     return floats;
   }
@@ -95,8 +104,10 @@ class Multiplier {
       a_.first = g_.a + matrix_offset(g_, g_.a_strides, matrix);
       b_ = g_.b + matrix_offset(g_, g_.b_strides, matrix);
       c_offset_ = matrix_offset(g_, g_.c_strides, matrix);
-      if (plan_.fetches_samples) fetch_samples(slice);
-      if (plan_.is_one_row) {
+      if (plan_.fetches_samples && !product_.is_turned()) fetch_samples(slice);
+      if (product_.is_turned()) {
+        multiply_turned_weights();
+      } else if (plan_.is_one_row) {
         multiply_one_row(slice);
       } else if (plan_.tiled_columns > 0 && !skips_zeros()) {
         multiply_panels(slice);
@@ -120,8 +131,29 @@ class Multiplier {
   }
 
   bool skips_zeros() {
-    return multiply_sparse(g_, plan_, product_.tiled_region(piece_), results_, column_sums_,
-                           packed_b_);
+    const Region region = product_.tiled_region(piece_);
+    const Skipped skipped = multiply_sparse(g_, plan_, region, results_, packed_b_);
+    if (TurnedWeights* turned = product_.turned.get()) {
+      product_.updates() ? turned->note_update(skipped) : turned->note_forward(skipped);
+    }
+    if (skipped == Skipped::none) return false;
+    sum_columns_of(region);
+    return true;
+  }
+
+  void multiply_turned_weights() {
+    const Region region = product_.tiled_region(piece_);
+    if (product_.updates()) {
+      update_turned(g_, region, *product_.turned, results_.sizes, packed_b_);
+      sum_columns_of(region);
+    } else {
+      multiply_turned(g_, plan_, region, *product_.turned, results_, packed_b_);
+    }
+  }
+
+  void sum_columns_of(const Region& region) {
+    if (!g_.column_sums || region.rows.begin > 0) return;
+    sum_columns(g_, plan_, region, column_sums_, packed_b_);
   }
 
   void multiply_panels(Range slice) {
@@ -165,8 +197,13 @@ class Multiplier {
     const i64 columns = g_.n - column;
     const i64 rows_at_once = kMaxNarrowSums / columns;
     const i64 depth = slice.size();
-    pack_columns(b_ + slice.begin * g_.b_strides.row + column * g_.b_strides.column, g_.b_strides,
-                 depth, columns, packed_b_);
+    if (product_.is_turned()) {
+      for (i64 i = 0; i < columns; ++i)
+        product_.turned->read_unit(column + i, slice, packed_b_ + i * depth);
+    } else {
+      pack_columns(b_ + slice.begin * g_.b_strides.row + column * g_.b_strides.column, g_.b_strides,
+                   depth, columns, packed_b_);
+    }
     const Range rows = plan_.bands.span(piece_.bands);
     for (i64 row = rows.begin; row < rows.end; row += rows_at_once) {
       const i64 height = std::min(rows_at_once, rows.end - row);
@@ -355,6 +392,27 @@ void declare_piece(const Product& product, const Piece& piece, Footprint& footpr
   }
 }
 
+// A layer's forward product and its update find each other by the address of its weights.
+void join_turned_weights(Product& product, Builder& builder) {
+  const GemmArgs& g = product.arguments;
+  const bool updates = TurnedWeights::suits_update(g, product.plan, builder.caches());
+  if (!updates && !TurnedWeights::suits_forward(g, product.plan)) return;
+  GemmArgs others = g;
+  if (updates) {
+    others.c = others.first_moment = others.second_moment = nullptr;
+  } else {
+    others.b = nullptr;
+  }
+  Footprint rest;
+  if (!is_picked(g)) rest.reads(others.a, span_of(g, g.a_strides, {0, 1}, {0, g.m}, {0, g.k}));
+  rest.reads(others.b, span_of(g, g.b_strides, {0, 1}, {0, g.k}, {0, g.n}));
+  declare_results(others, {0, 1}, {0, g.m}, true, rest);
+  std::shared_ptr<WorkingCopy>& copy = builder.working_copy(updates ? g.c : g.b, rest);
+  if (!copy) copy = std::make_shared<TurnedWeights>();
+  product.turned = std::static_pointer_cast<TurnedWeights>(copy);
+  updates ? product.turned->add_update(g, product.plan) : product.turned->add_forward(g);
+}
+
 std::string describe(const Plan& plan, i64 n) {
   std::string name = std::to_string(plan.bands.largest()) + "x" +
                      std::to_string(plan.panels.largest() * kLanes) + " tiles";
@@ -372,9 +430,10 @@ std::string describe(const Plan& plan, i64 n) {
 
 void ct::cpu::prepare_gemm(const GemmArgs& g, Builder& builder) {
   using namespace gemm;
-  const auto product = std::make_shared<Product>(Product{g, make_plan(g, builder), {}, {}});
+  const auto product = std::make_shared<Product>(Product{g, make_plan(g, builder), {}, {}, {}});
   const Plan& plan = product->plan;
   builder.variant(describe(plan, g.n));
+  join_turned_weights(*product, builder);
   if (plan.slices > 1) {
     product->slices = builder.shared_scratch(plan.slices * product->slice_floats());
   }

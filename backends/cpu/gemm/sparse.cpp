@@ -143,7 +143,8 @@ class SparseMultiplier {
     u64* masks = reinterpret_cast<u64*>(scratch_ + layout_.masks);
     // With one chunk in all, the lines are still packed from the panels before.
     if (panels.begin == 0 || steps.size() < o_.steps.size()) {
-      pack_lines(sparse_.from(lines.begin, steps.begin), lines.size(), steps.size(), values, masks);
+      pack_lines(sparse_.from(lines.begin, steps.begin), lines.size(), steps.size(), values,
+                 kChunkSteps, masks);
     }
     const bool ends_stretch = steps.end == stretch.end, is_last = steps.end == o_.steps.end;
     for (i64 panel = panels.begin; panel < panels.end; ++panel) {
@@ -154,8 +155,9 @@ class SparseMultiplier {
       const i64 offset = (panel - panels.begin) * layout_.panel_sums;
       float* running = scratch_ + layout_.running + offset;
       float* earlier = scratch_ + layout_.earlier + offset;
-      multiply_chunk({values, masks, is_finite ? 0 : ~u64{0} >> (64 - steps.size()), lines.size(),
-                      scratch_, steps.begin == stretch.begin ? nullptr : running,
+      const Terms terms{values,       kChunkSteps, masks, is_finite ? 0 : every_step(steps.size()),
+                        lines.size(), scratch_};
+      multiply_chunk({terms, steps.begin == stretch.begin ? nullptr : running,
                       ends_stretch && stretch.begin > o_.steps.begin ? earlier : nullptr,
                       ends_stretch && !is_last ? earlier : running},
                      panels_.size(panel));
@@ -164,26 +166,11 @@ class SparseMultiplier {
   }
 
   void finish(const float* sums, Range lines, Range across) const {
-    const i64 width = round_up(across.size(), kLanes), stride = results_.stride;
-    if (!o_.transposed) {
-      return results_.finish(sums, width, lines.begin * stride + across.begin, across.begin,
-                             lines.size(), across.size());
-    }
-    if (results_.rule) {
-      return update_transposed(*results_.rule, results_.sizes, sums, results_.arrays,
-                               across.begin * stride + lines.begin, stride, across.size(),
-                               lines.size());
-    }
-    float* turned = scratch_ + layout_.turned;
-    const i64 pitch = round_up(lines.size(), kLanes);
-    for (i64 row = across.begin; row < across.end; row += kLanes, sums += kLanes) {
-      for (i64 line = 0; line < lines.size(); line += kLanes) {
-        transpose_strip(sums + line * width, width, std::min<i64>(kLanes, lines.size() - line),
-                        kLanes, turned + line, pitch, kLanes);
-      }
-      results_.finish(turned, pitch, row * stride + lines.begin, lines.begin,
-                      std::min<i64>(kLanes, across.end - row), lines.size());
-    }
+    if (o_.transposed)
+      return results_.finish_transposed(sums, across, lines, scratch_ + layout_.turned);
+    results_.finish(sums, round_up(across.size(), kLanes),
+                    lines.begin * results_.stride + across.begin, across.begin, lines.size(),
+                    across.size());
   }
 
   const Orientation& o_;
@@ -195,6 +182,39 @@ class SparseMultiplier {
   const EvenCuts panels_;
   float* const scratch_;
 };
+
+// A factor is seldom sparser than this, so a product that would need it to be is not sampled.
+constexpr double kLeastDensity = 0.1;
+
+}  // namespace
+
+i64 sparse_scratch_floats(const GemmArgs& g, const Plan& plan, const Region& region) {
+  if (!can_skip(g, region)) return 0;
+  i64 floats = 0;
+  for (const bool is_b_sparse : {false, true}) {
+    const Orientation o(region, is_b_sparse);
+    if (break_even(o, plan) > kLeastDensity) floats = std::max(floats, Layout(o, plan).end);
+  }
+  return floats;
+}
+
+Skipped multiply_sparse(const GemmArgs& g, const Plan& plan, const Region& region,
+                        const Destination& results, float* scratch) {
+  if (!can_skip(g, region)) return Skipped::none;
+  const Orientation choices[] = {{region, false}, {region, true}};
+  const Orientation* best = nullptr;
+  double widest_margin = 0;
+  for (const Orientation& o : choices) {
+    const double most = break_even(o, plan);
+    const double margin = most > kLeastDensity ? most - sampled_density(o, o.sparse(g)) : 0;
+    if (margin <= widest_margin) continue;
+    widest_margin = margin;
+    best = &o;
+  }
+  if (!best) return Skipped::none;
+  SparseMultiplier(g, *best, plan, results, scratch).run();
+  return best->transposed ? Skipped::of_b : Skipped::of_a;
+}
 
 void sum_columns(const GemmArgs& g, const Plan& plan, const Region& region,
                  const Destination& destination, float* sums) {
@@ -217,40 +237,6 @@ void sum_columns(const GemmArgs& g, const Plan& plan, const Region& region,
     }
     destination.finish(sums, 0, column, column, 1, width);
   }
-}
-
-// A factor is seldom sparser than this, so a product that would need it to be is not sampled.
-constexpr double kLeastDensity = 0.1;
-
-}  // namespace
-
-i64 sparse_scratch_floats(const GemmArgs& g, const Plan& plan, const Region& region) {
-  if (!can_skip(g, region)) return 0;
-  i64 floats = 0;
-  for (const bool is_b_sparse : {false, true}) {
-    const Orientation o(region, is_b_sparse);
-    if (break_even(o, plan) > kLeastDensity) floats = std::max(floats, Layout(o, plan).end);
-  }
-  return floats;
-}
-
-bool multiply_sparse(const GemmArgs& g, const Plan& plan, const Region& region,
-                     const Destination& results, const Destination& column_sums, float* scratch) {
-  if (!can_skip(g, region)) return false;
-  const Orientation choices[] = {{region, false}, {region, true}};
-  const Orientation* best = nullptr;
-  double widest_margin = 0;
-  for (const Orientation& o : choices) {
-    const double most = break_even(o, plan);
-    const double margin = most > kLeastDensity ? most - sampled_density(o, o.sparse(g)) : 0;
-    if (margin <= widest_margin) continue;
-    widest_margin = margin;
-    best = &o;
-  }
-  if (!best) return false;
-  SparseMultiplier(g, *best, plan, results, scratch).run();
-  if (g.column_sums && region.rows.begin == 0) sum_columns(g, plan, region, column_sums, scratch);
-  return true;
 }
 
 }  // namespace ct::cpu::gemm

@@ -19,9 +19,15 @@ struct Region {
 // Zero where no share of zeros would repay skipping them.
 i64 sparse_scratch_floats(const GemmArgs& arguments, const Plan& plan, const Region& region);
 
-// Looks at a sample of each factor. Returns false, having done nothing, if tiles would be faster.
-// A region that holds row 0 includes the column sums.
-bool multiply_sparse(const GemmArgs& arguments, const Plan& plan, const Region& region,
-                     const Destination& results, const Destination& column_sums, float* scratch);
+// Whose zeros.
+enum class Skipped { none, of_a, of_b };
+
+// Looks at a sample of each factor, and does nothing if tiles would be faster.
+Skipped multiply_sparse(const GemmArgs& arguments, const Plan& plan, const Region& region,
+                        const Destination& results, float* scratch);
+
+// Sums b's columns as a tile would.
+void sum_columns(const GemmArgs& arguments, const Plan& plan, const Region& region,
+                 const Destination& destination, float* scratch);
 
 }  // namespace ct::cpu::gemm

@@ -35,18 +35,14 @@ void multiply(const Chunk& given) {
     if (chunk.start) {
       for_each_sum([&](Vec& sum, int i) CT_LAMBDA { sum = load(chunk.start + offset + i); });
     }
-    for (u64 mask = chunk.masks[line] | chunk.unskipped; mask; mask &= mask - 1) {
-      const u64 step = u32(__builtin_ctzll(mask));
-      const Vec x = broadcast(values[step]);
-      const float* row = chunk.panel + step * kWidth;
-      asm("" : "+r"(row));  // Intel's processors take an indexed multiply-add in two parts
-      for_each_sum([&](Vec& sum, int i) CT_LAMBDA { sum = multiply_add(x, load(row + i), sum); });
+    for (u64 mask = chunk.masks[line] | chunk.unskipped; mask;) {
+      add_next_term(mask, values, chunk.panel, sums);
     }
     if (chunk.earlier) {
       for_each_sum([&](Vec& sum, int i) CT_LAMBDA { sum += load(chunk.earlier + offset + i); });
     }
     for_each_sum([&](Vec& sum, int i) CT_LAMBDA { store(chunk.sums + offset + i, sum); });
-    values += kChunkSteps;
+    values += chunk.pitch;
   }
 }
 
@@ -57,13 +53,13 @@ constexpr auto kernels_of(std::integer_sequence<int, kVector...>) {
 
 }  // namespace
 
-void pack_lines(Strip source, i64 lines, i64 steps, float* values, u64* masks) {
+void pack_lines(Strip source, i64 lines, i64 steps, float* values, i64 pitch, u64* masks) {
   if (source.steps.is_contiguous()) {
-    copy_runs({source.first, source.items, lines, steps}, values, kChunkSteps);
+    copy_runs({source.first, source.items, lines, steps}, values, pitch);
   } else {
-    transpose_runs({source.first, source.steps, steps, lines}, values, kChunkSteps);
+    transpose_runs({source.first, source.steps, steps, lines}, values, pitch);
   }
-  for (i64 line = 0; line < lines; ++line, values += kChunkSteps) {
+  for (i64 line = 0; line < lines; ++line, values += pitch) {
     u64 mask = 0;
     for (i64 i = 0; i < steps; i += kLanes) mask |= u64{nonzero_lanes(load(values + i))} << i;
     masks[line] = mask;

@@ -4,6 +4,8 @@
 #include <limits>
 #include <map>
 
+#include "cpu/runtime/working_copies.hpp"
+
 namespace ct::cpu {
 namespace {
 
@@ -39,13 +41,22 @@ class ReadCounts {
 // Records what one call's kernel asks for.
 class CallBuilder final : public Builder {
  public:
-  CallBuilder(Workshop& workshop, std::vector<Stage>& stages, const ReadCounts& reads)
-      : workshop_(workshop), stages_(stages), reads_(reads), first_stage_(stages.size()) {}
+  CallBuilder(Workshop& workshop, std::vector<Stage>& stages, const ReadCounts& reads,
+              WorkingCopies& copies, size_t call)
+      : workshop_(workshop),
+        stages_(stages),
+        reads_(reads),
+        copies_(copies),
+        call_(call),
+        first_stage_(stages.size()) {}
 
   int threads() const override { return workshop_.threads; }
   Caches caches() const override { return workshop_.caches; }
   int earlier_reads(const void* data) const override {
     return reads_.at(reinterpret_cast<uintptr_t>(data));
+  }
+  std::shared_ptr<WorkingCopy>& working_copy(const void* array, const Footprint& rest) override {
+    return copies_.join(array, call_, rest);
   }
   void variant(const std::string& name) override { variant_ = name; }
 
@@ -105,6 +116,8 @@ class CallBuilder final : public Builder {
   Workshop& workshop_;
   std::vector<Stage>& stages_;
   const ReadCounts& reads_;
+  WorkingCopies& copies_;
+  size_t call_;
   size_t first_stage_;
   std::string variant_;
   i64 shared_floats_ = 0;
@@ -117,7 +130,7 @@ class CpuProgram final : public Program {
       : workshop_(std::move(workshop)) {
     ReadCounts reads;
     for (const ct_call& call : calls) {
-      CallBuilder builder(*workshop_, stages_, reads);
+      CallBuilder builder(*workshop_, stages_, reads, copies_, variants_.size());
       if (!workshop_->prepare(&call, &builder)) {
         throw Error(CT_INVALID, "cpu: this build has no kernel " + std::to_string(call.kernel) +
                                     " that takes " + std::to_string(call.size) +
@@ -130,12 +143,22 @@ class CpuProgram final : public Program {
       call_starts_.push_back(stages_.size());
     }
     schedule_ = schedule_of(0, calls.size());
+    const u64 bytes = copies_.settle(stages_, call_starts_, workshop_->threads) * sizeof(float);
+    if (bytes > workshop_->copies_block.bytes()) workshop_->copies_block = Block(bytes);
   }
 
   ~CpuProgram() override { workshop_->pool.forget_schedules(); }
 
   void run(int64_t times) override {
-    workshop_->pool.run(schedule_, times, workshop_->thread_scratch);
+    // Making the copies and writing them back costs what a few steps gain.
+    constexpr i64 kLeastCopiedSteps = 16;
+    Pool& pool = workshop_->pool;
+    const ThreadScratch scratch = workshop_->thread_scratch;
+    if (copies_.is_empty() || times < kLeastCopiedSteps) return pool.run(schedule_, times, scratch);
+    pool.run(schedule_, 1, scratch);
+    if (copies_.run(pool, schedule_, times - 1, scratch, workshop_->copies_block.data())) {
+      copied_steps_ += times - 1;
+    }
   }
 
   void time_calls(double* seconds) override {
@@ -151,7 +174,8 @@ class CpuProgram final : public Program {
   }
 
   Facts describe() override {
-    Facts facts{{"phases", std::to_string(schedule_.phases.size())}};
+    Facts facts{{"phases", std::to_string(schedule_.phases.size())},
+                {"steps_on_copies", std::to_string(copied_steps_)}};
     for (size_t call = 0; call < variants_.size(); ++call) {
       facts["variant." + std::to_string(call)] = variants_[call];
     }
@@ -169,6 +193,8 @@ class CpuProgram final : public Program {
   std::vector<size_t> call_starts_{0};
   std::vector<std::string> variants_;
   Schedule schedule_;
+  WorkingCopies copies_;
+  i64 copied_steps_ = 0;
   std::vector<std::unique_ptr<Schedule>> call_schedules_;
 };
 

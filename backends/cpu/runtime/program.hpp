@@ -18,6 +18,7 @@ struct Workshop {
   const Caches caches;
   Block shared_block;
   float* shared_scratch = nullptr;
+  Block copies_block;
   Block thread_block;
   ThreadScratch thread_scratch{};
   Pool pool;
