@@ -27,8 +27,8 @@ struct Updater {
     constexpr bool kHasFirst = kOptimizer != Optimizer::sgd;
     constexpr bool kHasSecond = kOptimizer == Optimizer::adam;
     Vec value = load(trained.value + index, count);
-    Vec first = kHasFirst ? load(trained.first + index, count) : Vec{};
-    Vec second = kHasSecond ? load(trained.second + index, count) : Vec{};
+    Vec first = kHasFirst ? in_register(load(trained.first + index, count)) : Vec{};
+    Vec second = kHasSecond ? in_register(load(trained.second + index, count)) : Vec{};
     const StepSizes known{sizes.rate, kDecays ? sizes.decay : 0};
     apply_update(kOptimizer, rule, known, gradient, value, first, second);
     store(trained.value + index, value, count);

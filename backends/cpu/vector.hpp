@@ -4,6 +4,7 @@
 
 #include <utility>
 
+#include "crosstrain/random.hpp"
 #include "crosstrain/scalar.hpp"
 
 #if defined(CT_EMULATE_AVX512)
@@ -112,6 +113,14 @@ static_assert(alignof(UnalignedVec) == alignof(float));
 CT_INLINE Vec load(const float* source) { return *reinterpret_cast<const UnalignedVec*>(source); }
 CT_INLINE void store(float* target, Vec x) { *reinterpret_cast<UnalignedVec*>(target) = x; }
 
+// For a loaded value with several uses, which compilers may otherwise load anew for each.
+CT_INLINE Vec in_register(Vec x) {
+#if defined(CT_AVX512) || defined(CT_AVX2)
+  asm("" : "+v"(x));
+#endif
+  return x;
+}
+
 // The first `count` lanes, with zeros in the rest; memory past them is not touched. Any count from
 // 0 up is allowed, so a loop can pass the number of elements that remain.
 CT_INLINE Vec load(const float* source, i64 count) {
@@ -171,6 +180,19 @@ CT_INLINE Vec first_if_greater(Vec a, Vec b) {
 #else
   return a > b ? a : b;
 #endif
+}
+
+template <int kRotation>
+CT_INLINE BitsVec rotate_lanes_left(BitsVec x) {
+#if defined(CT_AVX2)
+  // It has no rotation, but moves whole bytes in one instruction.
+  if constexpr (kRotation % 8 == 0) {
+    const BitsVec places =
+        (BitsVec{0, 1, 2, 3, 0, 1, 2, 3} * 0x04040404u) + rotate_left<kRotation>(0x03020100u);
+    return bit_cast<BitsVec>(_mm256_shuffle_epi8(bit_cast<__m256i>(x), bit_cast<__m256i>(places)));
+  }
+#endif
+  return rotate_left<kRotation>(x);
 }
 
 // A bit for each lane that is other than zero. A NaN is.

@@ -44,22 +44,28 @@ struct Abreast {
   }
 };
 
-CT_INLINE BitsVec part_of(const Abreast& x, int i) { return x.at[i]; }
-CT_INLINE u32 part_of(u32 x, int) { return x; }
+CT_INLINE void operator+=(Abreast& x, const Abreast& y) {
+  CT_UNROLL
+  for (int i = 0; i < kAbreast; ++i) x.at[i] += y.at[i];
+}
 
-#define CT_ABREAST_OPERATOR(symbol)                                                      \
-  template <class Other>                                                                 \
-  CT_INLINE Abreast operator symbol(Abreast x, const Other& y) {                         \
-    CT_UNROLL for (int i = 0; i < kAbreast; ++i) x.at[i] = x.at[i] symbol part_of(y, i); \
-    return x;                                                                            \
-  }
-CT_ABREAST_OPERATOR(+)
-CT_ABREAST_OPERATOR(^)
-CT_ABREAST_OPERATOR(|)
-CT_ABREAST_OPERATOR(<<)
-CT_ABREAST_OPERATOR(>>)
-#undef CT_ABREAST_OPERATOR
-CT_INLINE void operator+=(Abreast& x, const Abreast& y) { x = x + y; }
+CT_INLINE void operator+=(Abreast& x, BitsVec key) {
+  CT_UNROLL
+  for (int i = 0; i < kAbreast; ++i) x.at[i] += key;
+}
+
+CT_INLINE Abreast operator^(Abreast x, const Abreast& y) {
+  CT_UNROLL
+  for (int i = 0; i < kAbreast; ++i) x.at[i] ^= y.at[i];
+  return x;
+}
+
+template <int kRotation>
+CT_INLINE Abreast rotate_left(Abreast x) {
+  CT_UNROLL
+  for (int i = 0; i < kAbreast; ++i) x.at[i] = rotate_lanes_left<kRotation>(x.at[i]);
+  return x;
+}
 
 template <ElementOp kOp>
 void run(const Place& first, const Place& second, const Place& third, float* target, i64 vectors) {
@@ -72,8 +78,10 @@ void run(const Place& first, const Place& second, const Place& third, float* tar
     return result;
   };
   if constexpr (kOp == ElementOp::uniform) {
-    for (; vectors >= kAbreast; vectors -= kAbreast, target += kAbreast * kLanes) {
-      const Abreast bits = threefry(Abreast::take(a), Abreast::take(b), Abreast::take(c));
+    const BitsVec seed = bit_cast<BitsVec>(load(a.data));
+    const bool has_one_seed = a.step == 0;
+    for (; has_one_seed && vectors >= kAbreast; vectors -= kAbreast, target += kAbreast * kLanes) {
+      const Abreast bits = threefry(seed, Abreast::take(b), Abreast::take(c));
       CT_UNROLL
       for (int i = 0; i < kAbreast; ++i) store(target + i * kLanes, as_uniform<Vec>(bits.at[i]));
     }

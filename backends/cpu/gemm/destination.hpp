@@ -71,12 +71,17 @@ struct Destination {
     }
     const i64 height = round_up(rows.size(), kLanes), pitch = round_up(columns.size(), kLanes);
     for (i64 row = rows.begin; row < rows.end; row += kLanes, sums += kLanes) {
+      const i64 index = row * stride + columns.begin, count = std::min<i64>(kLanes, rows.end - row);
       for (i64 i = 0; i < columns.size(); i += kLanes) {
-        transpose_strip(sums + i * height, height, std::min<i64>(kLanes, columns.size() - i),
-                        kLanes, turned + i, pitch, kLanes);
+        const i64 width = std::min<i64>(kLanes, columns.size() - i);
+        if (is_empty(epilogue)) {
+          transpose_strip(sums + i * height, height, width, count, arrays.value + index + i, stride,
+                          width);
+          continue;
+        }
+        transpose_strip(sums + i * height, height, width, kLanes, turned + i, pitch, kLanes);
       }
-      finish(turned, pitch, row * stride + columns.begin, columns.begin,
-             std::min<i64>(kLanes, rows.end - row), columns.size());
+      if (!is_empty(epilogue)) finish(turned, pitch, index, columns.begin, count, columns.size());
     }
   }
 

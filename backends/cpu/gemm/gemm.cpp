@@ -144,8 +144,8 @@ class Multiplier {
   void multiply_turned_weights() {
     const Region region = product_.tiled_region(piece_);
     if (product_.updates()) {
-      update_turned(g_, region, *product_.turned, results_.sizes, packed_b_);
       sum_columns_of(region);
+      update_turned(g_, region, *product_.turned, results_.sizes, packed_b_);
     } else {
       multiply_turned(g_, plan_, region, *product_.turned, results_, packed_b_);
     }
@@ -153,7 +153,7 @@ class Multiplier {
 
   void sum_columns_of(const Region& region) {
     if (!g_.column_sums || region.rows.begin > 0) return;
-    sum_columns(g_, plan_, region, column_sums_, packed_b_);
+    sum_columns(g_, plan_, region, column_sums_);
   }
 
   void multiply_panels(Range slice) {

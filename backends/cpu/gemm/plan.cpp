@@ -96,7 +96,10 @@ void share_out(const GemmArgs& g, Plan& plan, Grid grid, i64 groups) {
   // Tasks that share columns each pack the same b, and tasks that share rows each fetch the same a.
   constexpr i64 kLeastBandsPerPacking = 16;
   constexpr i64 kLeastTaskColumns = 64;
-  const i64 row_parts = plan.packs_b && !plan.tiles_pack_b ? bands / kLeastBandsPerPacking : bands;
+  i64 row_parts = plan.packs_b && !plan.tiles_pack_b ? bands / kLeastBandsPerPacking : bands;
+  // A small batch stays whole, or each task would fetch all the weights for a few rows.
+  constexpr i64 kSmallBatch = 64;
+  if (g.m <= kSmallBatch && g.n > g.m) row_parts = 1;
   const i64 column_parts = panels * kMaxWidth / kLeastTaskColumns;
   Range Piece::* axis = &Piece::panels;
   i64 parts = column_parts;

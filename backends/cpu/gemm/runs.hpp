@@ -19,22 +19,13 @@ struct Runs {
 };
 
 // target[run][i] = source[run][i], with zeros to the end of the last vector.
-// Each vector is shown to `inspect`.
-template <class Inspect>
-CT_INLINE void copy_runs(const Runs source, float* target, i64 pitch, Inspect inspect) {
+CT_INLINE void copy_runs(const Runs source, float* target, i64 pitch) {
   for (i64 run = 0; run < source.count; ++run, target += pitch) {
     if (run + kRunsAhead < source.count) prefetch_run(source[run + kRunsAhead], source.length);
     const float* from = source[run];
-    for_each_vector(source.length, [&](i64 i, i64 count) CT_LAMBDA {
-      const Vec x = load(from + i, count);
-      store(target + i, x);
-      inspect(x);
-    });
+    for_each_vector(source.length,
+                    [&](i64 i, i64 count) CT_LAMBDA { store(target + i, load(from + i, count)); });
   }
-}
-
-CT_INLINE void copy_runs(const Runs source, float* target, i64 pitch) {
-  copy_runs(source, target, pitch, [](Vec) {});
 }
 
 }  // namespace ct::cpu::gemm

@@ -217,26 +217,29 @@ Skipped multiply_sparse(const GemmArgs& g, const Plan& plan, const Region& regio
 }
 
 void sum_columns(const GemmArgs& g, const Plan& plan, const Region& region,
-                 const Destination& destination, float* sums) {
-  constexpr i64 kColumns = kChunkSteps * kLanes;
-  float* stretch_sums = sums + kColumns;
-  for (i64 column = region.columns.begin; column < region.columns.end; column += kColumns) {
-    const i64 width = std::min(kColumns, region.columns.end - column);
-    const auto add = [&](float* target, const float* source) CT_LAMBDA {
-      for_each_vector(width, [&](i64 i, i64 count) CT_LAMBDA {
-        store(target + i, load(target + i) + load(source + i, count));
-      });
-    };
-    fill_run(sums, Vec{}, round_up(width, kLanes));
+                 const Destination& destination) {
+  constexpr int kVectors = 8;
+  constexpr i64 kColumns = kVectors * kLanes;
+  const auto sum_some = [&](i64 column, i64 width) CT_LAMBDA {
+    float sums[kColumns] = {};
     for (i64 first = region.steps.begin; first < region.steps.end; first += plan.block_depth) {
-      fill_run(stretch_sums, Vec{}, round_up(width, kLanes));
+      Vec stretch[kVectors] = {};
       for (i64 step = first; step < std::min(first + plan.block_depth, region.steps.end); ++step) {
-        add(stretch_sums, g.b + step * g.b_strides.row + column);
+        const float* row = g.b + step * g.b_strides.row + column;
+        CT_UNROLL
+        for (int v = 0; v < kVectors; ++v) {
+          if (v * kLanes < width) stretch[v] += load(row + v * kLanes, width - v * kLanes);
+        }
       }
-      add(sums, stretch_sums);
+      CT_UNROLL
+      for (int v = 0; v < kVectors; ++v)
+        store(sums + v * kLanes, load(sums + v * kLanes) + stretch[v]);
     }
     destination.finish(sums, 0, column, column, 1, width);
-  }
+  };
+  i64 column = region.columns.begin;
+  for (; column + kColumns <= region.columns.end; column += kColumns) sum_some(column, kColumns);
+  if (column < region.columns.end) sum_some(column, region.columns.end - column);
 }
 
 }  // namespace ct::cpu::gemm

@@ -28,6 +28,6 @@ Skipped multiply_sparse(const GemmArgs& arguments, const Plan& plan, const Regio
 
 // Sums b's columns as a tile would.
 void sum_columns(const GemmArgs& arguments, const Plan& plan, const Region& region,
-                 const Destination& destination, float* scratch);
+                 const Destination& destination);
 
 }  // namespace ct::cpu::gemm

@@ -7,6 +7,8 @@
 namespace ct::cpu::gemm {
 namespace {
 
+CT_INLINE BitsVec nan_unless_finite(Vec x) { return bit_cast<BitsVec>(x * 0.0f); }
+
 // target[i][run] = source[run][i], with zeros to the end of the last vector.
 void transpose_runs(const Runs source, float* target, i64 pitch) {
   for (i64 run = 0; run < source.count; run += kLanes) {
@@ -46,6 +48,29 @@ void multiply(const Chunk& given) {
   }
 }
 
+// Runs this short are copied twice as fast by a loop that knows their length.
+template <int kVectors>
+BitsVec copy_panel(const Runs source, float* panel) {
+  BitsVec found{};
+  const i64 last_count = source.length - (kVectors - 1) * kLanes;
+  for (i64 run = 0; run < source.count; ++run, panel += kVectors * kLanes) {
+    if (run + kRunsAhead < source.count) prefetch_run(source[run + kRunsAhead], kVectors * kLanes);
+    const float* from = source[run];
+    CT_UNROLL
+    for (int v = 0; v < kVectors; ++v) {
+      const Vec x = load(from + v * kLanes, v < kVectors - 1 ? kLanes : last_count);
+      store(panel + v * kLanes, x);
+      found |= nan_unless_finite(x);
+    }
+  }
+  return found;
+}
+
+template <int... kVector>
+constexpr auto copiers_of(std::integer_sequence<int, kVector...>) {
+  return std::array{copy_panel<kVector + 1>...};
+}
+
 template <int... kVector>
 constexpr auto kernels_of(std::integer_sequence<int, kVector...>) {
   return std::array{multiply<kVector + 1>...};
@@ -69,13 +94,13 @@ void pack_lines(Strip source, i64 lines, i64 steps, float* values, i64 pitch, u6
 bool pack_panel(Strip source, i64 items, i64 steps, float* panel) {
   const i64 width = round_up(items, kLanes);
   BitsVec found{};
-  const auto inspect = [&](Vec x) CT_LAMBDA { found |= bit_cast<BitsVec>(x * 0.0f); };
   if (source.items.is_contiguous()) {
-    copy_runs({source.first, source.steps, steps, items}, panel, width, inspect);
+    static constexpr auto kCopiers = copiers_of(std::make_integer_sequence<int, kPanelVectors>{});
+    found = kCopiers[width / kLanes - 1]({source.first, source.steps, steps, items}, panel);
   } else {
     transpose_runs({source.first, source.items, items, steps}, panel, width);
-    _Pragma("GCC unroll 4") for (i64 i = 0; i < steps * width; i += kLanes)
-        inspect(load(panel + i));
+    _Pragma("GCC unroll 4") for (i64 i = 0; i < steps * width; i += kLanes) found |=
+        nan_unless_finite(load(panel + i));
   }
   return !has_nonzero(bit_cast<Vec>(found));
 }

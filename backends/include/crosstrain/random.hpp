@@ -6,13 +6,18 @@
 namespace ct {
 
 template <int kRotation, class Bits>
-CT_INLINE void threefry_round(Bits& x0, Bits& x1) {
-  x0 += x1;
-  x1 = ((x1 << kRotation) | (x1 >> (32 - kRotation))) ^ x0;
+CT_INLINE Bits rotate_left(Bits x) {
+  return (x << kRotation) | (x >> (32 - kRotation));
 }
 
-template <int kGroup, class Bits>
-CT_INLINE void threefry_group(Bits& x0, Bits& x1, Bits key0, Bits key1) {
+template <int kRotation, class Bits>
+CT_INLINE void threefry_round(Bits& x0, Bits& x1) {
+  x0 += x1;
+  x1 = rotate_left<kRotation>(x1) ^ x0;
+}
+
+template <int kGroup, class Bits, class Key>
+CT_INLINE void threefry_group(Bits& x0, Bits& x1, Key key0, Key key1) {
   constexpr bool kOdd = kGroup % 2 == 1;
   threefry_round<kOdd ? 13 : 17>(x0, x1);
   threefry_round<kOdd ? 15 : 29>(x0, x1);
@@ -24,10 +29,10 @@ CT_INLINE void threefry_group(Bits& x0, Bits& x1, Bits key0, Bits key1) {
 
 // The first word of Threefry-2x32-20 (Salmon et al., 2011) with the key (seed, 0). It needs no
 // multiplication, which is slow or missing in several vector instruction sets.
-template <class Bits>
-CT_INLINE Bits threefry(Bits seed, Bits x0, Bits x1) {
-  const Bits zero{};
-  const Bits parity = seed ^ 0x1bd11bdau;
+template <class Key, class Bits>
+CT_INLINE Bits threefry(Key seed, Bits x0, Bits x1) {
+  const Key zero{};
+  const Key parity = seed ^ 0x1bd11bdau;
   x0 += seed;
   threefry_group<1>(x0, x1, zero, parity);
   threefry_group<2>(x0, x1, parity, seed);
