@@ -24,16 +24,24 @@ struct Updater {
 
   // Updates `count` consecutive elements from `index` on, at most a vector's worth.
   CT_INLINE void operator()(Vec gradient, i64 index, i64 count) const {
+    end(begin(gradient, index, count), index, count);
+  }
+
+  CT_INLINE HalfUpdate<Vec> begin(Vec gradient, i64 index, i64 count) const {
     constexpr bool kHasFirst = kOptimizer != Optimizer::sgd;
     constexpr bool kHasSecond = kOptimizer == Optimizer::adam;
-    Vec value = load(trained.value + index, count);
     Vec first = kHasFirst ? in_register(load(trained.first + index, count)) : Vec{};
     Vec second = kHasSecond ? in_register(load(trained.second + index, count)) : Vec{};
-    const StepSizes known{sizes.rate, kDecays ? sizes.decay : 0};
-    apply_update(kOptimizer, rule, known, gradient, value, first, second);
-    store(trained.value + index, value, count);
+    const HalfUpdate<Vec> half = update_moments(kOptimizer, rule, sizes, gradient, first, second);
     if (kHasFirst) store(trained.first + index, first, count);
     if (kHasSecond) store(trained.second + index, second, count);
+    return half;
+  }
+
+  CT_INLINE void end(HalfUpdate<Vec> half, i64 index, i64 count) const {
+    const StepSizes known{sizes.rate, kDecays ? sizes.decay : 0};
+    float* value = trained.value + index;
+    store(value, updated_value(kOptimizer, rule, known, half, load(value, count)), count);
   }
 };
 

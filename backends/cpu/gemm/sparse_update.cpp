@@ -22,12 +22,19 @@ void update_with(const Terms& given, const Update& shared, i64 index, i64 stride
     Vec sums[kVectors] = {};
     values += terms.pitch;
     u64 mask = line < terms.lines ? terms.masks[line] | terms.unskipped : 0;
+    // A vector's update ends a turn after it begins, when its square root is ready.
+    HalfUpdate<Vec> half{};
     CT_UNROLL
     for (int v = 0; v < kVectors; ++v) {
-      if (__builtin_expect(mask != 0, 1)) add_next_term(mask, values, terms.panel, sums);
-      update(load(waiting + v * kLanes), index + v * kLanes, kLanes);
+      CT_UNROLL
+      for (int term = 0; term < 1 + v % 2; ++term) {
+        if (__builtin_expect(mask != 0, 1)) add_next_term(mask, values, terms.panel, sums);
+      }
+      if (v > 0) update.end(half, index + (v - 1) * kLanes, kLanes);
+      half = update.begin(in_register(load(waiting + v * kLanes)), index + v * kLanes, kLanes);
     }
     while (mask) add_next_term(mask, values, terms.panel, sums);
+    update.end(half, index + (kVectors - 1) * kLanes, kLanes);
     CT_UNROLL
     for (int v = 0; v < kVectors; ++v) store(waiting + v * kLanes, sums[v]);
   }

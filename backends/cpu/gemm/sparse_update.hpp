@@ -7,7 +7,7 @@
 namespace ct::cpu::gemm {
 
 // More sums would leave the optimizer too few registers.
-constexpr int kUpdateVectors = 8;
+constexpr int kUpdateVectors = 10;
 
 // Each line's sums are the gradient of whole vectors of trained[index + line · stride].
 void update_lines(const Terms& terms, i64 vectors, const UpdateRule& rule, StepSizes sizes,

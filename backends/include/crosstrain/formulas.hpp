@@ -84,23 +84,43 @@ CT_INLINE F add_multiple(F sum, F x, float factor) {
   return Lanes<F>::multiply_add(x, splat<F>(factor), sum);
 }
 
+// What the first half of an update leaves for the second. Only Adam has a root.
+template <class F>
+struct HalfUpdate {
+  F direction;
+  F root;
+};
+
 // Keras 3's SGD and Adam. `first` is unused by plain SGD, and `second` by all but Adam.
 template <class F>
-CT_INLINE void apply_update(Optimizer optimizer, const UpdateRule& rule, StepSizes sizes,
-                            F gradient, F& value, F& first, F& second) {
-  if (sizes.decay != 0) value = add_multiple(value, value, -sizes.decay);
-  if (optimizer == Optimizer::sgd) {
-    value = add_multiple(value, gradient, -sizes.rate);
-  } else if (optimizer == Optimizer::adam) {
+CT_INLINE HalfUpdate<F> update_moments(Optimizer optimizer, const UpdateRule& rule, StepSizes sizes,
+                                       F gradient, F& first, F& second) {
+  if (optimizer == Optimizer::sgd) return {gradient, F{}};
+  if (optimizer == Optimizer::adam) {
     const F excess = Lanes<F>::multiply_add(gradient, gradient, -second);
     first = add_multiple(first, gradient - first, rule.one_minus_beta1);
     second = add_multiple(second, excess, rule.one_minus_beta2);
-    value = add_multiple(value, first / (Lanes<F>::sqrt(second) + rule.epsilon), -sizes.rate);
-  } else {
-    const F descent = gradient * -sizes.rate;
-    first = add_multiple(descent, first, rule.beta1);
-    value += optimizer == Optimizer::nesterov ? add_multiple(descent, first, rule.beta1) : first;
+    return {first, Lanes<F>::sqrt(second)};
   }
+  const F descent = gradient * -sizes.rate;
+  first = add_multiple(descent, first, rule.beta1);
+  return {optimizer == Optimizer::nesterov ? add_multiple(descent, first, rule.beta1) : first, F{}};
+}
+
+template <class F>
+CT_INLINE F updated_value(Optimizer optimizer, const UpdateRule& rule, StepSizes sizes,
+                          HalfUpdate<F> half, F value) {
+  if (sizes.decay != 0) value = add_multiple(value, value, -sizes.decay);
+  if (optimizer == Optimizer::sgd) return add_multiple(value, half.direction, -sizes.rate);
+  if (optimizer != Optimizer::adam) return value + half.direction;
+  return add_multiple(value, half.direction / (half.root + rule.epsilon), -sizes.rate);
+}
+
+template <class F>
+CT_INLINE void apply_update(Optimizer optimizer, const UpdateRule& rule, StepSizes sizes,
+                            F gradient, F& value, F& first, F& second) {
+  const HalfUpdate<F> half = update_moments(optimizer, rule, sizes, gradient, first, second);
+  value = updated_value(optimizer, rule, sizes, half, value);
 }
 
 }  // namespace ct

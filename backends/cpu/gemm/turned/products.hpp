@@ -2,14 +2,14 @@
 // do, so the results have the same bits.
 #pragma once
 
+#include "cpu/gemm/sparse_update.hpp"
 #include "cpu/gemm/turned/weights.hpp"
 
 namespace ct::cpu::gemm {
 
 // A unit's terms fit a word of bits.
 constexpr i64 kMostTurnedSamples = 64;
-// A panel's sums leave registers free for the optimizer.
-constexpr int kTurnedVectors = 8;
+constexpr int kTurnedVectors = kUpdateVectors;
 
 // The samples' values for one panel take at most 24 KiB.
 constexpr i64 most_turned_vectors(i64 samples) {
