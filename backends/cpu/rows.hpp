@@ -96,9 +96,13 @@ CT_INLINE void transpose_rows(Source source, i64 rows, i64 columns, float* targe
   for (; first < columns; first += kLanes) {
     const i64 count = std::min<i64>(kLanes, columns - first);
     Vec edge[kLanes];
+    CT_UNROLL
     for (int i = 0; i < kLanes; ++i) edge[i] = i < rows ? load(source(i) + first, count) : Vec{};
     transpose(edge);
-    for (int i = 0; i < count; ++i, target += target_stride) store(target, edge[i], stored);
+    CT_UNROLL
+    for (int i = 0; i < kLanes; ++i, target += target_stride) {
+      if (i < count) store(target, edge[i], stored);
+    }
   }
 }
 

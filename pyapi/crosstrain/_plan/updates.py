@@ -12,6 +12,7 @@ from crosstrain._plan.steps import Step, mentions
 from crosstrain._runtime.arguments import LIMITS
 
 _MOMENTS = ("first_moment", "second_moment")
+_SMALL_OPERANDS = 1 << 16  # elements
 
 
 class PlacedUpdate(NamedTuple):
@@ -74,9 +75,23 @@ def fuse_into_products(
         touched += [view for each in group for view in (each.value, *each.moments)]
         earlier = [user for view in touched for user in users.get(view.storage.root, ())]
         last = max(map(steps.index, [step, *earlier]))
+        while last + 1 < len(steps) and _waits_for(step, steps[last + 1]):
+            last += 1
         steps.insert(last, steps.pop(steps.index(step)))
         fused.update(each.gradient.storage for each in group)
     return [update for update in updates if update.gradient.storage not in fused]
+
+
+def _waits_for(update: Step, later: Step) -> bool:
+    """A CPU's threads keep to their own rows of the batch until an update makes them meet.
+
+    So a small one lets elementwise work pass, and may then share its wait with the next update.
+    """
+    fields = update.fields
+    is_small = fields["k"] * (fields["m"] + fields["n"]) <= _SMALL_OPERANDS
+    if not is_small or later.kernel != "elementwise":
+        return False
+    return update.storages().isdisjoint(o["data"].storage.root for o in later.fields["outputs"])
 
 
 def update_steps(updates: Sequence[PlacedUpdate]) -> list[Step]:
