@@ -31,6 +31,10 @@ SHAPES = {
         ).items()
         for sparse in "ab"
     },
+    **{
+        f"lines_into_{name}": dict(sparse="a", mnk=(700, n, 32), optimizer=name, **UPDATE)
+        for name, n in zip(OPTIMIZERS, [128, 203, 512, 144], strict=True)
+    },
     **{name: dict(sparse="b", mnk=(403, 101, 61), optimizer=name, **UPDATE) for name in OPTIMIZERS},
 }
 

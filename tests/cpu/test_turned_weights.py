@@ -165,7 +165,7 @@ def test_a_second_forward_product_shares_the_copy():
 @pytest.mark.parametrize(
     "layer", [dict(input_density=0.1), dict(density=1.0, optimizer="sgd"), dict(batch=96)]
 )
-def test_no_copy_is_made_where_it_would_be_slower(layer):
+def test_sparse_inputs_dense_descent_and_large_batches_keep_the_originals(layer):
     assert copied_steps(Layer(inputs=784, units=128, **layer), cpu(2)) == 0
 
 

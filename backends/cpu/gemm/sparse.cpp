@@ -1,6 +1,6 @@
 #include "cpu/gemm/sparse.hpp"
 
-#include "cpu/gemm/sparse_chunk.hpp"
+#include "cpu/gemm/sparse_update.hpp"
 #include "cpu/rows.hpp"
 
 namespace ct::cpu::gemm {
@@ -10,6 +10,13 @@ namespace {
 constexpr i64 kBlockLines = 512;
 constexpr i64 kBlockVectors = 480 / kLanes;
 
+bool can_update_rows(const GemmArgs& g, const Region& region) {
+  // It takes a short run from each row, which the prefetcher follows only at a short stride.
+  constexpr i64 kMostColumns = 512;
+  const bool is_one_chunk = region.steps.size() == g.k && g.k <= kChunkSteps;
+  return g.update.optimizer != Optimizer::none && is_one_chunk && g.n <= kMostColumns;
+}
+
 // The product as sums (lines, across), where the lines are the sparse factor's. If that is b, the
 // sums are the transpose of the results.
 struct Orientation {
@@ -17,9 +24,14 @@ struct Orientation {
   Range lines;
   Range across;
   Range steps;
+  bool updates_lines;  // an optimizer can take each line's sums as they are made
 
-  Orientation(const Region& region, bool is_b_sparse)
-      : transposed(is_b_sparse), lines(region.rows), across(region.columns), steps(region.steps) {
+  Orientation(const GemmArgs& g, const Region& region, bool is_b_sparse)
+      : transposed(is_b_sparse),
+        lines(region.rows),
+        across(region.columns),
+        steps(region.steps),
+        updates_lines(!transposed && can_update_rows(g, region)) {
     if (transposed) std::swap(lines, across);
   }
 
@@ -27,7 +39,9 @@ struct Orientation {
   Strip dense(const GemmArgs& g) const { return transposed ? Strip::of_a(g) : Strip::of_b(g); }
 
   EvenCuts line_blocks() const { return {lines.size(), kBlockLines}; }
-  EvenCuts panels() const { return {divide_up(across.size(), kLanes), kPanelVectors}; }
+  EvenCuts panels() const {
+    return {divide_up(across.size(), kLanes), updates_lines ? kUpdateVectors : kPanelVectors};
+  }
   i64 block_panels() const {
     return EvenCuts(panels().count(), divide_up(kBlockVectors, panels().largest())).largest();
   }
@@ -157,6 +171,11 @@ class SparseMultiplier {
       float* earlier = scratch_ + layout_.earlier + offset;
       const Terms terms{values,       kChunkSteps, masks, is_finite ? 0 : every_step(steps.size()),
                         lines.size(), scratch_};
+      if (o_.updates_lines && across.size() % kLanes == 0) {
+        update_lines(terms, panels_.size(panel), *results_.rule, results_.sizes, results_.arrays,
+                     lines.begin * results_.stride + across.begin, results_.stride);
+        continue;
+      }
       multiply_chunk({terms, steps.begin == stretch.begin ? nullptr : running,
                       ends_stretch && stretch.begin > o_.steps.begin ? earlier : nullptr,
                       ends_stretch && !is_last ? earlier : running},
@@ -192,7 +211,7 @@ i64 sparse_scratch_floats(const GemmArgs& g, const Plan& plan, const Region& reg
   if (!can_skip(g, region)) return 0;
   i64 floats = 0;
   for (const bool is_b_sparse : {false, true}) {
-    const Orientation o(region, is_b_sparse);
+    const Orientation o(g, region, is_b_sparse);
     if (break_even(o, plan) > kLeastDensity) floats = std::max(floats, Layout(o, plan).end);
   }
   return floats;
@@ -201,7 +220,7 @@ i64 sparse_scratch_floats(const GemmArgs& g, const Plan& plan, const Region& reg
 Skipped multiply_sparse(const GemmArgs& g, const Plan& plan, const Region& region,
                         const Destination& results, float* scratch) {
   if (!can_skip(g, region)) return Skipped::none;
-  const Orientation choices[] = {{region, false}, {region, true}};
+  const Orientation choices[] = {{g, region, false}, {g, region, true}};
   const Orientation* best = nullptr;
   double widest_margin = 0;
   for (const Orientation& o : choices) {
