@@ -41,11 +41,10 @@ inline Range part_of(i64 count, i64 parts, i64 part, i64 unit = 1) {
   return {units * part / parts * unit, std::min(count, units * (part + 1) / parts * unit)};
 }
 
-// In bytes. The first two levels are one core's.
+// One core's, in bytes.
 struct Caches {
   i64 level1;
   i64 level2;
-  i64 level3;
 };
 
 // Scratch memory that all the tasks of one call see. Its address is known only inside a task.

@@ -153,6 +153,25 @@ def test_random_bits(device):
         np.testing.assert_array_equal(actual, uniform(*operands))
 
 
+@pytest.mark.parametrize(
+    "positions",
+    [np.arange(1001), np.arange(7, 1008), np.r_[:300, 301:1000], np.arange(1000) ^ 1, [4] * 1000],
+    ids=["even_start", "odd_start", "gap", "swapped", "repeated"],
+)
+def test_one_draw_gives_each_position_its_own_bits(device, positions):
+    operands = np.int32(-12345), np.int32(positions), np.int32(6)
+
+    def build(_):
+        fields = apply_op("uniform", np.broadcast_arrays(*operands))
+        for scalar in fields["inputs"][::2]:
+            scalar["strides"] = [0] * len(scalar["strides"])
+        return fields
+
+    for configured in configurations(device):
+        (actual,) = run_case(configured, Case("elementwise", "one_draw", build, {})).values()
+        np.testing.assert_array_equal(actual.ravel(), uniform(*np.broadcast_arrays(*operands)))
+
+
 def test_neighbouring_seeds_positions_and_draws_are_uniform_and_unrelated(device):
     operands = np.indices((4, 2048, 4), np.int32).reshape(3, -1)
     values = next(results(device, "uniform", *operands)).reshape(4, 2048, 4)

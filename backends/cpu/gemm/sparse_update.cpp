@@ -1,5 +1,6 @@
 // Terms keep the loaders busy, and Adam the divider. A processor looks too few instructions ahead
-// to overlap a whole line of each, so one vector of the line before is updated after every term.
+// to overlap a whole line of each, so the line before is updated a vector at a time, between the
+// terms.
 #include "cpu/gemm/sparse_update.hpp"
 
 #include <array>

@@ -20,6 +20,16 @@ void widen_bytes(float* target, const u8* source, i64 size) {
   for (; i < size; ++i) target[i] = source[i];
 }
 
+// So short a loop has many samples on their way from memory at once.
+void load_single_words(const BatchArgs& arguments, const BatchArray array, Range rows) {
+  const i64 cursor = *arguments.cursor;
+  const i32* order = arguments.order;
+  for (i64 row = rows.begin; row < rows.end; ++row) {
+    const i64 sample = order ? order[cursor + row] : cursor + row;
+    static_cast<u32*>(array.batch)[row] = static_cast<const u32*>(array.samples)[sample];
+  }
+}
+
 void load_part(const BatchArgs& arguments, const BatchArray array, Range rows, Range columns) {
   // Samples lie anywhere in memory, so the processor cannot foresee them.
   const i64 rows_ahead = columns.size() > kCacheLineFloats ? 4 : 16;
@@ -51,7 +61,9 @@ void load_share(const BatchArgs& arguments, i64 parts, i64 part) {
   const i64 rows = arguments.rows;
   for (int number = 0; number < arguments.count; ++number) {
     const BatchArray& array = arguments.arrays[number];
-    if (array.width >= std::max(4 * rows, kLeastColumns * parts)) {
+    if (array.width == 1 && array.dtype != DType::uint8) {
+      load_single_words(arguments, array, part_of(rows, parts, part));
+    } else if (array.width >= std::max(4 * rows, kLeastColumns * parts)) {
       load_part(arguments, array, {0, rows}, part_of(array.width, parts, part, kCacheLineFloats));
     } else {
       load_part(arguments, array, part_of(rows, parts, part), {0, array.width});

@@ -83,7 +83,7 @@ std::string processor_name() {
 
 Caches processor_caches() {
   // Modest sizes, for a system that does not tell.
-  Caches caches{32 << 10, 512 << 10, 4 << 20};
+  Caches caches{32 << 10, 512 << 10};
   for (int index = 0;; ++index) {
     const std::string folder = "/sys/devices/system/cpu/cpu0/cache/index" + std::to_string(index);
     int level = 0;
@@ -95,7 +95,6 @@ Caches processor_caches() {
     if (type == "Instruction" || kibibytes < 16) continue;
     if (level == 1) caches.level1 = kibibytes << 10;
     if (level == 2) caches.level2 = kibibytes << 10;
-    if (level == 3) caches.level3 = kibibytes << 10;
   }
 }
 

@@ -143,7 +143,7 @@ class CpuProgram final : public Program {
       call_starts_.push_back(stages_.size());
     }
     schedule_ = schedule_of(0, calls.size());
-    const u64 bytes = copies_.settle(stages_, call_starts_, workshop_->threads) * sizeof(float);
+    const u64 bytes = copies_.settle(stages_, call_starts_, schedule_.threads) * sizeof(float);
     if (bytes > workshop_->copies_block.bytes()) workshop_->copies_block = Block(bytes);
   }
 

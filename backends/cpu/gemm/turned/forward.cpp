@@ -8,7 +8,7 @@ namespace ct::cpu::gemm {
 namespace {
 
 constexpr int kSampleVectors = 4;
-constexpr i64 kSampleFloats = kTurnedVectors * kLanes * kSampleVectors * kLanes;
+constexpr i64 kSampleFloats = kUpdateVectors * kLanes * kSampleVectors * kLanes;
 
 struct Sweep {
   const float* weights;  // (units, depth)
@@ -82,7 +82,7 @@ void multiply(const Sweep& given, i64 units) {
   i64 unit = 0;
   for (i64 asked = 0; unit + kHeight <= units; unit += kHeight) {
     if (asked < sweep.upcoming_count) {
-      prefetch_run(sweep.upcoming[asked++], kTurnedVectors * kLanes + kCacheLineFloats);
+      prefetch_run(sweep.upcoming[asked++], kUpdateVectors * kLanes + kCacheLineFloats);
     }
     multiply_units<kHeight, kVectors>(sweep, unit);
   }
@@ -126,7 +126,7 @@ void multiply_turned(const GemmArgs& g, const Plan& plan, const Region& region,
   for (i64 row = 0; row < count; ++row) {
     rows[row] = a.at(region.rows.begin + row, region.steps.begin);
     // Asked for together, the samples' pages are looked up side by side.
-    prefetch_run(rows[row], kTurnedVectors * kLanes + kCacheLineFloats);
+    prefetch_run(rows[row], kUpdateVectors * kLanes + kCacheLineFloats);
     prefetch_run(rows[row] + region.steps.size() - 1, 1);
   }
   const TurnedWeights::Panel* panel = weights.panel_holding(region.steps.begin);

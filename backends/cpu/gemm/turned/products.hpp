@@ -9,11 +9,10 @@ namespace ct::cpu::gemm {
 
 // A unit's terms fit a word of bits.
 constexpr i64 kMostTurnedSamples = 64;
-constexpr int kTurnedVectors = kUpdateVectors;
 
 // The samples' values for one panel take at most 24 KiB.
 constexpr i64 most_turned_vectors(i64 samples) {
-  return std::min<i64>(kTurnedVectors, 6144 / (samples * kLanes));
+  return std::min<i64>(kUpdateVectors, 6144 / (samples * kLanes));
 }
 
 i64 turned_forward_floats(const Region& region);

@@ -6,7 +6,7 @@
 namespace ct::cpu::gemm {
 namespace {
 
-constexpr i64 kPanelFloats = kMostTurnedSamples * kTurnedVectors * kLanes;
+constexpr i64 kPanelFloats = kMostTurnedSamples * kUpdateVectors * kLanes;
 
 }  // namespace
 
@@ -19,8 +19,10 @@ void update_turned(const GemmArgs& g, const Region& region, const TurnedWeights&
   const i64 units = region.columns.size(), pitch = round_up(g.k, kLanes);
   float* values = scratch + kPanelFloats;
   u64* masks = reinterpret_cast<u64*>(values + round_up(units, kLanes) * pitch);
-  for (i64 step = 0; step < g.k; ++step)
+  // Other threads made most of the errors, and their lines come sooner if asked for together.
+  for (i64 step = 0; step < g.k; ++step) {
     prefetch_run(g.b + step * g.b_strides.row + region.columns.begin, units);
+  }
   pack_lines(Strip::of_b(g).from(region.columns.begin, 0), units, g.k, values, pitch, masks);
   const Strip samples = Strip::of_a(g);
   // Backwards, so that each product starts where the other has left the most in the cache.

@@ -6,6 +6,17 @@
 #include "cpu/rows.hpp"
 
 namespace ct::cpu::gemm {
+namespace {
+
+bool suits_shape(i64 inputs, i64 units, i64 samples) {
+  // This bounds the copy's memory: with Adam's moments, to about 18 MiB.
+  constexpr i64 kMostWeights = 3 << 19;
+  constexpr i64 kLeastUnits = 16;
+  return samples <= kMostTurnedSamples && inputs >= kUpdateVectors * kLanes &&
+         units >= kLeastUnits && inputs * units <= kMostWeights;
+}
+
+}  // namespace
 
 bool TurnedWeights::suits_forward(const GemmArgs& g, const Plan& plan) {
   const bool reads_whole_matrix =
@@ -17,19 +28,17 @@ bool TurnedWeights::suits_forward(const GemmArgs& g, const Plan& plan) {
     return 4 * round_up(samples, kLanes) <= 5 * samples;
   };
   return reads_whole_matrix && has_samples && g.update.optimizer == Optimizer::none &&
-         g.m <= kMostTurnedSamples && !plan.is_one_row &&
+         suits_shape(g.k, g.n, g.m) && !plan.is_one_row &&
          std::all_of(plan.pieces.begin(), plan.pieces.end(), fills_lanes);
 }
 
-bool TurnedWeights::suits_update(const GemmArgs& g, const Plan& plan, Caches caches) {
+bool TurnedWeights::suits_update(const GemmArgs& g, const Plan& plan) {
   const bool has_samples =
       g.a_strides.row == 1 && g.a_picks.axis != MatrixAxis::row && g.b_strides.column == 1;
-  const bool is_one_sum = g.k <= std::min(kMostTurnedSamples, plan.block_depth) &&
-                          plan.slices == 1 && plan.tiled_columns == g.n;
-  // This bounds the memory that the copy adds.
-  const bool is_cached = 3 * g.m * g.n * i64{sizeof(float)} <= caches.level3 / 2;
-  return g.update.optimizer != Optimizer::none && has_samples && is_one_sum && is_cached &&
-         g.m >= kTurnedVectors * kLanes * plan.threads && g.n >= 16;
+  const bool is_one_sum = g.k <= plan.block_depth && plan.slices == 1 && plan.tiled_columns == g.n;
+  const bool has_whole_panels = g.m >= kUpdateVectors * kLanes * plan.threads;
+  return g.update.optimizer != Optimizer::none && suits_shape(g.m, g.n, g.k) && has_samples &&
+         is_one_sum && has_whole_panels;
 }
 
 void TurnedWeights::require_shape(i64 inputs, i64 units) {

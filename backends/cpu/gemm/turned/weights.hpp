@@ -22,7 +22,7 @@ class TurnedWeights final : public WorkingCopy {
   };
 
   static bool suits_forward(const GemmArgs& forward, const Plan& plan);
-  static bool suits_update(const GemmArgs& update, const Plan& plan, Caches caches);
+  static bool suits_update(const GemmArgs& update, const Plan& plan);
 
   void add_forward(const GemmArgs& forward);
   // Lays out the copy, so that each of the plan's pieces has whole panels.
