@@ -7,7 +7,8 @@
 namespace ct::cpu::gemm {
 namespace {
 
-constexpr int kSampleVectors = 4;
+// Without a fused multiply-add, four would leave no register for the product.
+constexpr int kSampleVectors = kLanes == 4 && kVectorRegisters == 16 ? 2 : 4;
 constexpr i64 kSampleFloats = kUpdateVectors * kLanes * kSampleVectors * kLanes;
 
 struct Sweep {
@@ -90,7 +91,7 @@ void multiply(const Sweep& given, i64 units) {
   if (unit < units) multiply_units<1, kVectors>(sweep, unit);
 }
 
-constexpr void (*kKernels[kSampleVectors])(const Sweep&, i64) = {multiply<1>, multiply<2>,
+constexpr void (*kKernels[])(const Sweep&, i64) = {multiply<1>, multiply<2>,
                                                                  multiply<3>, multiply<4>};
 
 // target[i][row] = rows[row][i], with zeros to the end of the last vector.
