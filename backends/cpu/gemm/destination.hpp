@@ -77,9 +77,9 @@ struct Destination {
         if (is_empty(epilogue)) {
           transpose_strip(sums + i * height, height, width, count, arrays.value + index + i, stride,
                           width);
-          continue;
+        } else {
+          transpose_strip(sums + i * height, height, width, kLanes, turned + i, pitch, kLanes);
         }
-        transpose_strip(sums + i * height, height, width, kLanes, turned + i, pitch, kLanes);
       }
       if (!is_empty(epilogue)) finish(turned, pitch, index, columns.begin, count, columns.size());
     }

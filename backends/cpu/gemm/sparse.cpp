@@ -169,8 +169,8 @@ class SparseMultiplier {
       const i64 offset = (panel - panels.begin) * layout_.panel_sums;
       float* running = scratch_ + layout_.running + offset;
       float* earlier = scratch_ + layout_.earlier + offset;
-      const Terms terms{values,       kChunkSteps, masks, is_finite ? 0 : every_step(steps.size()),
-                        lines.size(), scratch_};
+      const u64 unskipped = is_finite ? 0 : every_step(steps.size());
+      const Terms terms{values, kChunkSteps, masks, unskipped, lines.size(), scratch_};
       if (o_.updates_lines && across.size() % kLanes == 0) {
         update_lines(terms, panels_.size(panel), *results_.rule, results_.sizes, results_.arrays,
                      lines.begin * results_.stride + across.begin, results_.stride);
@@ -185,8 +185,9 @@ class SparseMultiplier {
   }
 
   void finish(const float* sums, Range lines, Range across) const {
-    if (o_.transposed)
+    if (o_.transposed) {
       return results_.finish_transposed(sums, across, lines, scratch_ + layout_.turned);
+    }
     results_.finish(sums, round_up(across.size(), kLanes),
                     lines.begin * results_.stride + across.begin, across.begin, lines.size(),
                     across.size());
@@ -251,8 +252,9 @@ void sum_columns(const GemmArgs& g, const Plan& plan, const Region& region,
         }
       }
       CT_UNROLL
-      for (int v = 0; v < kVectors; ++v)
+      for (int v = 0; v < kVectors; ++v) {
         store(sums + v * kLanes, load(sums + v * kLanes) + stretch[v]);
+      }
     }
     destination.finish(sums, 0, column, column, 1, width);
   };

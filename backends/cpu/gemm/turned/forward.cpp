@@ -44,6 +44,7 @@ CT_INLINE void multiply_units(const Sweep& sweep, i64 unit) {
   const float* samples = sweep.samples;
   const float* const end = weights + sweep.depth;
   _Pragma("GCC unroll 2") for (; weights != end; ++weights, samples += kWidth) {
+    // Only the shorter side fits in the registers that the sums leave.
     if constexpr (kHeight < kVectors) {
       Vec down[kHeight];
       CT_UNROLL
@@ -91,8 +92,8 @@ void multiply(const Sweep& given, i64 units) {
   if (unit < units) multiply_units<1, kVectors>(sweep, unit);
 }
 
-constexpr void (*kKernels[])(const Sweep&, i64) = {multiply<1>, multiply<2>,
-                                                                 multiply<3>, multiply<4>};
+constexpr void (*kKernels[])(const Sweep&, i64) = {multiply<1>, multiply<2>, multiply<3>,
+                                                   multiply<4>};
 
 // target[i][row] = rows[row][i], with zeros to the end of the last vector.
 void turn_samples(const float* const* rows, i64 count, i64 depth, float* target) {
