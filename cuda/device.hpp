@@ -55,6 +55,9 @@ CT_INLINE int pinned(int value) {
 // Whether a global load stays in flight while its thread waits at a barrier.
 constexpr bool kLoadsCrossBarriers = true;
 
+// Whether a kernel's arguments take up a small file of registers that a wave shares.
+constexpr bool kHasScalarRegisters = false;
+
 // For how many results a thread has the registers to load an optimizer's state at once.
 #if defined(__CUDA_ARCH__) && __CUDA_ARCH__ < 350
 constexpr int kResultsAtOnce = 1;

@@ -68,6 +68,7 @@ CT_INLINE int pinned(int value) {
 }
 
 constexpr bool kLoadsCrossBarriers = false;
+constexpr bool kHasScalarRegisters = true;
 
 // With more, a compute unit would hold only one block of the largest tile.
 constexpr int kResultsAtOnce = 1;

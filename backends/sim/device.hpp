@@ -46,6 +46,7 @@ inline int pinned(int value) { return value; }
 
 // Real GPUs differ in these, so each simulator takes one side.
 constexpr bool kLoadsCrossBarriers = kWaveSize == 32;
+constexpr bool kHasScalarRegisters = kWaveSize == 64;
 constexpr int kResultsAtOnce = kWaveSize == 32 ? 4 : 1;
 
 using sim::here;

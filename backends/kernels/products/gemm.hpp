@@ -16,6 +16,17 @@ CT_INLINE MatrixReader<Tile> read_factor(const Factor& factor, Division matrix, 
           lines, share.depth};
 }
 
+// The same pointers, in a thread's own registers.
+CT_INLINE Trained pinned(const Trained& array) {
+  constexpr int kWords = sizeof(Trained) / sizeof(int);
+  struct Words {
+    int at[kWords];
+  };
+  Words words = bit_cast<Words>(array);
+  CT_EACH(i, kWords) words.at[i] = device::pinned(words.at[i]);
+  return bit_cast<Trained>(words);
+}
+
 template <class Tile>
 CT_INLINE void product(const GemmParameters& p, u32 block) {
   const Share share = take_share<Tile>(p.grid, block);
@@ -29,7 +40,14 @@ CT_INLINE void product(const GemmParameters& p, u32 block) {
     b.fetch(right);
   });
 
-  const Writer<Honours::optimizer> writer(p.destination);
+  // A scalar tile has code for two widths of results, and would spill scalar registers.
+  constexpr bool kPins = device::kHasScalarRegisters && Tile::kWidth == 1;
+  Destination moved = p.destination;
+  if constexpr (kPins) {
+    moved.matrix = pinned(moved.matrix);
+    moved.column_sums = pinned(moved.column_sums);
+  }
+  const Writer<Honours::optimizer> writer(kPins ? moved : p.destination);
   const i64 corner = share.split_offset + matrix.quotient * p.c_strides.outer +
                      matrix.remainder * p.c_strides.inner + share.first_row * p.c_strides.row +
                      share.first_column;
