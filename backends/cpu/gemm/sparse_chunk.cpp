@@ -48,7 +48,7 @@ void multiply(const Chunk& given) {
   }
 }
 
-// Runs this short are copied twice as fast by a loop that knows their length.
+// Runs this short are copied faster by a loop that knows their length.
 template <int kVectors>
 BitsVec copy_panel(const Runs source, float* panel) {
   BitsVec found{};
