@@ -4,12 +4,11 @@ import importlib
 from typing import Any
 
 
-def required(module: str, extra: str, purpose: str) -> Any:
-    """The module, or an ImportError that says how to install it."""
+def required(module: str, package: str, purpose: str) -> Any:
+    """The module, or an ImportError that names the package that holds it."""
     try:
         return importlib.import_module(module)
     except ImportError as error:
         raise ImportError(
-            f"{purpose} needs {module.partition('.')[0]} ({error}). "
-            f"Run: pip install 'crosstrain[{extra}]'"
+            f"{purpose} needs {module.partition('.')[0]} ({error}). Run: pip install {package}"
         ) from error

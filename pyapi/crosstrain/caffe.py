@@ -1,4 +1,4 @@
-"""pycaffe's Net, on any backend. It needs the `caffe` extra.
+"""pycaffe's Net, on any backend. It needs protobuf, lmdb and h5py.
 
 from crosstrain import caffe
 

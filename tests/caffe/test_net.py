@@ -228,4 +228,4 @@ def test_the_extra_is_imported_late_and_named_if_missing():
     )
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert done.stdout == "ok\n"
-    assert "pip install 'crosstrain[caffe]'" in done.stderr
+    assert done.stderr.endswith("pip install lmdb\n")

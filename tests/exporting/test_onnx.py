@@ -134,7 +134,7 @@ def test_another_format_and_a_missing_extra_are_refused(monkeypatch):
     with pytest.raises(ValueError, match=r"format='onnx'.*'tf_saved_model'"):
         classifier().export("m", format="tf_saved_model")
     monkeypatch.setitem(sys.modules, "onnx", None)
-    with pytest.raises(ImportError, match=r"pip install 'crosstrain\[onnx\]'"):
+    with pytest.raises(ImportError, match=r"pip install onnx$"):
         classifier().export("m.onnx")
 
 

@@ -91,10 +91,10 @@ def test_bad_input(monkeypatch):
     with pytest.raises(ValueError, match="write_images"):
         crosstrain.callbacks.TensorBoard(write_images=True)
     monkeypatch.setitem(sys.modules, "matplotlib.figure", None)
-    with pytest.raises(ImportError, match=r"pip install 'crosstrain\[plot\]'"):
+    with pytest.raises(ImportError, match=r"pip install matplotlib$"):
         plot_model(classifier())
     monkeypatch.setitem(sys.modules, "tensorboard.summary.writer.event_file_writer", None)
-    with pytest.raises(ImportError, match=r"pip install 'crosstrain\[tensorboard\]'"):
+    with pytest.raises(ImportError, match=r"pip install tensorboard$"):
         crosstrain.callbacks.TensorBoard()
 
 

@@ -101,7 +101,7 @@ def refused_arrays(device):
 def custom_ops(device, kernel_folder):
     expected = trained(classifier(middle=jobs.wave_from_ops), *samples())
     sys.modules["cupy"] = None
-    with pytest.raises(ImportError, match=r"pip install 'crosstrain\[cupy-(cuda1[23]|rocm)\]'"):
+    with pytest.raises(ImportError, match=r"pip install cupy-(cuda1[23]x|rocm-7-0)$"):
         jobs.wave(np.ones(3)).numpy()
     sys.modules["cupy"] = lending.mock_cupy(device)
     actual = trained(classifier(middle=jobs.wave), *samples())

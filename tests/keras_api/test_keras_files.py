@@ -394,5 +394,5 @@ def test_a_wrong_name_is_refused_before_training():
 
 def test_a_missing_extra_names_its_install_command(monkeypatch):
     monkeypatch.setitem(sys.modules, "h5py", None)
-    with pytest.raises(ImportError, match=r"pip install 'crosstrain\[keras\]'"):
+    with pytest.raises(ImportError, match=r"pip install h5py$"):
         classifier().save("m.keras")

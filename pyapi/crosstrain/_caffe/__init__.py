@@ -1,9 +1,14 @@
 """Caffe's job files, as graphs for the common runner."""
 
-import importlib.util
+from importlib.util import find_spec
 
-_MODULES = ("google", "google.protobuf", "lmdb", "h5py")
-if not all(map(importlib.util.find_spec, _MODULES)):
+_FOUND = {
+    # Looking for a submodule imports its parent, which raises if that is absent.
+    "protobuf": find_spec("google") and find_spec("google.protobuf"),
+    "lmdb": find_spec("lmdb"),
+    "h5py": find_spec("h5py"),
+}
+if _missing := [package for package, found in _FOUND.items() if not found]:
     raise ImportError(
-        "Caffe's formats need protobuf, lmdb and h5py. Run: pip install 'crosstrain[caffe]'"
+        f"Caffe's formats need {', '.join(_missing)}. Run: pip install {' '.join(_missing)}"
     )

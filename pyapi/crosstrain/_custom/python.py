@@ -89,13 +89,13 @@ def _results(use: Use, inputs: list[Any], library: Any) -> Iterator[tuple[int, A
 
 def _cupy(where: str, device: Device) -> Any:
     is_hip = device.backend == "hip"
-    extra = "rocm" if is_hip else "cuda12"
+    package = "cupy-rocm-7-0" if is_hip else "cupy-cuda12x"
     if not is_hip and int(device.facts["driver_version"]) >= 13000:
-        extra = "cuda13" if int(device.facts["architecture"][3:]) >= 75 else extra
-    cupy = required("cupy", f"cupy-{extra}", f"{where} on a GPU")
+        package = "cupy-cuda13x" if int(device.facts["architecture"][3:]) >= 75 else package
+    cupy = required("cupy", package, f"{where} on a GPU")
     if bool(cupy.cuda.runtime.is_hip) != is_hip:
         raise ImportError(
             f"{where}: this CuPy is not built for {device}. Uninstall it, then run: "
-            f"pip install 'crosstrain[cupy-{extra}]'"
+            f"pip install {package}"
         )
     return cupy

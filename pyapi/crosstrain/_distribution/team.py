@@ -33,7 +33,7 @@ def load_mpi() -> Any:
     except (ImportError, RuntimeError) as error:
         raise ImportError(
             f"Training on several ranks needs mpi4py and an MPI library ({error}). Run: "
-            "pip install 'crosstrain[mpi]', and where the system has no MPI, pip install mpich"
+            "pip install mpi4py, and where the system has no MPI, pip install mpich"
         ) from None
     if MPI.COMM_WORLD.size == 1 < launched_ranks():
         raise RuntimeError(

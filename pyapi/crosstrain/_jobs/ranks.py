@@ -38,8 +38,8 @@ def start_ranks(count: int, words: Sequence[str]) -> NoReturn:
     launcher = shutil.which("mpiexec", path=folders)
     if launcher is None or importlib.util.find_spec("mpi4py") is None:
         raise ImportError(
-            f"Training on {count} GPUs needs mpiexec and mpi4py. Run: pip install "
-            "'crosstrain[mpi]', and where the system has no MPI, pip install mpich"
+            f"Training on {count} GPUs needs mpiexec and mpi4py. Run: pip install mpi4py, "
+            "and where the system has no MPI, pip install mpich"
         )
     sys.stderr.flush()
     os.execv(launcher, [launcher, "-n", str(count), sys.executable, "-m", "crosstrain", *words])

@@ -20,7 +20,7 @@ class Picture:
     def __init__(self, inches: tuple[float, float], dpi: float, **options: Any) -> None:
         width, height = inches
         dpi = min(dpi, _LONGEST_SIDE / max(inches), math.sqrt(_MOST_PIXELS / (width * height)))
-        self.figure = required("matplotlib.figure", "plot", "Plotting").Figure(
+        self.figure = required("matplotlib.figure", "matplotlib", "Plotting").Figure(
             inches, dpi, facecolor="white", **options
         )
 

@@ -33,7 +33,7 @@ class _Refusal(Exception):
 
 
 def library() -> Any:
-    return required("h5py", "keras", "A .keras or .weights.h5 file")
+    return required("h5py", "h5py", "A .keras or .weights.h5 file")
 
 
 def encode(store: Store) -> bytes:
