@@ -2,15 +2,18 @@
 
 import contextlib
 import os
+import shutil
+import stat
+import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
 
 
 def cache_folder() -> Path:
-    root = os.environ.get("XDG_CACHE_HOME", "")
-    # The XDG specification says to ignore a relative path.
-    return Path(root if os.path.isabs(root) else os.path.expanduser("~/.cache"), "crosstrain")
+    import platformdirs  # here, because most runs never need it
+
+    return platformdirs.user_cache_path("crosstrain")
 
 
 def is_content(name: str) -> bool:
@@ -18,16 +21,73 @@ def is_content(name: str) -> bool:
     return not name.startswith(".") and name != "__MACOSX"
 
 
+def followed(path: str | os.PathLike[str]) -> Path:
+    """Where the path's symbolic links lead, even if nothing is there yet."""
+    return Path(os.path.realpath(path))
+
+
+def make_folder(path: str | os.PathLike[str]) -> None:
+    followed(path).mkdir(parents=True, exist_ok=True)
+
+
+def draft_of(target: Path) -> Path:
+    """A hidden name beside the target, short enough for any file system."""
+    return target.with_name(f".{target.name[:48]}.{os.urandom(6).hex()}.part")
+
+
+def remove_drafts(path: Path) -> None:
+    """Those that a kill during a save has left."""
+    target = followed(path)
+    for each in target.parent.glob(".*.part"):
+        if each.name.rsplit(".", 2)[0] == draft_of(target).name.rsplit(".", 2)[0]:
+            each.unlink()
+
+
 @contextlib.contextmanager
 def replacing(path: Path) -> Iterator[BinaryIO]:
-    """A file that takes the place of `path` once the block ends without an error."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{path.name}.{os.urandom(6).hex()}.part")
+    """A file whose content `path` gets once the block ends without an error.
+
+    Links are followed, and the old file's permissions stay. A pipe or a device is written to.
+    """
     try:
-        with open(draft, "xb") as file:
+        old = path.stat()
+    except FileNotFoundError:
+        old = None
+    # A file without a name is one that /dev/fd leads to.
+    if old and not (stat.S_ISREG(old.st_mode) and old.st_nlink):
+        with tempfile.TemporaryFile() as whole:  # HDF5 and zip writers seek
+            yield whole
+            whole.seek(0)
+            with open(path, "wb") as stream:
+                shutil.copyfileobj(whole, stream)
+        return
+    target = followed(path)
+    make_folder(target.parent)
+    draft, mode = draft_of(target), old.st_mode & 0o600 if old else 0o666
+    try:
+        with open(draft, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
+            if old:
+                _copy_permissions(target, old, file.fileno())
             yield file
             file.flush()
             os.fsync(file.fileno())
-        os.replace(draft, path)
+        os.replace(draft, target)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def _copy_permissions(target: Path, old: os.stat_result, draft: int) -> None:
+    """As far as this user and this file system allow. What fails leaves the draft more private."""
+    for owner, group in ((-1, old.st_gid), (old.st_uid, -1)):
+        with contextlib.suppress(OSError):
+            os.fchown(draft, owner, group)
+    access_list, mode = "system.posix_acl_access", stat.S_IMODE(old.st_mode)
+    with contextlib.suppress(OSError):
+        os.removexattr(draft, access_list)  # the folder's default, which the old file may lack
+    if os.fstat(draft).st_gid == old.st_gid:
+        with contextlib.suppress(OSError):
+            os.setxattr(draft, access_list, os.getxattr(target, access_list))
+    else:  # another group gets only what everyone had
+        mode &= ~stat.S_IRWXG | (mode & stat.S_IRWXO) << 3
+    with contextlib.suppress(OSError):
+        os.fchmod(draft, mode)

@@ -7,6 +7,7 @@ import sys
 from collections.abc import Iterator
 from typing import TextIO
 
+from crosstrain._files import make_folder
 from crosstrain._training.team import current_team
 
 _copies: list[TextIO] = []
@@ -36,7 +37,7 @@ def copied_to(folder: str) -> Iterator[None]:
     if not folder:
         yield
         return
-    os.makedirs(folder, exist_ok=True)
+    make_folder(folder)
     name = f"caffe.log.INFO.{datetime.datetime.now():%Y%m%d-%H%M%S}.{os.getpid()}"
     with open(os.path.join(folder, name), "a", 1, "utf-8", "backslashreplace") as file:
         _copies.append(file)

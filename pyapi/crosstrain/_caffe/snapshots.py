@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from crosstrain._caffe import hdf5, schema
 from crosstrain._caffe.blobs import array_of, put_array, read_message
 from crosstrain._caffe.schema import Message
-from crosstrain._files import replacing
+from crosstrain._files import make_folder, replacing
 from crosstrain._jobs.text import JobError
 
 _WHAT = "a .solverstate"
@@ -105,10 +105,10 @@ def prepare_folder(prefix: str) -> None:
     """Fail now rather than after the training."""
     folder = os.path.dirname(prefix) or "."
     try:
-        os.makedirs(folder, exist_ok=True)
-        # As long a name as a snapshot's draft has.
+        make_folder(folder)
+        # As long a name as a snapshot's.
         with tempfile.NamedTemporaryFile(
-            dir=folder, prefix=f".{os.path.basename(prefix)}{'_' * 40}"
+            dir=folder, prefix=f".{os.path.basename(prefix)}{'_' * 24}"
         ):
             pass
     except (OSError, ValueError) as error:

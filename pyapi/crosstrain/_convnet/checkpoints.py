@@ -37,6 +37,7 @@ def write_checkpoint(path: str, checkpoint: Checkpoint) -> None:
 
 def latest_in(folder: str) -> str | None:
     names = [name for name in os.listdir(folder) if re.fullmatch(r"\d+\.\d+", name)]
+    names = [name for name in names if os.path.exists(os.path.join(folder, name))]  # links too
     names.sort(key=lambda name: tuple(map(int, name.split("."))))
     return os.path.join(folder, names[-1]) if names else None
 

@@ -18,6 +18,7 @@ from crosstrain._convnet.checkpoints import Checkpoint
 from crosstrain._convnet.network import Network, Source
 from crosstrain._convnet.options import Options, flag_of, with_full_paths
 from crosstrain._convnet.trainer import Trainer
+from crosstrain._files import followed
 from crosstrain._jobs.progress import progress_bar
 from crosstrain._jobs.signals import listening
 from crosstrain._jobs.text import JobError, read_lines, suggest
@@ -225,7 +226,7 @@ class Job:
             folder = os.path.dirname(self._latest) or "."
         else:
             raise JobError("Give --save-path: where to make the folder of checkpoints.")
-        existing = folder if os.path.lexists(folder) else os.path.dirname(os.path.abspath(folder))
+        existing = followed(folder) if os.path.exists(folder) else followed(folder).parent
         try:
             os.makedirs(existing, exist_ok=True)
             tempfile.TemporaryFile(dir=existing).close()

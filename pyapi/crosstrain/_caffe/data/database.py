@@ -20,6 +20,7 @@ from numpy.typing import NDArray
 from crosstrain._caffe import schema
 from crosstrain._caffe.data.records import Record, Records, decode_all, decode_image
 from crosstrain._caffe.schema import Message
+from crosstrain._files import draft_of, followed
 from crosstrain._jobs.text import JobError, unreadable
 
 _BYTES_PER_COMMIT = 1 << 25
@@ -131,15 +132,15 @@ def image_datum(image: NDArray[np.uint8], label: int) -> Message:
 
 
 def check_is_new(path: str) -> None:
-    if os.path.lexists(path):
+    if os.path.exists(path):
         raise FileExistsError(f"{path}: already exists. Remove it, or choose another name.")
 
 
 def write_database(path: str, datums: Iterable[Message]) -> int:
     """The database appears whole or not at all. Returns how many records it has."""
     check_is_new(path)
-    target = Path(path)
-    draft = target.with_name(f".{target.name}.{os.urandom(6).hex()}.part")
+    target = followed(path)
+    draft = draft_of(target)
     draft.mkdir(parents=True)
     count = 0
     try:
