@@ -13,9 +13,7 @@ from caffe.running import FINETUNE, GOLDENS, TRAIN, assert_same_snapshots, edit,
 from crosstrain._cli import main
 
 
-@pytest.mark.parametrize(
-    ("encoding", "newline"), [("utf-8-sig", "\r\n"), ("utf-16", "\r\n"), ("cp1252", "\r")]
-)
+@pytest.mark.parametrize(("encoding", "newline"), [("utf-8-sig", "\r\n"), ("utf-8", "\r")])
 def test_files_as_people_save_them(encoding, newline, job, command):
     job("solver_mean_file")
     command(*FINETUNE)

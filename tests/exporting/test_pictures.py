@@ -73,9 +73,11 @@ I0101 10:00:00.0 1 solver.cpp:218] Iteration 10, loss = 1e-05
 I0101 10:00:00.0 1 solver.cpp:218] Iteration 30, loss = 1e-"""
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "cp1252"])
 def test_a_resumed_and_unfinished_log_from_windows(encoding):
-    Path("train.log").write_bytes(RESUMED.replace("\n", "\r\n").encode(encoding))
+    Path("train.log").write_bytes(
+        f"Opened données\n{RESUMED}".replace("\n", "\r\n").encode(encoding)
+    )
     assert lines_of(plot_history("train.log", "curves.png")) == {
         ("loss", "training"): [[0, 10], [2.5, 1e-5]],
         ("$top^$", "test #1"): [[10], [0.75]],

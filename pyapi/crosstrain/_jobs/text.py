@@ -1,11 +1,13 @@
 """Reads the text files that people type, and words what is wrong with them."""
 
-import codecs
 import difflib
 import os
+import re
 from collections.abc import Iterable
 
 _LARGEST_FILE = 1 << 30
+# A byte that is not UTF-8, ahead of any comment on its line.
+_STRAY_BYTE = re.compile(r"^[^#;\n\udc80-\udcff]*+([\udc80-\udcff])", re.MULTILINE)
 
 
 class JobError(ValueError):
@@ -32,21 +34,28 @@ def unreadable(path: str, what: str, error: Exception) -> JobError:
     return JobError(f"{path or '(an empty path)'}: cannot read {what} ({reason}).{advice}")
 
 
-def read_lines(path: str, what: str) -> list[str]:
-    """Without their endings. Line n of the file is item n - 1."""
-    content = read_bytes(path, what)
-    if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        text = content.decode("utf-16", "replace")
-    else:
-        content = content.removeprefix(codecs.BOM_UTF8)
-        try:
-            text = content.decode()
-        except UnicodeDecodeError:
-            text = content.decode("cp1252", "replace")
+def read_text(path: str, what: str) -> str:
+    """As UTF-8, with newlines for line endings. Other bytes become surrogates, as in file names."""
+    text = read_bytes(path, what).decode("utf-8-sig", "surrogateescape")
     if "\0" in text:
-        raise JobError(f"{path}: expected {what}, which is text, got a binary file.")
-    text = text.replace("\r\n", "\n").replace("\r", "\n")
-    return text.removesuffix("\x1a").split("\n")
+        raise JobError(
+            f"{path}: expected {what} in the encoding UTF-8, got UTF-16 text or a binary file. "
+            "If it is text, save it as UTF-8."
+        )
+    return text.replace("\r\n", "\n").replace("\r", "\n").removesuffix("\x1a")
+
+
+def read_lines(path: str, what: str) -> list[str]:
+    """Without their endings. Line n of the file is item n - 1. Comments may hold any bytes."""
+    text = read_text(path, what)
+    if not text.isascii() and (stray := _STRAY_BYTE.search(text)):
+        line = text.count("\n", 0, stray.start()) + 1
+        raise JobError(
+            f"{path}:{line}: expected the encoding UTF-8, got the byte {ord(stray[1]) & 0xFF:#x} "
+            f"of another, such as a Windows code page, after {stray[0][-41:-1]!r}. "
+            "Save the file as UTF-8."
+        )
+    return text.split("\n")
 
 
 def split_commas(text: str | None) -> list[str]:

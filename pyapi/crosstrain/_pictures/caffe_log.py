@@ -3,7 +3,7 @@
 import re
 from collections import defaultdict
 
-from crosstrain._jobs.text import read_lines
+from crosstrain._jobs.text import read_text
 from crosstrain._pictures.curves import Curves
 
 _NUMBER = r"(?P<value>[-+]?(?:nan|inf|\d+\.?\d*(?:e[-+]?\d+)?))(?!\S)"
@@ -26,7 +26,7 @@ def read_curves(path: str) -> Curves:
             points.popitem()
         points[iteration] = values
 
-    for line in read_lines(path, "a Caffe log"):
+    for line in read_text(path, "a Caffe log").split("\n"):
         if found := _ITERATION.search(line):
             iteration, block = int(found["iteration"]), {}
             if found["net"]:
