@@ -1,12 +1,8 @@
 """compress.py SOURCE TARGET: compress a code object for the package."""
 
+import lzma  # zlib's output is nearly twice as large, and the wheel is mostly this code
 import sys
 from pathlib import Path
 
-try:
-    from lzma import compress
-except ImportError:  # some builds of Python lack it; the reader tells the formats apart
-    from zlib import compress
-
 source, target = map(Path, sys.argv[1:])
-target.write_bytes(compress(source.read_bytes()))
+target.write_bytes(lzma.compress(source.read_bytes()))

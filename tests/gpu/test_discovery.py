@@ -4,7 +4,6 @@ import re
 import struct
 import subprocess
 import sys
-import zlib
 from pathlib import Path
 
 import pytest
@@ -101,12 +100,15 @@ def test_code_is_unpacked_and_damage_is_reported(tmp_path, monkeypatch):
     assert code.built() == []
     assert "Reinstall" in code.left_out()[0]
     held = code.CodeObject("hip", "gfx906", "packed", "", 0)
-    for packed in (lzma.compress(b"code"), zlib.compress(b"code")):
-        (tmp_path / "packed").write_bytes(packed)
-        assert held.read() == b"code"
-        (tmp_path / "packed").write_bytes(packed[:-5])
-        with pytest.raises(DeviceUnavailableError, match=r"packed cannot be read .* Reinstall"):
-            held.read()
+    packed = lzma.compress(b"code")
+    (tmp_path / "packed").write_bytes(packed)
+    assert held.read() == b"code"
+    (tmp_path / "packed").write_bytes(packed[:-5])
+    with pytest.raises(DeviceUnavailableError, match=r"packed cannot be read .* Reinstall"):
+        held.read()
+    monkeypatch.setitem(sys.modules, "lzma", None)
+    with pytest.raises(DeviceUnavailableError, match="built without the lzma module"):
+        held.read()
 
 
 def test_importing_looks_for_no_gpu(machine):

@@ -9,7 +9,6 @@ from crosstrain._runtime.device import LIBRARY_FOLDER
 
 FOLDER = LIBRARY_FOLDER / "code"
 
-_XZ_MAGIC = b"\xfd7zXZ"
 _FIRST_DRIVER_OF_CUDA = {"10": 410, "11": 450, "12": 525, "13": 580}
 
 
@@ -21,12 +20,16 @@ class CodeObject(NamedTuple):
     least_driver: int
 
     def read(self) -> bytes:
-        import zlib
-
         try:
-            packed = (FOLDER / self.file).read_bytes()
-            return _unpack_xz(packed) if packed.startswith(_XZ_MAGIC) else zlib.decompress(packed)
-        except (OSError, zlib.error) as error:
+            import lzma
+        except ImportError as error:
+            raise _native.DeviceUnavailableError(
+                "this Python was built without the lzma module, which unpacks the GPU code. Use "
+                "another, or install liblzma's headers (liblzma-dev or xz-devel) and rebuild it."
+            ) from error
+        try:
+            return lzma.decompress((FOLDER / self.file).read_bytes())
+        except (OSError, lzma.LZMAError) as error:
             raise _native.DeviceUnavailableError(
                 f"{FOLDER / self.file} cannot be read ({error}). Reinstall crosstrain."
             ) from error
@@ -95,17 +98,3 @@ def _manifest() -> dict[str, Any]:
     except (OSError, ValueError) as error:
         problem = f"every target: the list of code cannot be read ({error}). Reinstall crosstrain."
         return {"built": [], "left_out": [problem]}
-
-
-def _unpack_xz(packed: bytes) -> bytes:
-    try:
-        import lzma
-    except ImportError as error:
-        raise _native.DeviceUnavailableError(
-            "this Python has no lzma module to unpack the GPU code. Use one that has, or build "
-            "crosstrain from source with this one."
-        ) from error
-    try:
-        return lzma.decompress(packed)
-    except lzma.LZMAError as error:
-        raise OSError(error) from error
