@@ -22,7 +22,8 @@ class Handler(http.server.BaseHTTPRequestHandler):
         self.server.requests.append(self.path)
         content = self.server.files.get(self.path.rpartition("/")[2])
         behaviour = self.path.split("/")[1]
-        if content is None or behaviour == "missing":
+        is_first = len(self.server.requests) == 1
+        if content is None or behaviour == "missing" or (behaviour == "flaky" and is_first):
             self.send_error(404)
             return
         if behaviour == "portal":

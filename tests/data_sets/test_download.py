@@ -2,7 +2,10 @@
 
 import gzip
 import hashlib
+import shutil
 import socket
+import sys
+import tempfile
 
 import pytest
 
@@ -12,12 +15,20 @@ from data_sets import samples
 from data_sets.samples import CIFAR, MNIST, MNIST_FILES, assert_same
 
 
+def checksums(files):
+    return {name: f"sha256:{hashlib.sha256(files[name]).hexdigest()}" for name in files}
+
+
 @pytest.fixture
-def publish(monkeypatch, server):
-    def publish(*behaviours, module=mnist, files=MNIST_FILES):
-        server.files.update({f"{name}.gz": gzip.compress(files[name]) for name in files})
+def publish(monkeypatch, server, tmp_path):
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    monkeypatch.setattr(_download, "RETRIES", 0)
+
+    def publish(*behaviours, module=mnist, files=MNIST_FILES, archives=None):
+        server.files = archives or {f"{name}.gz": gzip.compress(files[name]) for name in files}
         source = module._SOURCE._replace(
-            checksums={name: f"sha256:{hashlib.sha256(files[name]).hexdigest()}" for name in files},
+            checksums=checksums(files),
+            archives=checksums(server.files),
             mirrors=tuple(map(server.mirror, behaviours)),
         )
         monkeypatch.setattr(module, "_SOURCE", source)
@@ -33,29 +44,69 @@ def cached(tmp_path):
 def test_downloads_once(publish, server, tmp_path, capsys, behaviour):
     publish(behaviour)
     assert_same(mnist.load_data(), MNIST)
-    output = capsys.readouterr()
-    assert not output.out and f"Downloading {server.mirror(behaviour)}train-images" in output.err
+    assert not capsys.readouterr().out
     assert_same(mnist.load_data(), MNIST)
     assert len(server.requests) == 4
     assert cached(tmp_path).keys() == MNIST_FILES.keys()
 
 
-def test_a_terminal_gets_a_progress_bar(publish, monkeypatch, capsys):
+def test_a_terminal_gets_a_progress_bar(publish, server, monkeypatch, capsys):
     monkeypatch.setenv("FORCE_COLOR", "1")
     monkeypatch.setenv("TERM", "xterm")
     publish("good")
     mnist.load_data()
-    assert "5.5/5.5 kB" in capsys.readouterr().err
+    size = len(server.files["t10k-labels-idx1-ubyte.gz"])
+    assert f"{size}/{size} bytes" in capsys.readouterr().err
 
 
-def test_only_the_batches_leave_an_archive(publish, server, tmp_path):
+def test_only_the_batches_leave_an_archive(publish, tmp_path):
     files = samples.cifar_files(samples.python_batch)
-    publish("good", module=cifar10, files=files)
-    members = {f"../cifar-10-batches-py/{name}": content for name, content in files.items()}
-    server.files["cifar-10-python.tar.gz"] = samples.tar({**members, "readme.html": b"hello"})
+    members = {f"cifar-10-batches-py/{name}": content for name, content in files.items()}
+    archive = samples.tar({**members, "readme.html": b"hello"})
+    publish("good", module=cifar10, files=files, archives={"cifar.tar.gz": archive})
     assert_same(cifar10.load_data(), CIFAR)
     folder = cache_folder() / "datasets/cifar10"
     assert cached(tmp_path) == {name: folder / name for name in files}
+
+
+def test_an_archive_that_is_not_the_published_one_is_never_unpacked(publish, server, tmp_path):
+    publish("good", module=cifar10, archives={"cifar.tar.gz": samples.tar({"a": b"a"})})
+    server.files["cifar.tar.gz"] = samples.tar({"../../escaped": b"a"})
+    with pytest.raises(ConnectionError, match="does not match the known hash"):
+        cifar10.load_data()
+    assert not cached(tmp_path)
+
+
+def test_an_interrupted_unpacking_leaves_nothing(publish, monkeypatch, tmp_path):
+    def interrupted(source, target):
+        target.write(source.read(20))
+        raise KeyboardInterrupt
+
+    publish("good")
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(shutil, "copyfileobj", interrupted)
+        mnist.load_data()
+    assert not cached(tmp_path)
+    assert_same(mnist.load_data(), MNIST)
+
+
+def test_a_mirror_is_tried_again(publish, server, monkeypatch):
+    publish("flaky")
+    monkeypatch.setattr(_download, "RETRIES", 1)
+    assert_same(mnist.load_data(), MNIST)
+    assert len(server.requests) == 5
+
+
+def test_only_a_download_needs_pooch(publish, monkeypatch):
+    publish("good")
+    monkeypatch.setitem(sys.modules, "pooch", None)
+    with pytest.raises(ImportError, match=r"pip install pooch$"):
+        mnist.load_data()
+    folder = cache_folder() / "datasets/mnist"
+    folder.mkdir(parents=True)
+    for name, content in MNIST_FILES.items():
+        (folder / name).write_bytes(content)
+    assert_same(mnist.load_data(), MNIST)
 
 
 def test_the_next_mirror_stands_in(publish):
@@ -66,9 +117,9 @@ def test_the_next_mirror_stands_in(publish):
 @pytest.mark.parametrize(
     ("behaviour", "reason"),
     [
-        ("missing", "HTTP Error 404"),
-        ("portal", "does not match the published checksum"),
-        ("cut", "ended after 20 of"),
+        ("missing", "404 Client Error"),
+        ("portal", "does not match the known hash"),
+        ("cut", "20 bytes read"),
         ("silent", "timed out"),
     ],
 )
@@ -92,11 +143,12 @@ def test_a_download_is_bounded(publish, server, monkeypatch, behaviour):
 
 
 def test_offline(monkeypatch):
+    monkeypatch.setattr(_download, "RETRIES", 0)
     with socket.socket() as unheard:
         unheard.bind(("127.0.0.1", 0))
         mirror = f"http://127.0.0.1:{unheard.getsockname()[1]}/"
         monkeypatch.setattr(mnist, "_SOURCE", mnist._SOURCE._replace(mirrors=(mirror,)))
-        with pytest.raises(ConnectionError, match=r"refused\nTo work offline, put train-images"):
+        with pytest.raises(ConnectionError, match=r"refused.*\nTo work offline, put train-images"):
             mnist.load_data()
 
 

@@ -1,69 +1,93 @@
 """Downloads a data set's files from the first mirror whose copies are the published ones."""
 
-import http.client
-import io
-import urllib.error
-import urllib.request
+import contextlib
+import tempfile
+from pathlib import Path
 
 from rich.console import Console
 from rich.progress import BarColumn, DownloadColumn, Progress, TextColumn, TransferSpeedColumn
 
+from crosstrain._extras import required
 from crosstrain.datasets._source import File, Source
-from crosstrain.datasets._unpacking import check_size, is_published, untar, unzip
+from crosstrain.datasets._unpacking import check_size
 
 SILENCE_LIMIT_SECONDS = 30.0
+RETRIES = 1
 
 
 def download(source: Source) -> dict[str, File]:
-    names = [source.archive] if source.archive else [f"{name}.gz" for name in source.checksums]
     failures = []
-    for mirror in source.mirrors:
-        try:
-            return _download_from(source, [mirror + name for name in names])
-        except (OSError, ValueError, http.client.HTTPException) as error:
-            reason = error.reason if type(error) is urllib.error.URLError else error
-            failures.append(f"  {mirror}: {reason}")
+    # Not in the cache: pooch unpacks in place, and would later trust a file that was cut short.
+    with tempfile.TemporaryDirectory(prefix="crosstrain-") as folder:
+        for mirror in source.mirrors:
+            try:
+                paths = [
+                    path
+                    for archive in source.archives
+                    for path in _fetch(source, mirror, archive, Path(folder))
+                    if path.name in source.checksums
+                ]
+                return {path.name: File(path.name, path.read_bytes()) for path in paths}
+            except (OSError, ValueError) as error:
+                failures.append(f"  {mirror}: {error}")
     raise ConnectionError(
         f"{source.name}: there is no copy on this machine, and no mirror gave one.\n"
         + "\n".join(failures)
-        + f"\nTo work offline, put {', '.join(names)} in a folder DATA/{source.name}, "
+        + f"\nTo work offline, put {', '.join(source.archives)} in a folder DATA/{source.name}, "
         "and set CROSSTRAIN_DATA=DATA."
     )
 
 
-def _download_from(source: Source, urls: list[str]) -> dict[str, File]:
-    if source.archive:
-        files = untar(source, _fetch(urls[0]), source.archive)
-    else:
-        files = {
-            name: unzip(_fetch(url), name) for name, url in zip(source.checksums, urls, strict=True)
-        }
-    for name in source.checksums:
-        if name not in files or not is_published(source, name, files[name].content):
-            raise ValueError(f"{name} does not match the published checksum")
-    return files
+def _fetch(source: Source, mirror: str, archive: str, folder: Path) -> list[Path]:
+    """The unpacked files.
+
+    On Python 3.11, pooch's Untar writes wherever an archive's paths lead. It is safe here because
+    pooch unpacks nothing that differs from the published checksum.
+    """
+    pooch = required("pooch", "pooch", f"Downloading {source.name}")
+    fetcher = pooch.Pooch(folder, mirror, source.archives, retry_if_failed=RETRIES)
+    with contextlib.closing(_ProgressBar(archive)) as bar:
+        downloader = pooch.HTTPDownloader(bar, timeout=SILENCE_LIMIT_SECONDS)
+        if archive.endswith(".tar.gz"):
+            return list(map(Path, fetcher.fetch(archive, pooch.Untar(), downloader)))
+        unzip = pooch.Decompress(name=archive.removesuffix(".gz"))
+        return [Path(fetcher.fetch(archive, unzip, downloader))]
 
 
-def _fetch(url: str) -> io.BytesIO:
-    name = url.rpartition("/")[2]
-    console = Console(stderr=True)
-    console.out(f"Downloading {url}", highlight=False)
-    progress = Progress(
-        TextColumn("{task.description}", markup=False),
-        BarColumn(),
-        DownloadColumn(),
-        TransferSpeedColumn(),
-        console=console,
-        disable=not (console.is_terminal or console.is_jupyter),
-    )
-    received = io.BytesIO()
-    with urllib.request.urlopen(url, timeout=SILENCE_LIMIT_SECONDS) as response, progress:
-        promised = response.length
-        task = progress.add_task(name, total=promised)
-        while chunk := response.read1(2**18):
-            progress.advance(task, received.write(chunk))
-            check_size(promised or received.tell(), name)
-    if promised and received.tell() < promised:
-        raise ConnectionError(f"{name} ended after {received.tell():,} of {promised:,} bytes")
-    received.seek(0)
-    return received
+class _ProgressBar:
+    """Rich's bar, with the part of tqdm's interface that pooch uses. It also bounds a download."""
+
+    def __init__(self, name: str) -> None:
+        console = Console(stderr=True)
+        self._display = Progress(
+            TextColumn("{task.description}", markup=False),
+            BarColumn(),
+            DownloadColumn(),
+            TransferSpeedColumn(),
+            console=console,
+            disable=not (console.is_terminal or console.is_jupyter),
+        )
+        self._name, self._task = name, self._display.add_task(name)
+        self._total = self._received = 0
+
+    @property
+    def total(self) -> int:
+        return self._total
+
+    @total.setter
+    def total(self, size: int) -> None:
+        """Set at the start of each attempt, to 0 if the server gives no size."""
+        self._total, self._received = size, 0
+        self._display.tasks[0].total = size or None
+        self._display.start()
+
+    def update(self, size: int) -> None:
+        self._received += size
+        check_size(self._total or self._received, self._name)
+        self._display.update(self._task, completed=self._received)
+
+    def reset(self) -> None:
+        self._received = 0
+
+    def close(self) -> None:
+        self._display.stop()

@@ -11,13 +11,12 @@ Splits = tuple[Split, Split]
 
 
 class Source(NamedTuple):
-    """Each mirror holds either `archive`, or every file with ".gz" added to its name."""
-
     name: str
-    # "algorithm:digest" of each file's unzipped content, since mirrors zip it differently.
+    # "algorithm:digest" of each file's unzipped content, which is what the cache holds.
     checksums: Mapping[str, str]
+    # The SHA-256 of each .gz or .tar.gz file that the mirrors hold.
+    archives: Mapping[str, str]
     mirrors: tuple[str, ...]
-    archive: str | None = None
     system_folder: str | None = None
 
 

@@ -1,4 +1,8 @@
-"""Reads a data set's files out of gzip and tar, in memory, and checks them."""
+"""Reads and checks the copies of a data set that are already on the machine.
+
+They are read in memory, and not by pooch, which unpacks only to disk, without a bound on the size,
+and on Python 3.11 wherever an archive's paths lead. No checksum vouches for a user's archive.
+"""
 
 import contextlib
 import gzip

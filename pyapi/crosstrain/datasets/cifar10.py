@@ -15,11 +15,15 @@ _SOURCE = _source.Source(
         "data_batch_5": "md5:482c414d41f54cd18b22e5b47cb7c3cb",
         "test_batch": "md5:40351d587109b95175f43aff81a1287e",
     },
+    archives={
+        "cifar-10-python.tar.gz": (
+            "6d958be074577803d12ecdefd02955f39262c83c16fe9348329d7fe0b5c001ce"
+        ),
+    },
     mirrors=(
         "https://storage.googleapis.com/tensorflow/tf-keras-datasets/",
         "https://www.cs.toronto.edu/~kriz/",
     ),
-    archive="cifar-10-python.tar.gz",
 )
 
 
