@@ -30,17 +30,46 @@ _FILTERS: dict[str, tuple[int, Callable[[_Distances], _Distances]]] = {
 RESIZE_INTERPOLATIONS = ("nearest", *_FILTERS)
 WARP_INTERPOLATIONS = ("nearest", "bilinear")
 FILL_MODES = ("constant", "nearest", "wrap", "mirror", "reflect")
+_INT32_RANGE = -(2.0**31), 2.0**31 - 128  # as far as float32 can say it
 
 
 def as_images(images: Any, data_format: str | None = None) -> Tensor:
+    return ops.as_float(_as_numbers(images, data_format))
+
+
+def _as_numbers(images: Any, data_format: str | None) -> Tensor:
+    """As int32 or float32."""
     check_channels_last(data_format)
-    x = ops.as_float(images)
+    x = ops.as_tensor(images)
     if x.ndim not in (3, 4) or not x.size:
         raise ValueError(
             "expected images of shape (batch, height, width, channels), or one image, "
             f"got shape {x.shape}."
         )
-    return x
+    return x if x.dtype == "int32" else ops.as_float(x)
+
+
+def _known_range(images: Any) -> tuple[float, float] | None:
+    """That of an array's integer type. A tensor no longer knows which type it came from."""
+    if not isinstance(images, np.ndarray) or images.dtype.kind not in "iu":
+        return None
+    limits = np.iinfo(images.dtype)
+    return max(limits.min, _INT32_RANGE[0]), min(limits.max, _INT32_RANGE[1])
+
+
+def _narrowest_range(x: Tensor) -> tuple[Tensor, Tensor]:
+    """For each image, that of the first of uint8, int8, uint16, int16 and int32 to hold it."""
+    least, most = (reduce(ops.as_float(x), (-3, -2, -1), True) for reduce in (ops.min, ops.max))
+    low, high = (ops.full((), limit) for limit in _INT32_RANGE)
+    for limits in map(np.iinfo, ("int16", "uint16", "int8", "uint8")):
+        fits = ops.logical_and(least >= limits.min, most <= limits.max)
+        low, high = ops.where(fits, limits.min, low), ops.where(fits, limits.max, high)
+    return low, high
+
+
+def _rounded(x: Tensor, limits: tuple[Any, Any] | None = None) -> Tensor:
+    low, high = limits or _INT32_RANGE
+    return ops.cast(ops.minimum(ops.maximum(ops.round_even(x), low), high), "int32")
 
 
 def resize(
@@ -54,8 +83,8 @@ def resize(
     fill_value: float = 0.0,
     data_format: str | None = None,
 ) -> Tensor:
-    """Pixels are squares, sampled at their centres."""
-    x = as_images(images, data_format)
+    """Pixels are squares, sampled at their centres. Integers are rounded, and kept in range."""
+    x, limits = _as_numbers(images, data_format), _known_range(images)
     _check_choice("interpolation", interpolation, RESIZE_INTERPOLATIONS)
     _check_choice("fill_mode", fill_mode, ("constant",))
     if crop_to_aspect_ratio and pad_to_aspect_ratio:
@@ -70,9 +99,15 @@ def resize(
         rows, columns = max(fitting[0] - height, 0) // 2, max(fitting[1] - width, 0) // 2
         widths = [(0, 0), (rows, rows), (columns, columns), (0, 0)][-x.ndim :]
         inside = ops.pad_with_zeros(ops.full((height, width, 1), True, "bool"), widths[-3:])
-        x = ops.where(inside, ops.pad_with_zeros(x, widths), float(fill_value))
-    x = _resize_axis(x, -3, new_height, interpolation, antialias)
-    return _resize_axis(x, -2, new_width, interpolation, antialias)
+        fill = ops.full((), float(fill_value))
+        fill = _rounded(fill, limits) if x.dtype == "int32" else fill
+        x = ops.where(inside, ops.pad_with_zeros(x, widths), fill)
+    y = _resize_axis(x, -3, new_height, interpolation, antialias)
+    y = _resize_axis(y, -2, new_width, interpolation, antialias)
+    if y.dtype == x.dtype:
+        return y
+    # The other filters have negative lobes, which overshoot at an edge.
+    return _rounded(y, None if interpolation == "bilinear" else limits or _narrowest_range(x))
 
 
 def central_crop(x: Tensor, height: int, width: int) -> Tensor:
@@ -113,8 +148,8 @@ def affine_transform(
 
     k is c0·x + c1·y + 1. `transform` is (a0, a1, a2, b0, b1, b2, c0, c1), or one for each image.
     """
-    given, transform = as_images(images, data_format), ops.as_float(transform)
-    batch = ops.reshape(given, (-1, *given.shape[-3:]))
+    given, transform = _as_numbers(images, data_format), ops.as_float(transform)
+    batch = ops.reshape(ops.as_float(given), (-1, *given.shape[-3:]))
     if transform.shape not in ((8,), (1, 8), (len(batch), 8)):
         raise ValueError(f"expected a transform of shape ({len(batch)}, 8), got {transform.shape}.")
     a0, a1, a2, b0, b1, b2, c0, c1 = ops.split_sizes(ops.reshape(transform, (-1, 8, 1)), [1] * 8, 1)
@@ -122,6 +157,8 @@ def affine_transform(
     k = c0 * x + c1 * y + 1.0
     rows, columns = (b0 * x + b1 * y + b2) / k, (a0 * x + a1 * y + a2) / k
     warped = sample(batch, rows, columns, interpolation, fill_mode, fill_value)
+    if given.dtype == "int32":
+        warped = _rounded(warped, _known_range(images))
     return ops.reshape(warped, given.shape)
 
 
@@ -224,9 +261,12 @@ def _unfolded(x: Tensor, axis: int, window: ops.Window) -> Tensor:
 
 def rgb_to_grayscale(images: Any, data_format: str | None = None) -> Tensor:
     x = _keeping_dtype("rgb_to_grayscale", images, data_format)
+    if x.shape[-1] == 1:
+        return x
     if x.shape[-1] != 3:
-        raise ValueError(f"rgb_to_grayscale: expected 3 channels, got shape {x.shape}.")
-    return ops.cast(ops.sum(x * [0.2989, 0.5870, 0.1140], -1, keepdims=True), x.dtype)
+        raise ValueError(f"rgb_to_grayscale: expected 1 or 3 channels, got shape {x.shape}.")
+    gray = ops.sum(x * [0.2989, 0.5870, 0.1140], -1, keepdims=True)
+    return _rounded(gray) if x.dtype == "int32" else ops.cast(gray, x.dtype)
 
 
 def _check_choice(name: str, value: Any, choices: tuple[str, ...]) -> None:
