@@ -12,7 +12,7 @@ from crosstrain._files import is_content
 from crosstrain._keras import checks
 from crosstrain._keras.data.batched import BatchedDataset
 from crosstrain._keras.data.encoding import to_categorical
-from crosstrain._keras.data.images import COLOR_MODES, INTERPOLATIONS, open_image, resized
+from crosstrain._keras.data.images import COLOR_MODES, INTERPOLATIONS, read_pixels
 from crosstrain._keras.names import look_up
 
 _WHERE = "image_dataset_from_directory"
@@ -90,9 +90,7 @@ def image_dataset_from_directory(
         )
 
     def read(path: str) -> NDArray[Any]:
-        return resized(
-            open_image(path, color_mode), (height, width), interpolation, crop_to_aspect_ratio
-        )
+        return read_pixels(path, color_mode, (height, width), interpolation, crop_to_aspect_ratio)
 
     def dataset(rows: NDArray[Any], shuffles: bool) -> ImageDataset:
         if not len(rows):

@@ -11,27 +11,40 @@ from crosstrain._keras.names import look_up
 COLOR_MODES = {"grayscale": "L", "rgb": "RGB", "rgba": "RGBA"}
 # Pillow's filters. The first two are ours, because Keras's do not smooth when they shrink.
 INTERPOLATIONS = {"bilinear": 2, "nearest": 0, "bicubic": 3, "area": 4, "lanczos3": 1}
+_OVERSHOOT = 128  # of floats beyond 0 to 255, as filters and noise leave it, which is clipped
 
 
-def open_image(path: str | os.PathLike[str], color_mode: str) -> Any:
+def open_image(path: str | os.PathLike[str], color_mode: str, *, fractions: bool = False) -> Any:
     from PIL import Image
+
+    from crosstrain._pixels import converted
 
     mode = look_up("color_mode", color_mode, COLOR_MODES)
     try:
         with Image.open(path) as image:
-            if image.mode.startswith("I"):  # 16 bits, which Pillow would clip and not scale
-                return Image.fromarray((np.asarray(image) >> 8).astype(np.uint8)).convert(mode)
-            return (image.convert("RGBA") if image.mode in ("P", "PA") else image).convert(mode)
+            return converted(image, mode, fractions=fractions)
     except FileNotFoundError:
         raise
     except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
         raise ValueError(
-            f"{path}: cannot be read as an image ({error}). Replace or remove it."
+            f"{path}: cannot be read as an image ({error}). Convert, replace or remove it."
         ) from None
 
 
-def resized(image: Any, size: tuple[int, int], interpolation: str, crop: bool) -> NDArray[Any]:
-    """(height, width, channels), as bytes if it needed no blending."""
+def read_pixels(
+    path: str, color_mode: str, size: tuple[int, int], interpolation: str, crop: bool
+) -> NDArray[Any]:
+    """(height, width, channels), as bytes if the file holds bytes that need no blending."""
+    image = open_image(path, color_mode, fractions=True)
+    pixels = _resized(image, size, interpolation, crop)
+    if image.mode != "F":
+        return pixels
+    gray = pixels.clip(0, 255)
+    bands = [np.full_like(gray, 255) if band == "A" else gray for band in COLOR_MODES[color_mode]]
+    return np.concatenate(bands, -1)
+
+
+def _resized(image: Any, size: tuple[int, int], interpolation: str, crop: bool) -> NDArray[Any]:
     if crop:
         width = max(min(image.width, image.height * size[1] // size[0]), 1)
         height = max(min(image.height, image.width * size[0] // size[1]), 1)
@@ -74,23 +87,46 @@ def load_img(
 
 def img_to_array(img: Any, *, dtype: Any = "float32") -> NDArray[Any]:
     """(height, width, channels)"""
-    return np.atleast_3d(np.asarray(img, dtype))
+    pixels = np.atleast_3d(np.asarray(img))
+    result = pixels.astype(dtype, copy=False)
+    if result.dtype.kind in "iu" and not np.array_equal(result, pixels):
+        raise ValueError(
+            f"img_to_array: {result.dtype} cannot hold these {pixels.dtype} pixels, from "
+            f"{pixels.min():g} to {pixels.max():g}. Use dtype='float32'."
+        )
+    return result
 
 
 def array_to_img(x: Any, *, scale: bool = True) -> Any:
     """A Pillow image of (height, width, 1, 3 or 4). `scale` stretches the values to 0 to 255."""
     from PIL import Image
 
-    pixels = np.array(x, np.float32)
+    pixels = np.asarray(x)
     if pixels.ndim != 3 or pixels.shape[-1] not in (1, 3, 4):
         raise ValueError(
             f"array_to_img: expected the shape (height, width, 1, 3 or 4), got {pixels.shape}."
         )
+    low, high = float(pixels.min()), float(pixels.max())
+    if not np.isfinite([low, high]).all():
+        raise ValueError(f"array_to_img: expected finite values, got {low:g} to {high:g}.")
     if scale:
-        pixels -= pixels.min()
+        # float32 could round away a picture that lies on a large offset.
+        pixels = (pixels.astype(np.float64) - low).astype(np.float32)
         pixels = pixels / (pixels.max() or 1) * 255
-    levels = np.clip(pixels, 0, 255).astype(np.uint8)
+    elif not _fits_bytes(pixels, low, high):
+        raise ValueError(
+            f"array_to_img: expected values from 0 for black to 255 for white, got {low:g} to "
+            f"{high:g}. Rescale them, or pass scale=True."
+        )
+    levels = np.clip(pixels.astype(np.float32), 0, 255).astype(np.uint8)
     return Image.fromarray(levels[..., 0] if levels.shape[-1] == 1 else levels)
+
+
+def _fits_bytes(pixels: NDArray[Any], low: float, high: float) -> bool:
+    if pixels.dtype.kind != "f":
+        return low >= 0 and high <= 255
+    is_black = high < 2 and not np.array_equal(pixels, np.abs(pixels.round()))
+    return low >= -_OVERSHOOT and high <= 255 + _OVERSHOOT and not is_black
 
 
 def save_img(path: str | os.PathLike[str], x: Any, *, scale: bool = True, **options: Any) -> None:
