@@ -5,23 +5,47 @@ never from one image's values, so that the images of a data set stay comparable.
 """
 
 import re
+import struct
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import ExifTags, Image, ImageOps
+from PIL import ExifTags, Image
 
 _FEWEST_LEVELS = 8  # that a deeper image must keep as bytes, unless it had fewer
+_SIXTEEN_BITS = re.compile(";16[BLN]")  # in Pillow's names for layouts
+# By EXIF's orientation. ImageOps.exif_transpose rewrites the other tags, and fails on odd ones.
+_TURNS = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
 
 
 def converted(image: Image.Image, mode: str, *, fractions: bool = False) -> Image.Image:
     """In the mode L, RGB or RGBA. With `fractions`, a deep gray image takes the mode F instead."""
+    result = _in_mode(image, mode, fractions)
+    if "exif" not in image.info:  # as in a TIFF, which Pillow turns itself
+        return result
+    try:
+        turn = _TURNS.get(image.getexif().get(ExifTags.Base.Orientation, 1))
+    except (SyntaxError, struct.error):  # damaged tags, which viewers pass over too
+        return result
+    result.info.pop("exif", None)  # or the picture could be turned twice
+    return result if turn is None else result.transpose(turn)
+
+
+def _in_mode(image: Image.Image, mode: str, fractions: bool) -> Image.Image:
     tags = getattr(image, "tag_v2", {})  # of a TIFF
-    is_signed = 2 in tags.get(ExifTags.Base.SampleFormat, ())
+    is_signed = bool(tags) and 2 in tags.get(ExifTags.Base.SampleFormat, ())
     is_deep = is_signed or image.mode.startswith(("I", "F"))
     # Pillow reads only the high byte of 16-bit colour, and says so only before it loads.
-    is_halved = not is_deep and re.search(";16[BLN]", str(getattr(image, "tile", "")))
-    ImageOps.exif_transpose(image, in_place=True)
+    tiles = getattr(image, "tile", None)
+    is_halved = tiles and _SIXTEEN_BITS.search(str(tiles[0][3]))
     if is_deep:
         values = np.asarray(image)
         if is_signed and image.mode == "L":

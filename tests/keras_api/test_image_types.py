@@ -5,7 +5,7 @@ import zlib
 
 import numpy as np
 import pytest
-from PIL import ExifTags, Image
+from PIL import ExifTags, Image, ImageOps
 
 import crosstrain as keras
 from crosstrain import layers, ops, utils
@@ -124,6 +124,31 @@ def test_a_photograph_is_turned_upright(read, tmp_path, suffix):
     exif[TAG.Orientation] = 6  # the first row is the picture's right side
     path = saved(tmp_path / f"a.{suffix}", np.rot90(RAMP).astype("uint8"), exif=exif, quality=100)
     np.testing.assert_allclose(read(path)[..., 0], RAMP, atol=2 if suffix == "jpg" else 0)
+
+
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_every_orientation_is_applied_once(tmp_path, orientation):
+    exif = Image.Exif()
+    exif[TAG.Orientation] = orientation
+    path = saved(tmp_path / "a.png", RAMP[:5].astype("uint8"), exif=exif)
+    found = utils.load_img(path, "grayscale")
+    with Image.open(path) as image:
+        np.testing.assert_array_equal(found, ImageOps.exif_transpose(image))
+    np.testing.assert_array_equal(found, ImageOps.exif_transpose(found))
+
+
+def test_damaged_tags_do_not_spoil_a_picture(read, tmp_path):
+    assert_gray(read(saved(tmp_path / "a.png", RAMP.astype("uint8"), exif=b"nonsense")), RAMP)
+
+
+def test_a_failed_save_keeps_the_old_picture(tmp_path):
+    path = saved(tmp_path / "a.jpg", RAMP.astype("uint8"))
+    before = path.read_bytes()
+    with pytest.raises(OSError, match="RGBA"):
+        utils.save_img(path, np.dstack([RAMP] * 4))
+    assert path.read_bytes() == before
+    with pytest.raises(ValueError, match=r"ends in \.png"):
+        utils.save_img(tmp_path / "a.picture", RAMP[..., None])
 
 
 @pytest.mark.parametrize("mode", ["1", "CMYK", "LA", "P"])

@@ -61,9 +61,9 @@ def _narrowest_range(x: Tensor) -> tuple[Tensor, Tensor]:
     """For each image, that of the first of uint8, int8, uint16, int16 and int32 to hold it."""
     least, most = (reduce(ops.as_float(x), (-3, -2, -1), True) for reduce in (ops.min, ops.max))
     low, high = (ops.full((), limit) for limit in _INT32_RANGE)
-    for limits in map(np.iinfo, ("int16", "uint16", "int8", "uint8")):
-        fits = ops.logical_and(least >= limits.min, most <= limits.max)
-        low, high = ops.where(fits, limits.min, low), ops.where(fits, limits.max, high)
+    for first, last in ((-32768, 32767), (0, 65535), (-128, 127), (0, 255)):
+        fits = ops.logical_and(least >= first, most <= last)
+        low, high = ops.where(fits, first, low), ops.where(fits, last, high)
     return low, high
 
 

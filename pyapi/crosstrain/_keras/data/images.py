@@ -1,11 +1,13 @@
 """Reading image files. Pillow is imported on first use."""
 
 import os
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from crosstrain._files import replacing
 from crosstrain._keras.names import look_up
 
 COLOR_MODES = {"grayscale": "L", "rgb": "RGB", "rgba": "RGBA"}
@@ -131,4 +133,17 @@ def _fits_bytes(pixels: NDArray[Any], low: float, high: float) -> bool:
 
 def save_img(path: str | os.PathLike[str], x: Any, *, scale: bool = True, **options: Any) -> None:
     """In the format that the name ends in. `options` are those of Pillow's `save`."""
-    array_to_img(x, scale=scale).save(path, **options)
+    from PIL import Image
+
+    image = array_to_img(x, scale=scale)
+    if hasattr(path, "write"):  # an open file, as Keras also takes
+        image.save(path, **options)
+        return
+    path = Path(path)
+    kind = options.pop("format", None) or Image.registered_extensions().get(path.suffix.lower())
+    if kind is None:
+        raise ValueError(
+            f"save_img: expected a name that ends in .png, .jpg or the like, got {path}."
+        )
+    with replacing(path) as file:
+        image.save(file, kind, **options)
