@@ -318,4 +318,12 @@ struct ct::Lanes<ct::cpu::Vec> {
     return cpu::multiply_add(a, b, c);
   }
   static CT_INLINE cpu::Vec sqrt(cpu::Vec x) { return cpu::square_root(x); }
+  template <class Rare, class... Operands>
+  static CT_INLINE cpu::Vec patch(Int mask, cpu::Vec result, Rare rare, Operands... operands) {
+    if (__builtin_expect(cpu::first_true(mask) == cpu::kLanes, 1)) return result;
+    for (int lane = 0; lane < cpu::kLanes; ++lane) {
+      if (mask[lane]) result[lane] = rare(operands[lane]...);
+    }
+    return result;
+  }
 };

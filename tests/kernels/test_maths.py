@@ -17,6 +17,10 @@ RELATIVE_BOUNDS = {
     "expm1": 5e-7,
     "log": 2e-7,
     "log1p": 4e-7,
+    "log2": 7e-8,
+    "log10": 7e-8,
+    "sin": 3e-7,
+    "cos": 3e-7,
     "tanh": 5e-7,
     "sigmoid": 4e-7,
     "erf": 3e-7,
@@ -92,15 +96,34 @@ def test_a_subnormal_is_read_exactly_or_as_zero(device, op):
 
 
 @pytest.mark.parametrize("op", ["sin", "cos"])
-def test_sine_and_cosine(device, op):
-    random = np.random.default_rng(1)
-    turning_points = with_neighbours(random.integers(1, 250000, 1000) * np.pi / 4, reach=1)
-    wide = [random.uniform(-limit, limit, 5000) for limit in (1e5, 4.1e6)]
-    x = np.concatenate([X, turning_points, *wide], dtype=np.float32)
-    expected = np.where(np.abs(x) <= 4e6, FLOAT_OPS[op](x.astype(float)), np.nan)
-    allowed = np.where(np.abs(x) <= 1e5, 2e-7, np.spacing(np.abs(x)))
+def test_sine_and_cosine_keep_their_digits_beside_their_zeros(device, op):
+    multiples = np.concatenate([np.arange(1, 6000), np.geomspace(6e3, 1e8, 3000).round()])
+    # No float32 lies nearer to a multiple of π/2 than the last of these.
+    x = with_neighbours([*(multiples * np.pi / 2), 8192, 16367173 * 2.0**72], reach=1)
+    expected = FLOAT_OPS[op](x.astype(float))
     for actual in results(device, op, x):
-        assert_within(actual, expected, allowed, x)
+        assert_within(actual, expected, relative(RELATIVE_BOUNDS[op], expected), x)
+
+
+def test_mod_is_rounded_once(device):
+    divisors = np.random.default_rng(4).permutation(X)
+    divisors[::5] = np.resize(np.float32([60, -0.1, 1, np.inf, -np.inf, 0, np.nan]), X[::5].size)
+    expected = np.mod(X, divisors)
+    for actual in results(device, "mod", X, divisors):
+        assert_within(actual, expected, relative(0, expected), X, divisors)
+
+
+@pytest.mark.parametrize("op, base, limit", [("log2", 2, 126), ("log10", 10, 37)])
+def test_powers_of_the_base_have_whole_logarithms(device, op, base, limit):
+    exponents = np.arange(-limit, limit + 1, dtype=np.float32)
+    for actual in results(device, op, np.float32(base ** exponents.astype(float))):
+        np.testing.assert_array_equal(actual, exponents)
+
+
+def test_whole_powers_of_two_are_exact(device):
+    exponents = np.arange(-126, 128, dtype=np.float32)
+    for actual in results(device, "power", np.full_like(exponents, 2), exponents):
+        np.testing.assert_array_equal(actual, 2 ** exponents.astype(float))
 
 
 @pytest.mark.parametrize("op", ["round", "floor", "sqrt", "absolute", "negative", "float_to_int"])
@@ -115,19 +138,18 @@ def test_power(device):
     x = X[np.isfinite(X) & (X != 0)]
     y = random.uniform(-4, 4, x.size).astype(np.float32)
     y[::2] = np.round(y[::2] * 2)
+    # Exponents that take bases near 1 to the ends of the range too.
+    y[1::4] = random.uniform(-90, 90, y[1::4].size) / np.log(np.abs(x[1::4]))
     expected = x.astype(float) ** y
-    bound = 2e-7 * (1 + np.abs(y * np.log(np.abs(x.astype(float)))))
     for actual in results(device, "power", x, y):
-        assert_within(actual, expected, relative(bound, expected), x, y)
+        assert_within(actual, expected, relative(4e-7, expected), x, y)
 
 
 def test_powers_of_special_values(device):
     bases = np.float32([0, -0.0, 1, -1, np.inf, -np.inf, np.nan])
     exponents = np.float32([0, 1, -1, 2, -2, 3, -3, 0.5, -0.5, 2**24, np.inf, -np.inf, np.nan])
     x, y = (grid.ravel() for grid in np.meshgrid(bases, exponents))
-    # As in C, except that minus infinity has no roots, like any other negative base.
-    rootless = (x == -np.inf) & (np.abs(y) == 0.5)
-    expected = np.where(rootless, np.nan, np.power(x.astype(float), y.astype(float)))
+    expected = np.power(x.astype(float), y.astype(float))
     for actual in results(device, "power", x, y):
         np.testing.assert_array_equal(actual, expected)
 

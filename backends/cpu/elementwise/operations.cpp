@@ -8,6 +8,7 @@ namespace {
 constexpr int cycles_of(ElementOp op) {
   switch (op) {
     case ElementOp::divide:
+    case ElementOp::zero_or_divide:
     case ElementOp::sqrt:
       return 5;
     case ElementOp::exp:
@@ -20,6 +21,9 @@ constexpr int cycles_of(ElementOp op) {
     case ElementOp::tanh:
       return 16;
     case ElementOp::erf:
+    case ElementOp::log2:
+    case ElementOp::log10:
+    case ElementOp::mod:
     case ElementOp::power:
     case ElementOp::uniform:
       return 28;

@@ -52,15 +52,20 @@ void layer_norm_row(const RowArgs& arguments, i64 row) {
   const i64 size = arguments.columns;
   const float* x = arguments.x + row * size;
   float* y = arguments.y + row * size;
-  const Vec mean = mean_of(x, size);
+  // Distances from the first element stay small when the mean is large.
+  const Vec pivot = broadcast(x[0]);
+  const Vec distances = sum_vectors(size, [&](i64 i, i64 count) CT_LAMBDA {
+    return keep_first(load(x + i, count) - pivot, count);
+  });
+  const Vec mean = sum_across(distances) / static_cast<float>(size);
   const Vec squares = sum_vectors(size, [&](i64 i, i64 count) CT_LAMBDA {
-    const Vec deviation = keep_first(load(x + i, count) - mean, count);
+    const Vec deviation = keep_first(load(x + i, count) - pivot - mean, count);
     return deviation * deviation;
   });
   const float scale = 1.0f / __builtin_sqrtf(sum_lanes(squares) / size + arguments.epsilon);
   arguments.inverse_deviation[row] = scale;
   for_each_vector(size, [&](i64 i, i64 count) CT_LAMBDA {
-    store(y + i, (load(x + i, count) - mean) * scale, count);
+    store(y + i, (load(x + i, count) - pivot - mean) * scale, count);
   });
 }
 

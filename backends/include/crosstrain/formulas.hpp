@@ -3,6 +3,7 @@
 
 #include "crosstrain/kernels.hpp"
 #include "crosstrain/maths.hpp"
+#include "crosstrain/periodic.hpp"
 #include "crosstrain/random.hpp"
 
 namespace ct {
@@ -20,12 +21,19 @@ CT_INLINE F activate(Activation activation, F x) {
   return x;
 }
 
+// The chain rule's product, in which zero annuls even an infinity or a NaN. So a value that has no
+// effect, such as one that `where` drops, cannot spoil a gradient.
+template <class F>
+CT_INLINE F multiply_no_nan(F a, F b) {
+  return ((a == 0.0f) | (b == 0.0f)) ? F{} : a * b;
+}
+
 // The gradient before an activation, from the gradient after it and the activation's output.
 template <class F>
 CT_INLINE F gate(Activation activation, F gradient, F output) {
   if (activation == Activation::relu) return output <= 0.0f ? F{} : gradient;
-  if (activation == Activation::sigmoid) return gradient * output * (1.0f - output);
-  if (activation == Activation::tanh) return gradient * (1.0f - output * output);
+  if (activation == Activation::sigmoid) return multiply_no_nan(gradient, output * (1.0f - output));
+  if (activation == Activation::tanh) return multiply_no_nan(gradient, 1.0f - output * output);
   return gradient;
 }
 

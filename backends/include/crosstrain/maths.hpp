@@ -81,13 +81,9 @@ CT_INLINE F expm1_near_zero(F r) {
   return r + r * r * polynomial(r, 1.f / 2, 1.f / 6, 1.f / 24, 1.f / 120, 1.f / 720, 1.f / 5040);
 }
 
-// Relative error below 2e-7, where the result is a normal number.
+// 2^n e^r, for |r| <= ln(2)/2. `shifted` is n + kRoundingShift.
 template <class F>
-CT_INLINE F exp(F x) {
-  x = clamp(x, -104.0f, 89.0f);
-  const F shifted = x * 1.44269504f + kRoundingShift;
-  const F n = shifted - kRoundingShift;
-  const F r = (x - n * kLn2High) - n * kLn2Low;
+CT_INLINE F scaled_exp(F shifted, F r) {
   // 2^n in two factors, since n = 128 and n < -126 have no float of their own.
   const IntOf<F> exponent = bit_cast<IntOf<F>>(bits_of(shifted) - u32{kRoundingShiftBits});
   const IntOf<F> half = exponent >> 1;
@@ -96,29 +92,93 @@ CT_INLINE F exp(F x) {
   return (expm1_near_zero(r) + 1.0f) * first * second;
 }
 
+// Relative error below 2e-7, where the result is a normal number.
+template <class F>
+CT_INLINE F exp(F x) {
+  x = clamp(x, -104.0f, 89.0f);
+  const F shifted = x * 1.44269504f + kRoundingShift;
+  const F n = shifted - kRoundingShift;
+  return scaled_exp(shifted, (x - n * kLn2High) - n * kLn2Low);
+}
+
 // Relative error below 5e-7.
 template <class F>
 CT_INLINE F expm1(F x) {
-  return abs(x) < 0.3465f ? expm1_near_zero(x) : exp(x) - 1.0f;
+  return abs(x) < 0.3465f ? with_sign_of(expm1_near_zero(x), x) : exp(x) - 1.0f;
+}
+
+// A positive x as 2^n (1 + f), with 1 + f between sqrt(1/2) and sqrt(2).
+template <class F>
+struct Binade {
+  F n, f;
+};
+template <class F>
+CT_INLINE Binade<F> binade(F x) {
+  constexpr u32 kRootHalf = 0x3f3504f3u;
+  const auto subnormal = x < 1.17549435e-38f;
+  const BitsOf<F> moved = bits_of(subnormal ? x * 8388608.0f : x) - kRootHalf;
+  return {Lanes<F>::from_int(bit_cast<IntOf<F>>(moved) >> 23) - (subnormal ? splat<F>(23.0f) : F{}),
+          bit_cast<F>((moved & 0x007fffffu) + kRootHalf) - 1.0f};
+}
+
+// `result` if x is positive and finite, and otherwise what any logarithm of x is.
+template <class F>
+CT_INLINE F with_log_limits(F x, F result) {
+  result = x == infinity<F>() ? x : result;
+  result = x == 0.0f ? -infinity<F>() : result;
+  return x >= 0.0f ? result : not_a_number<F>();
 }
 
 // Relative error below 2e-7.
 template <class F>
 CT_INLINE F log(F x) {
-  constexpr u32 kRootHalf = 0x3f3504f3u;
-  const auto subnormal = x < 1.17549435e-38f;
-  // x = 2^n (1 + f), with 1 + f between sqrt(1/2) and sqrt(2).
-  const BitsOf<F> moved = bits_of(subnormal ? x * 8388608.0f : x) - kRootHalf;
-  const F n =
-      Lanes<F>::from_int(bit_cast<IntOf<F>>(moved) >> 23) - (subnormal ? splat<F>(23.0f) : F{});
-  const F f = bit_cast<F>((moved & 0x007fffffu) + kRootHalf) - 1.0f;
+  const auto [n, f] = binade(x);
   // log(1 + f) = 2 atanh(s), and 2s = f - sf keeps the leading term exact.
   const F s = f / (f + 2.0f);
   const F tail = s * s * polynomial(s * s, 2.f / 3, 2.f / 5, 2.f / 7, 2.f / 9);
-  F result = n * kLn2High + (f - (s * (f - tail) - n * kLn2Low));
-  result = x == infinity<F>() ? x : result;
-  result = x == 0.0f ? -infinity<F>() : result;
-  return x >= 0.0f ? result : not_a_number<F>();
+  return with_log_limits(x, n * kLn2High + (f - (s * (f - tail) - n * kLn2Low)));
+}
+
+// The number high + low. `high` has 12 significant bits, so the product of two is exact, with or
+// without a fused multiply-add.
+template <class F>
+struct Split {
+  F high, low;
+};
+template <class F>
+CT_INLINE Split<F> split(F x) {
+  const F high = bit_cast<F>(bits_of(x) & 0xfffff000u);
+  return {high, x - high};
+}
+
+// The logarithm of a positive, finite x, to about 29 bits.
+template <class F>
+CT_INLINE Split<F> precise_log(F x) {
+  const auto [n, f] = binade(x);
+  const F inverse = 1.0f / (f + 2.0f), s = f * inverse, s_high = split(s).high;
+  const Split<F> parts = split(f);
+  const F s_low = (((f - 2.0f * s_high) - s_high * parts.high) - s_high * parts.low) * inverse;
+  const F t = s_high + s_low;
+  const F tail = t * t * t * polynomial(t * t, 2.f / 3, 2.f / 5, 2.f / 7, 2.f / 9, 2.f / 11);
+  const F rest = (2.0f * s_low + n * kLn2Low) + tail;
+  const F high = split(n * kLn2High + (2.0f * s_high + rest)).high;
+  return {high, ((n * kLn2High - high) + 2.0f * s_high) + rest};
+}
+
+// log(x) (high + low), where `high` has 12 bits. Relative error below 7e-8, so a power of the base
+// gives a whole number.
+template <class F>
+CT_INLINE F scaled_log(F x, float high, float low) {
+  const Split<F> natural = precise_log(x);
+  return with_log_limits(x, natural.high * high + (natural.low * (high + low) + natural.high * low));
+}
+template <class F>
+CT_INLINE F log2(F x) {
+  return scaled_log(x, 0x1.714p+0f, 0x1.47652cp-12f);
+}
+template <class F>
+CT_INLINE F log10(F x) {
+  return scaled_log(x, 0x1.bcap-2f, 0x1.7b1526p-14f);
 }
 
 // Relative error below 4e-7. The quotient undoes the rounding of 1 + x.
@@ -158,32 +218,23 @@ CT_INLINE F erf(F x) {
   return with_sign_of(a < 1.0f ? near : 1.0f - scaled * exp(-a * a), x);
 }
 
-// Relative error below 2e-7 (1 + |y log x|). A negative base needs a whole exponent.
+// C's pow. Relative error below 4e-7, where the result is a normal number.
 template <class F>
 CT_INLINE F pow(F x, F y) {
-  F result = abs(x) == 1.0f ? splat<F>(1.0f) : exp(y * log(abs(x)));
-  const auto whole = round(y) == y;
-  const auto odd = whole & (round(y * 0.5f) != y * 0.5f);
-  result = odd ? with_sign_of(result, x) : result;
-  result = ((x < 0.0f) & (round(y) != y)) ? not_a_number<F>() : result;
-  return y == 0.0f ? splat<F>(1.0f) : result;
-}
-
-// sin(x + quarter_turns π/2). Absolute error below 2e-7 for |x| <= 1e5, and below the spacing of
-// floats around x up to 4e6; NaN beyond, where neighbouring floats are a quarter radian apart.
-template <class F>
-CT_INLINE F shifted_sine(F x, u32 quarter_turns) {
-  const F shifted = x * 0.636619772f + kRoundingShift;
+  // The exponential would magnify the rounding of y log x up to 88 times.
+  const Split<F> logarithm = precise_log(abs(x)), parts = split(y);
+  const F rough = y * with_log_limits(abs(x), logarithm.high + logarithm.low);
+  const F bounded = clamp(rough, -104.0f, 89.0f);
+  const F high = rough == bounded ? parts.high * logarithm.high : bounded;
+  const F low = rough == bounded ? parts.low * logarithm.high + y * logarithm.low : F{};
+  const F shifted = bounded * 1.44269504f + kRoundingShift;
   const F n = shifted - kRoundingShift;
-  // π/2 in parts of eight bits, whose products with n are exact.
-  const F r = (((x - n * 0x1.92p+0f) - n * 0x1.fcp-12f) + n * 0x1.58p-21f) - n * 0x1.10b46p-30f;
-  const F rr = r * r;
-  const F sine = r + r * rr * polynomial(rr, -1.f / 6, 1.f / 120, -1.f / 5040, 1.f / 362880);
-  const F cosine = polynomial(rr, 1.f, -1.f / 2, 1.f / 24, -1.f / 720, 1.f / 40320, -1.f / 3628800);
-  const BitsOf<F> quadrant = bits_of(shifted) + quarter_turns;
-  const F value = (quadrant & 1u) != 0u ? cosine : sine;
-  const F result = bit_cast<F>(bits_of(value) ^ ((quadrant & 2u) << 30));
-  return abs(x) <= 4.0e6f ? result : not_a_number<F>();
+  F result = scaled_exp(shifted, (high - n * kLn2High) + (low - n * kLn2Low));
+  result = ((x == 1.0f) | ((x == -1.0f) & (y == y))) ? splat<F>(1.0f) : result;
+  const auto odd = (round(y) == y) & (round(y * 0.5f) != y * 0.5f);
+  result = odd ? with_sign_of(result, x) : result;
+  result = ((x < 0.0f) & (x > -infinity<F>()) & (round(y) != y)) ? not_a_number<F>() : result;
+  return y == 0.0f ? splat<F>(1.0f) : result;
 }
 
 }  // namespace ct::maths

@@ -53,6 +53,11 @@ struct Lanes<float> {
     return __builtin_sqrtf(x);
 #endif
   }
+  // `result`, but `rare(operands...)` in the lanes where `mask` holds. `rare` takes scalars.
+  template <class Rare, class... Operands>
+  static CT_INLINE float patch(bool mask, float result, Rare rare, Operands... operands) {
+    return mask ? rare(operands...) : result;
+  }
 };
 
 template <class F>

@@ -5,3 +5,4 @@
 #include "device.hpp"
 // The device header comes first, because it defines CT_INLINE.
 #include "crosstrain/maths.hpp"
+#include "crosstrain/periodic.hpp"

@@ -2,9 +2,17 @@
 
 from collections.abc import Mapping, Sequence
 
-from crosstrain._graph.ops.elementwise import add
+from crosstrain._graph.ops.elementwise import add, if_taken
 from crosstrain._graph.ops.leaves import full
-from crosstrain._graph.tensor import Tensor, dependents, nodes_in_order, scope
+from crosstrain._graph.tensor import (
+    Node,
+    Tensor,
+    current_condition,
+    dependents,
+    nodes_in_order,
+    predicated,
+    scope,
+)
 
 
 def gradients(loss: Tensor, sources: Sequence[Tensor]) -> list[Tensor | None]:
@@ -21,6 +29,7 @@ def backpropagate(
     nodes = nodes_in_order((tensor for tensor, _ in seeds), boundary)
     active = dependents(sources, nodes)
     found: dict[Tensor, Tensor] = {}
+    outside = current_condition()
 
     def accumulate(tensor: Tensor, gradient: Tensor | None) -> None:
         if gradient is not None:
@@ -36,7 +45,27 @@ def backpropagate(
         indices = [i for i, t in enumerate(node.inputs) if t in active and t.dtype == "float32"]
         if known and indices:
             with scope(node.scope):
-                results = node.op.gradients(node, indices, known)
+                with predicated(outside if node.condition is None else node.condition):
+                    results = node.op.gradients(node, indices, known)
+                    if current_condition() is not outside:
+                        results = _leaving_branch(node, indices, results, boundary)
                 for index, result in zip(indices, results, strict=True):
                     accumulate(node.inputs[index], result)
     return [found.get(source) for source in sources]
+
+
+def _leaving_branch(
+    node: Node,
+    indices: Sequence[int],
+    results: Sequence[Tensor | None],
+    boundary: frozenset[Tensor],
+) -> list[Tensor | None]:
+    """What an untaken branch computes may be NaN, so the gradients that leave it are zeroed."""
+
+    def is_inside(x: Tensor) -> bool:
+        return x not in boundary and x.node is not None and x.node.condition is node.condition
+
+    return [
+        result if result is None or is_inside(node.inputs[index]) else if_taken(result)
+        for index, result in zip(indices, results, strict=True)
+    ]

@@ -22,6 +22,7 @@ Spec = tuple[Shape, str]  # a shape and a dtype
 
 _serials = itertools.count()
 _scope: ContextVar[str] = ContextVar("scope", default="")
+_condition: ContextVar[Tensor | None] = ContextVar("condition", default=None)
 
 
 @contextlib.contextmanager
@@ -32,6 +33,20 @@ def scope(name: str) -> Iterator[None]:
         yield
     finally:
         _scope.reset(token)
+
+
+@contextlib.contextmanager
+def predicated(condition: Tensor | None) -> Iterator[None]:
+    """The nodes made inside are a branch: they always run, but count only if `condition` holds."""
+    token = _condition.set(condition)
+    try:
+        yield
+    finally:
+        _condition.reset(token)
+
+
+def current_condition() -> Tensor | None:
+    return _condition.get()
 
 
 class Op:
@@ -65,13 +80,14 @@ class Op:
 
 
 class Node:
-    __slots__ = ("inputs", "op", "outputs", "scope", "serial")
+    __slots__ = ("condition", "inputs", "op", "outputs", "scope", "serial")
 
     def __init__(self, op: Op, inputs: Sequence[Tensor]) -> None:
         self.op = op
         self.inputs = tuple(inputs)
         self.outputs: dict[Hashable, Tensor] = {}
         self.scope = _scope.get()
+        self.condition = _condition.get()
         # Inputs exist before their users, so the order of making is an order of evaluation.
         self.serial: float = next(_serials)
 

@@ -1,14 +1,15 @@
 """Branches and loops in a step. A plan has no jumps: both branches run, and counts are fixed."""
 
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from typing import Any
 
 import numpy as np
 
 from crosstrain._graph import ops
-from crosstrain._graph.composed.arithmetic import clip
+from crosstrain._graph.composed.arithmetic import any, clip
 from crosstrain._graph.ops.arguments import as_integer
-from crosstrain._graph.tensor import Constant, Tensor, ancestors
+from crosstrain._graph.tensor import Constant, Tensor, ancestors, current_condition, predicated
 from crosstrain._graph.trace import Effects, current_effects, trace
 from crosstrain._keras import tree
 from crosstrain._plan.function import as_one_step
@@ -43,6 +44,12 @@ def _apart(function: Callable[[], Any]) -> tuple[Any, Effects]:
     return result, effects
 
 
+def _only_if(holds: Tensor) -> AbstractContextManager[None]:
+    """A branch, inside any that is open. Unless it is taken, it has no gradient and no bad index."""
+    outer = current_condition()
+    return predicated(holds if outer is None else outer & holds)
+
+
 def cond(pred: Any, true_fn: Callable[[], Any], false_fn: Callable[[], Any]) -> Any:
     holds = ops.cast(pred, "bool")
     if holds.size != 1:
@@ -50,7 +57,10 @@ def cond(pred: Any, true_fn: Callable[[], Any], false_fn: Callable[[], Any]) -> 
     if _is_fixed(holds):
         return true_fn() if pred else false_fn()
     holds = ops.reshape(holds, ())
-    (chosen, if_true), (other, if_false) = _apart(true_fn), _apart(false_fn)
+    with _only_if(holds):
+        chosen, if_true = _apart(true_fn)
+    with _only_if(~holds):
+        other, if_false = _apart(false_fn)
     shapes = [tree.map_leaves(lambda x: getattr(x, "shape", None), y) for y in (chosen, other)]
     if shapes[0] != shapes[1]:
         raise ValueError(f"cond: expected one shape from both branches, got {shapes}.")
@@ -139,7 +149,9 @@ def while_loop(
 
     def turn(_: Any, values: Any) -> Any:
         arguments = values if isinstance(values, list | tuple) else [values]
-        goes_on, following = cond(*arguments), body(*arguments)
+        goes_on = ops.cast(cond(*arguments), "bool")
+        with _only_if(any(goes_on)):
+            following = body(*arguments)
         pairs = zip(_present(following), _present(values), strict=True)
         return _refilled(values, [ops.where(goes_on, new, old) for new, old in pairs])
 

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from crosstrain._runtime.arguments import ELEMENT_OPERAND_COUNTS
-from kernels.oracles.epilogue import ACTIVATIONS, GATES
+from kernels.oracles.epilogue import ACTIVATIONS, GATES, multiply_no_nan
 
 KERNELS = ["elementwise"]
 
@@ -41,6 +41,8 @@ FLOAT_OPS = {
     **{name: function for name, function in ACTIVATIONS.items() if name},
     **{f"{name}_gate": function for name, function in GATES.items()},
     "erf": np.vectorize(math.erf, otypes=[float]),
+    "multiply_no_nan": multiply_no_nan,
+    "zero_or_divide": lambda a, b: np.where(a == 0, 0, a / b),
     "float_to_int": float_to_int,
 }
 INTEGER_OPS = {

@@ -1,5 +1,10 @@
 import numpy as np
 
+
+def multiply_no_nan(a, b):
+    return np.where((a == 0) | (b == 0), 0, a * b)
+
+
 ACTIVATIONS = {
     None: lambda x: x,
     "relu": lambda x: np.maximum(x, 0),
@@ -8,8 +13,8 @@ ACTIVATIONS = {
 }
 GATES = {
     "relu": lambda gradient, y: np.where(y <= 0, 0, gradient),
-    "sigmoid": lambda gradient, y: gradient * y * (1 - y),
-    "tanh": lambda gradient, y: gradient * (1 - y**2),
+    "sigmoid": lambda gradient, y: multiply_no_nan(gradient, y * (1 - y)),
+    "tanh": lambda gradient, y: multiply_no_nan(gradient, 1 - y**2),
 }
 
 

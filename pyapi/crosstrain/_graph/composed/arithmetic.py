@@ -1,6 +1,8 @@
 """Functions of each element, and statistics along axes."""
 
+import builtins
 import math
+import numbers
 from typing import Any
 
 from crosstrain._graph import ops
@@ -41,28 +43,22 @@ def round(x: Any, decimals: int = 0) -> Tensor:
     x = ops.as_tensor(x)
     if decimals == 0 or (decimals > 0 and x.dtype != "float32"):
         return ops.round_even(x)
-    factor = 10.0 ** abs(as_integer(decimals, "round", "decimals"))
-    if decimals > 0:
-        return ops.round_even(x * factor) / factor
-    return ops.cast(ops.round_even(x / factor) * factor, x.dtype)
+    digits = as_integer(decimals, "round", "decimals")
+    factor = 10.0 ** builtins.min(abs(digits), 38)
+    scaled = x * factor if digits > 0 else x / factor
+    rounded = ops.round_even(scaled) / factor if digits > 0 else ops.round_even(scaled) * factor
+    # A large number has no such digits, and scaling it could overflow.
+    return ops.where(ops.absolute(scaled) < 2.0**24, ops.cast(rounded, x.dtype), ops.stop_gradient(x))
 
 
 def exp2(x: Any) -> Tensor:
     return ops.power(2.0, x)
 
 
-def log2(x: Any) -> Tensor:
-    return ops.log(x) / math.log(2)
-
-
-def log10(x: Any) -> Tensor:
-    return ops.log(x) / math.log(10)
-
-
 def logaddexp(x1: Any, x2: Any) -> Tensor:
     a, b = ops.as_float(x1), ops.as_float(x2)
-    shift = _finite_shift(ops.maximum(a, b))
-    return shift + ops.log(ops.exp(a - shift) + ops.exp(b - shift))
+    high, low = ops.maximum(a, b), ops.where(a < b, a, b)
+    return high + ops.log1p(ops.exp(ops.where(isinf(high), -math.inf, low - high)))
 
 
 def logsumexp(x: Any, axis: Any = None, keepdims: bool = False) -> Tensor:
@@ -81,11 +77,14 @@ def tan(x: Any) -> Tensor:
 
 
 def sinh(x: Any) -> Tensor:
-    return 0.5 * (ops.expm1(x) - ops.expm1(-ops.as_float(x)))
+    # By way of the half angle, since exp(x) overflows before the result does.
+    half = 0.5 * ops.as_float(x)
+    return (0.5 * (ops.expm1(half) - ops.expm1(-half))) * (ops.exp(half) + ops.exp(-half))
 
 
 def cosh(x: Any) -> Tensor:
-    return 0.5 * (ops.exp(x) + ops.exp(-ops.as_float(x)))
+    rising, falling = (ops.exp(half * ops.as_float(x)) for half in (0.5, -0.5))
+    return (0.5 * rising) * rising + (0.5 * falling) * falling
 
 
 def arctanh(x: Any) -> Tensor:
@@ -149,15 +148,27 @@ def prod(x: Any, axis: Any = None, keepdims: bool = False, dtype: Any = None) ->
     return ops.prod(x if dtype is None else ops.cast(x, dtype), axis, keepdims)
 
 
+def deviations(x: Tensor, axis: Any) -> Tensor:
+    """x less its mean. Equal values give exact zeros, however their mean would round."""
+    axes = as_axes(axis, x.ndim, "var")
+    first = x[tuple(slice(1 if a in axes else None) for a in range(x.ndim))]
+    distances = x - ops.stop_gradient(first)
+    return distances - ops.mean(distances, axes, keepdims=True)
+
+
 def var(x: Any, axis: Any = None, keepdims: bool = False) -> Tensor:
-    x = ops.as_float(x)
-    # The deviations add up to zero, so no gradient passes through the mean.
-    deviations = x - ops.stop_gradient(ops.mean(x, axis, keepdims=True))
-    return ops.mean(ops.square(deviations), axis, keepdims)
+    return ops.mean(ops.square(deviations(ops.as_float(x), axis)), axis, keepdims)
 
 
 def std(x: Any, axis: Any = None, keepdims: bool = False) -> Tensor:
-    return ops.sqrt(var(x, axis, keepdims))
+    return _root(var(x, axis, keepdims))
+
+
+def _root(total: Tensor, degree: float = 2) -> Tensor:
+    """The root that ends a norm. At zero, where the norm has a cone's tip, its slope is 0."""
+    if degree < 0:
+        return total ** (1 / degree)
+    return ops.where(total == 0.0, 0.0, ops.sqrt(total) if degree == 2 else total ** (1 / degree))
 
 
 def moments(x: Any, axes: Any, keepdims: bool = False) -> tuple[Tensor, Tensor]:
@@ -184,7 +195,7 @@ def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> T
     x = ops.as_float(x)
     is_vector = len(as_axes(axis, x.ndim, "norm")) == 1
     if ord is None or ord == (2 if is_vector else "fro"):
-        return ops.sqrt(ops.sum(ops.square(x), axis, keepdims))
+        return _root(ops.sum(ops.square(x), axis, keepdims))
     if not is_vector or isinstance(ord, str):
         raise ValueError(
             f"norm: expected a number for the ord of vectors, or 'fro' for matrices, got {ord!r}."
@@ -193,11 +204,12 @@ def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> T
         return (ops.max if ord > 0 else ops.min)(ops.absolute(x), axis, keepdims)
     if ord == 0:
         return ops.sum(ops.as_float(x != 0.0), axis, keepdims)
-    return ops.sum(ops.absolute(x) ** ord, axis, keepdims) ** (1 / ord)
+    return _root(ops.sum(ops.absolute(x) ** ord, axis, keepdims), ord)
 
 
 def normalize(x: Any, axis: Any = -1, order: int = 2, epsilon: float | None = None) -> Tensor:
     x, least = ops.as_float(x), EPSILON if epsilon is None else epsilon
-    if order == 2:  # bounded before the root, whose gradient at zero is infinite
-        return x / ops.sqrt(ops.maximum(ops.sum(ops.square(x), axis, keepdims=True), least**2))
-    return x / ops.maximum(norm(x, order, axis, keepdims=True), least)
+    if isinstance(order, bool) or not isinstance(order, numbers.Integral) or order < 1:
+        raise ValueError(f"normalize: expected a whole order of at least 1, got {order!r}.")
+    total = ops.sum(ops.square(x) if order == 2 else ops.absolute(x) ** order, axis, keepdims=True)
+    return x / ops.maximum(_root(total, order), least)

@@ -4,7 +4,7 @@ import warnings
 from typing import Any
 
 from crosstrain._graph import ops
-from crosstrain._graph.composed.arithmetic import EPSILON, clip
+from crosstrain._graph.composed.arithmetic import EPSILON, clip, divide_no_nan
 from crosstrain._graph.ops.arguments import as_axis
 from crosstrain._graph.ops.elementwise import is_result_of
 from crosstrain._graph.ops.probabilities import Softmax
@@ -54,8 +54,18 @@ def _class_logits(output: Any, from_logits: bool, axis: int) -> tuple[Tensor, bo
     logits = _logits(output, softmax_logits(output, axis), from_logits)
     if logits is not None:
         return ops.moveaxis(logits, axis, -1), False
-    shares = clip(output / ops.sum(output, axis, keepdims=True), EPSILON, 1 - EPSILON)
-    return ops.moveaxis(ops.log(shares), axis, -1), True
+    return ops.moveaxis(ops.log(clipped_shares(output, axis)), axis, -1), True
+
+
+def clipped_shares(scores: Tensor, axis: int) -> Tensor:
+    """The scores as probabilities that have a logarithm, even if all of them are zero."""
+    return clip(divide_no_nan(scores, ops.sum(scores, axis, keepdims=True)), EPSILON, 1 - EPSILON)
+
+
+def complement(probabilities: Tensor) -> Tensor:
+    """1 - p. Behind a sigmoid, it keeps the digits that p near 1 has lost."""
+    logits = _sigmoid_logits(probabilities)
+    return 1.0 - probabilities if logits is None else ops.sigmoid(-logits)
 
 
 def log_probabilities(output: Any, from_logits: bool, axis: int) -> Tensor:

@@ -1,12 +1,10 @@
-"""Activation functions.
-
-A branch that `where` drops is kept finite: an infinity there would turn its gradient to NaN.
-"""
+"""Activation functions."""
 
 import math
 from typing import Any
 
 from crosstrain._graph import ops
+from crosstrain._graph.composed.arithmetic import divide_no_nan
 from crosstrain._graph.ops.arguments import as_axis
 from crosstrain._graph.tensor import Tensor
 
@@ -23,7 +21,7 @@ def relu6(x: Any) -> Tensor:
 
 def elu(x: Any, alpha: float = 1.0) -> Tensor:
     x = ops.as_float(x)
-    return ops.where(x > 0.0, x, alpha * ops.expm1(ops.minimum(x, 0.0)))
+    return ops.where(x > 0.0, x, alpha * ops.expm1(x))
 
 
 def selu(x: Any) -> Tensor:
@@ -107,7 +105,9 @@ def tanh_shrink(x: Any) -> Tensor:
 
 def squareplus(x: Any, b: float = 4) -> Tensor:
     x = ops.as_float(x)
-    return (x + ops.sqrt(ops.square(x) + b)) * 0.5
+    # (x + sqrt(x² + b)) / 2, in a form that neither cancels nor overflows.
+    size = ops.where(x < 0.0, -x, x)
+    return ops.maximum(x, 0.0) + divide_no_nan(0.5 * b, size + ops.sqrt(ops.square(x) + b))
 
 
 def threshold(x: Any, threshold: float, default_value: float) -> Tensor:

@@ -13,7 +13,7 @@ from crosstrain._graph.lowering import Lowering
 from crosstrain._graph.ops.arguments import as_shape, broadcast_shapes
 from crosstrain._graph.ops.leaves import as_tensor, fill_value, full
 from crosstrain._graph.ops.views import Alias, broadcast_to, unbroadcast
-from crosstrain._graph.tensor import Constant, Node, Op, Shape, Spec, Tensor
+from crosstrain._graph.tensor import Constant, Node, Op, Shape, Spec, Tensor, current_condition
 
 _Unary = Callable[[Any], Tensor]
 _Binary = Callable[[Any, Any], Tensor]
@@ -142,12 +142,32 @@ def _comparison(name: str, on_integers: Callable[..., Tensor]) -> _Binary:
     return function
 
 
+def _times(gradient: Tensor, slope: Tensor) -> Tensor:
+    """The chain rule's product: zero if either factor is, even if the other is not finite."""
+    is_plain = any(0 < abs(fill_value(x) or 0) < math.inf for x in (gradient, slope))
+    return gradient * slope if is_plain else _multiply_no_nan(gradient, slope)
+
+
+def _over(gradient: Tensor, divisor: Tensor) -> Tensor:
+    """The chain rule's quotient: zero if the gradient is."""
+    is_plain = abs(fill_value(divisor) or 0) > 0
+    return gradient / divisor if is_plain else _zero_or_divide(gradient, divisor)
+
+
+_PRODUCT_RULES = (lambda g, y, a, b: _times(g, b), lambda g, y, a, b: _times(g, a))
+_QUOTIENT_RULES = (lambda g, y, a, b: _over(g, b), lambda g, y, a, b: _over(_times(-g, y), b))
+_multiply_no_nan = _binary("multiply_no_nan", *_PRODUCT_RULES)
+_zero_or_divide = _binary("zero_or_divide", *_QUOTIENT_RULES)
 add = _binary("add", lambda g, *_: g, lambda g, *_: g, _integer("add"))
 subtract = _binary("subtract", lambda g, *_: g, lambda g, *_: -g, _integer("subtract"))
-multiply = _binary(
-    "multiply", lambda g, y, a, b: g * b, lambda g, y, a, b: g * a, _integer("multiply")
+multiply = _binary("multiply", *_PRODUCT_RULES, _integer("multiply"))
+divide = _binary("divide", *_QUOTIENT_RULES)
+mod = _binary(
+    "mod",
+    lambda g, *_: g,
+    lambda g, y, a, b: _times(-g, floor_divide(a, b)),
+    lambda a, b: a - floor_divide(a, b) * b,
 )
-divide = _binary("divide", lambda g, y, a, b: g / b, lambda g, y, a, b: -g * y / b)
 # A tie's gradient goes to the first operand, as in TensorFlow.
 maximum = _binary(
     "maximum",
@@ -163,20 +183,22 @@ minimum = _binary(
 )
 _power = _binary(
     "power",
-    lambda g, y, a, b: g * b * power(a, b - 1.0),
-    lambda g, y, a, b: g * y * log(where(a > 0.0, a, 1.0)),
+    lambda g, y, a, b: _times(_times(g, b), power(a, b - 1.0)),
+    lambda g, y, a, b: _times(_times(g, y), log(where(a > 0.0, a, 1.0))),
     lambda a, b: _integer_power(a, b),
 )
 _negative = _unary("negative", lambda g, *_: -g)
-_absolute = _unary("absolute", lambda g, y, x: g * sign(x))
-sqrt = _unary("sqrt", lambda g, y, x: g * 0.5 / y)
-exp = _unary("exp", lambda g, y, x: g * y)
-expm1 = _unary("expm1", lambda g, y, x: g * exp(x))
-log: _Unary = _unary("log", lambda g, y, x: g / x)
-log1p = _unary("log1p", lambda g, y, x: g / (x + 1.0))
-erf = _unary("erf", lambda g, y, x: g * (2 / math.sqrt(math.pi)) * exp(-(x * x)))
-sin = _unary("sin", lambda g, y, x: g * cos(x))
-cos: _Unary = _unary("cos", lambda g, y, x: -g * sin(x))
+_absolute = _unary("absolute", lambda g, y, x: _times(g, sign(x)))
+sqrt = _unary("sqrt", lambda g, y, x: _over(g * 0.5, y))
+exp = _unary("exp", lambda g, y, x: _times(g, y))
+expm1 = _unary("expm1", lambda g, y, x: _times(g, exp(x)))
+log: _Unary = _unary("log", lambda g, y, x: _over(g, x))
+log2 = _unary("log2", lambda g, y, x: _over(g / math.log(2), x))
+log10 = _unary("log10", lambda g, y, x: _over(g / math.log(10), x))
+log1p = _unary("log1p", lambda g, y, x: _over(g, x + 1.0))
+erf = _unary("erf", lambda g, y, x: _times(g * (2 / math.sqrt(math.pi)), exp(-(x * x))))
+sin = _unary("sin", lambda g, y, x: _times(g, cos(x)))
+cos: _Unary = _unary("cos", lambda g, y, x: _times(-g, sin(x)))
 floor = _unary("floor", _no_gradient)
 _round = _unary("round", _no_gradient)
 relu = _unary("relu", lambda g, y, x: _relu_gate(g, y))
@@ -185,10 +207,10 @@ tanh = _unary("tanh", lambda g, y, x: _tanh_gate(g, y))
 # A gate turns the gradient after an activation into the one before it, given its output.
 _relu_gate: _Binary = _binary("relu_gate", lambda g, _, a, y: _relu_gate(g, y), _no_gradient)
 _sigmoid_gate: _Binary = _binary(
-    "sigmoid_gate", lambda g, _, a, y: _sigmoid_gate(g, y), lambda g, _, a, y: g * a * (1 - 2 * y)
+    "sigmoid_gate", lambda g, _, a, y: _sigmoid_gate(g, y), lambda g, _, a, y: _times(_times(g, a), 1 - 2 * y)
 )
 _tanh_gate: _Binary = _binary(
-    "tanh_gate", lambda g, _, a, y: _tanh_gate(g, y), lambda g, _, a, y: g * a * y * -2.0
+    "tanh_gate", lambda g, _, a, y: _tanh_gate(g, y), lambda g, _, a, y: _times(_times(g, a), y) * -2.0
 )
 less = _comparison("less", _integer("less", "bool"))
 less_equal = _comparison("less_equal", lambda a, b: logical_not(less(b, a)))
@@ -205,6 +227,12 @@ def where(condition: Any, x1: Any, x2: Any) -> Tensor:
     a, b = as_tensor(x1), as_tensor(x2)
     dtype = promote(a.dtype, b.dtype)
     return instruction("select", dtype, cast(condition, "bool"), cast(a, dtype), cast(b, dtype))
+
+
+def if_taken(x: Tensor) -> Tensor:
+    """x, but zeros inside a branch that is not taken."""
+    condition = current_condition()
+    return x if condition is None else where(condition, x, 0)
 
 
 def power(x1: Any, x2: Any) -> Tensor:
@@ -244,7 +272,7 @@ class _Square(Elementwise):
     """x · x, whose two equal gradients are computed as one."""
 
     def gradient(self, node: Node, index: int, gradients: Mapping[Any, Tensor]) -> Tensor | None:
-        return None if index else (gradients[None] * 2.0) * node.inputs[0]
+        return None if index else _times(gradients[None] * 2.0, node.inputs[0])
 
 
 def negative(x: Any) -> Tensor:
@@ -260,25 +288,24 @@ def absolute(x: Any) -> Tensor:
 def sign(x: Any) -> Tensor:
     (x,) = _promoted(x)
     # Zero and NaN are their own signs.
-    return where(x > 0, 1, where(x < 0, -1, Alias(x.dtype)(x)))
+    return where(x > 0, 1, where(x < 0, -1, absolute(Alias(x.dtype)(x))))
 
 
 def floor_divide(x1: Any, x2: Any) -> Tensor:
     a, b = _promoted(x1, x2)
     quotient = floor(a / b)
     if a.dtype == "float32":
-        return quotient
+        # A quotient just short of a whole number rounds up to it, which the remainder shows.
+        remainder = absolute(mod(a, b))
+        rounded_up = (quotient == a / b) & (remainder * 2.0 >= absolute(b))
+        is_undefined = (absolute(a) == math.inf) & (b != 0.0)
+        return where(is_undefined, math.nan, where(rounded_up, quotient - 1.0, quotient))
     # float32 rounds large integers, so the quotient is corrected from its exact remainder.
     rough = cast(quotient, "int32")
     close = rough + cast(floor((a - rough * b) / b), "int32")
     # Above 2^24, a remainder just short of the divisor has rounded up to it.
     remainder = a - close * b
     return where(where(b < 0, remainder > 0, remainder < 0), close - 1, close)
-
-
-def mod(x1: Any, x2: Any) -> Tensor:
-    a, b = _promoted(x1, x2)
-    return a - floor_divide(a, b) * b
 
 
 def greater(x1: Any, x2: Any) -> Tensor:

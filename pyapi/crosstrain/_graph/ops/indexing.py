@@ -9,7 +9,7 @@ import numpy as np
 
 from crosstrain._graph.lowering import Lowering
 from crosstrain._graph.ops.arguments import as_axis, as_integer, broadcast_shapes
-from crosstrain._graph.ops.elementwise import as_float, cast, where
+from crosstrain._graph.ops.elementwise import as_float, cast, if_taken, where
 from crosstrain._graph.ops.leaves import as_tensor, full
 from crosstrain._graph.ops.views import moveaxis, reshape, take_slices
 from crosstrain._graph.tensor import Node, Op, Shape, Spec, Tensor
@@ -78,7 +78,7 @@ def gather(table: Any, indices: Any, axis: int = 0) -> Tensor:
         return full(shape, 0, dtype)
     if not table.size:
         raise IndexError(f"gather: expected a table with rows, got shape {table.shape}.")
-    return op(table, indices)
+    return op(table, if_taken(indices))
 
 
 def scatter_add(rows: Any, indices: Any, extent: int) -> Tensor:
@@ -90,7 +90,7 @@ def scatter_add(rows: Any, indices: Any, extent: int) -> Tensor:
             f"and a positive extent, got {rows.shape} and {extent}."
         )
     shape = (extent, *rows.shape[indices.ndim :])
-    return ScatterAdd(0, shape)(rows, indices) if rows.size else full(shape, 0.0)
+    return ScatterAdd(0, shape)(rows, if_taken(indices)) if rows.size else full(shape, 0.0)
 
 
 def get_item(x: Any, key: Any) -> Tensor:

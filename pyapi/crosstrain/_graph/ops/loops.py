@@ -7,8 +7,8 @@ from typing import Any
 from crosstrain._graph import autodiff
 from crosstrain._graph.lowering import Lowering
 from crosstrain._graph.ops import reductions
-from crosstrain._graph.ops.elementwise import Elementwise, is_result_of
-from crosstrain._graph.ops.leaves import Fill, as_tensor, full
+from crosstrain._graph.ops.elementwise import Elementwise, is_result_of, where
+from crosstrain._graph.ops.leaves import Fill, as_tensor, fill_value, full
 from crosstrain._graph.ops.products import MatMul
 from crosstrain._graph.ops.views import Reshape, Transpose, ViewOp, reshape, transpose
 from crosstrain._graph.tensor import (
@@ -18,6 +18,7 @@ from crosstrain._graph.tensor import (
     Spec,
     Tensor,
     ancestors,
+    current_condition,
     dependents,
     nodes_in_order,
 )
@@ -150,6 +151,12 @@ def _loop(
     roots, boundary = [*next_states, *outputs], {*states, *slices}
     nodes = nodes_in_order(roots, boundary)
     varying = dependents(boundary, nodes)
+    # What is hoisted out of the loop also leaves the branches that only some iterations take.
+    conditions = {node.condition for node in nodes if node.condition is not None}
+    inner = {x for x in conditions if not boundary.isdisjoint(ancestors([x]))}
+    for node in nodes:
+        if node.condition in inner and varying.isdisjoint(node.inputs):
+            node.condition = current_condition()
     used = [x for node in nodes if not varying.isdisjoint(node.inputs) for x in node.inputs]
     captured = tuple(
         x for x in dict.fromkeys(used + roots) if x not in varying and not isinstance(x.op, Fill)
@@ -211,6 +218,11 @@ def _or_zeros(gradient: Tensor | None, like: Tensor) -> Tensor:
 def _terms(total: Tensor) -> list[Tensor]:
     if is_result_of(total, "add") and all(x.shape == total.shape for x in total.inputs):
         return [term for x in total.inputs for term in _terms(x)]
+    if is_result_of(total, "select") and fill_value(total.inputs[2]) == 0:
+        taken, term, _ = total.inputs
+        if not taken.shape and len(_factors(term)) == 2:  # from a branch: it stays one product
+            a, b = (where(taken, x, 0.0) for x in _factors(term))
+            return [MatMul()(transpose(a), b)]
     return [total]
 
 

@@ -7,7 +7,7 @@ from typing import Any
 from crosstrain._graph.lowering import Lowering
 from crosstrain._graph.ops import reductions
 from crosstrain._graph.ops.arguments import as_axis
-from crosstrain._graph.ops.elementwise import as_float, exp, log
+from crosstrain._graph.ops.elementwise import as_float, exp, if_taken, log
 from crosstrain._graph.ops.leaves import as_tensor, fill_value
 from crosstrain._graph.ops.norms import check_rows, row_fields
 from crosstrain._graph.ops.views import expand_dims, stop_gradient, swapaxes
@@ -110,7 +110,7 @@ def _against(logits: Any, truth: Any) -> Node:
             f"cross_entropy: expected {'labels' if is_sparse else 'targets'} of shape {expected} "
             f"for outputs of shape {logits.shape}, got {truth.shape}."
         )
-    return Node(CrossEntropy(), (logits, truth if is_sparse else as_float(truth)))
+    return Node(CrossEntropy(), (logits, if_taken(truth) if is_sparse else as_float(truth)))
 
 
 def cross_entropy(logits: Any, truth: Any) -> Tensor:

@@ -184,6 +184,9 @@ class GroupNormalization(_Normalizing):
         grouped, weights = ops.reshape(x, shape), None
         if mask is not None:
             weights = ops.reshape(self._to_last(_spread(mask, inputs)), shape)
+        # Distances from a group's first element stay small when its mean is large.
+        pivot = grouped[:, :1, :, :1] * (1.0 if weights is None else weights[:, :1, :, :1])
+        grouped -= ops.stop_gradient(pivot)
         mean, variance = _moments(grouped, weights, (1, 3), keepdims=True)
         y = (grouped - mean) * (1.0 / ops.sqrt(variance + self.epsilon))
         return self._from_last(self._rescaled(ops.reshape(y, x.shape)))

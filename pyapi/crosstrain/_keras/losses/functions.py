@@ -7,7 +7,6 @@ from typing import Any, TypeVar
 from crosstrain._graph import ops
 from crosstrain._graph.composed import entropies
 from crosstrain._graph.composed.arithmetic import EPSILON, all, clip, normalize
-from crosstrain._graph.composed.nonlinear import softplus
 from crosstrain._graph.tensor import Shape, Tensor
 from crosstrain._keras import checks
 from crosstrain._keras.config import built_in
@@ -62,8 +61,11 @@ def huber(y_true: Any, y_pred: Any, delta: float = 1.0) -> Tensor:
 @_loss
 def log_cosh(y_true: Any, y_pred: Any) -> Tensor:
     y_true, y_pred = paired("log_cosh", y_true, y_pred)
-    error = y_pred - y_true
-    return ops.mean(error + softplus(-2.0 * error) - math.log(2), -1)
+    error = abs(y_pred - y_true)
+    # The form for large errors would cancel a small one's digits.
+    small = ops.log1p(0.5 * ops.square(ops.expm1(error)) * ops.exp(-error))
+    large = error + ops.log1p(ops.exp(-2.0 * error)) - math.log(2)
+    return ops.mean(ops.where(error < 1.0, small, large), -1)
 
 
 def _margin_shortfall(where: str, y_true: Any, y_pred: Any) -> Tensor:
@@ -198,8 +200,10 @@ def binary_focal_crossentropy(
     y_true, y_pred = paired("binary_focal_crossentropy", y_true, y_pred)
     y_true = _smoothed("binary_focal_crossentropy", y_true, label_smoothing, 2)
     y_pred = ops.sigmoid(y_pred) if from_logits else y_pred
-    doubt = y_true * (1.0 - y_pred) + (1.0 - y_true) * y_pred
-    losses = doubt**gamma * entropies.binary_crossentropy(y_true, y_pred)
+    doubt = y_true * entropies.complement(y_pred) + (1.0 - y_true) * y_pred
+    # Below a gamma of 1, the power's slope at zero is infinite.
+    focus = ops.where(doubt == 0.0, ops.equal(gamma, 0), doubt**gamma)
+    losses = focus * entropies.binary_crossentropy(y_true, y_pred)
     if apply_class_balancing:
         losses *= y_true * alpha + (1.0 - y_true) * (1.0 - alpha)
     return ops.mean(losses, axis)
@@ -219,7 +223,7 @@ def categorical_focal_crossentropy(
     y_true, y_pred = paired(where, y_true, y_pred)
     y_true = _smoothed(where, y_true, label_smoothing, _classes(where, y_pred, axis))
     y_pred = ops.softmax(y_pred, axis) if from_logits else y_pred
-    shares = clip(y_pred / ops.sum(y_pred, axis, keepdims=True), EPSILON, 1 - EPSILON)
+    shares = entropies.clipped_shares(y_pred, axis)
     return ops.sum((1.0 - shares) ** gamma * alpha * -y_true * ops.log(shares), axis)
 
 

@@ -14,7 +14,7 @@ Laid = tuple[Array, list[int]]
 
 _READS_INTEGERS = ("int_", "uniform")
 _WRITES_INTEGERS = ("float_to_int", "int_add", "int_subtract", "int_multiply")
-_NEEDS_POSITIVES = ("sqrt", "log", "log1p", "power")
+_NEEDS_POSITIVES = ("sqrt", "log", "log1p", "log2", "log10", "power")
 _OPS = [op for op in ELEMENT_OPERAND_COUNTS if op not in ("constant", "position")]
 
 
