@@ -18,9 +18,10 @@ i64 PartialGradients::affordable(const ConvArgs& conv, i64 threads, i64 wanted) 
   return parts > threads ? parts - parts % threads : parts;
 }
 
-void PartialGradients::add_stage(Builder& builder) const {
+void PartialGradients::add_stage(Builder& builder, const Condition& condition) const {
   if (parts_ == 1) return;
-  const auto add_parts = [*this](Range range, float*) {
+  const auto add_parts = [*this, condition](Range range, float*) {
+    if (condition && !condition()) return;
     add(weights_, weights(1), range);
     if (bias_ && range.begin == 0) add(bias_, bias(1), {0, bias_count_});
   };

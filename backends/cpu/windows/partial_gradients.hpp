@@ -6,6 +6,9 @@
 
 namespace ct::cpu {
 
+// Tells a stage's tasks, when they run, whether they are needed. If it is empty they always are.
+using Condition = std::function<bool()>;
+
 class PartialGradients {
  public:
   PartialGradients() = default;
@@ -20,7 +23,7 @@ class PartialGradients {
   }
   float* bias(i64 part) const { return part == 0 ? bias_ : weights(part) + weight_count_; }
 
-  void add_stage(Builder& builder) const;
+  void add_stage(Builder& builder, const Condition& condition = {}) const;
 
  private:
   void add(float* total, const float* second, Range range) const;

@@ -2,12 +2,13 @@
 #pragma once
 
 #include "cpu/windows/direct/product.hpp"
-#include "cpu/windows/images.hpp"
+#include "cpu/windows/partial_gradients.hpp"
 
 namespace ct::cpu {
 
 void prepare_direct(const ConvArgs& conv, bool is_backward, Builder& builder);
-void prepare_direct_weights(const ConvArgs& conv, Builder& builder);
+void prepare_direct_weights(const ConvArgs& conv, Builder& builder,
+                            const Condition& condition = {});
 
 inline i64 direct_cycles(const ConvArgs& conv) {
   return conv.batch * conv.height.output * conv.width.output * weight_count(conv) / kLanes;

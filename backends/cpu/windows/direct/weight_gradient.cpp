@@ -132,13 +132,16 @@ class WeightGradient {
 
 }  // namespace
 
-void prepare_direct_weights(const ConvArgs& conv, Builder& builder) {
+void prepare_direct_weights(const ConvArgs& conv, Builder& builder, const Condition& condition) {
   const auto plan = std::make_shared<const WeightGradient>(conv, builder);
-  builder.variant(is_depthwise(conv) ? "depthwise" : "direct");
+  if (!condition) builder.variant(is_depthwise(conv) ? "depthwise" : "direct");
   builder.stage(
-      plan->task_count(), [plan](i64 task, float* scratch) { plan->run(task, scratch); },
+      plan->task_count(),
+      [plan, condition](i64 task, float* scratch) {
+        if (!condition || condition()) plan->run(task, scratch);
+      },
       plan->scratch_floats());
-  plan->partial().add_stage(builder);
+  plan->partial().add_stage(builder, condition);
 }
 
 }  // namespace ct::cpu

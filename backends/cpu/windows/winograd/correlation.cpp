@@ -1,12 +1,12 @@
-// The convolution and its data gradient. The first stage transforms the weights. In the second a
+// The convolution and its data gradient. The first stages transform the weights. In the last a
 // task takes a block of tiles from cells to points, through the products and back, within its
 // cache.
 #include <memory>
 
 #include "cpu/epilogue.hpp"
 #include "cpu/windows/prefetch.hpp"
-#include "cpu/windows/winograd/blank_windows.hpp"
 #include "cpu/windows/winograd/point_weights.hpp"
+#include "cpu/windows/winograd/range_guard.hpp"
 #include "cpu/windows/winograd/winograd.hpp"
 
 namespace ct::cpu::winograd {
@@ -16,11 +16,11 @@ class Correlation {
  public:
   Correlation(const ConvArgs& conv, bool is_backward, const Tiling& tiling, Builder& builder)
       : conv_(conv),
-        is_backward_(is_backward),
         tiling_(tiling),
         source_(is_backward ? outputs_of(conv) : inputs_of(conv)),
         target_(is_backward ? inputs_of(conv) : outputs_of(conv)),
-        weights_(conv, is_backward, tiling, builder) {
+        weights_(conv, is_backward, tiling, builder),
+        guard_(conv, is_backward, tiling, weights_.scales()) {
     const i64 most_runs = tiling.block_runs(conv, builder.caches());
     block_count_ =
         std::min(tiling.runs(), round_up(divide_up(tiling.runs(), most_runs), builder.threads()));
@@ -37,19 +37,23 @@ class Correlation {
 
   i64 block_count() const { return block_count_; }
   i64 block_floats() const {
-    // After the strips come the points of one; or later a row of biases and the sums of a run.
-    return strip_floats() + std::max((tiling_.across.method->points() + 1) * inputs_.point_stride,
-                                     (1 + tiling_.down.method->cells()) * run_stride_);
+    // After the runs' peaks and the strips come the points of one strip; or later a row of biases,
+    // the sums of a run and the guard's scratch.
+    return peak_floats() + strip_floats() +
+           std::max((tiling_.across.method->points() + 1) * inputs_.point_stride,
+                    (1 + tiling_.down.method->cells()) * run_stride_ + guard_.scratch_floats());
   }
 
   // The results of each strip, and of each point, replace the inputs of the one before it. That
   // halves the memory in use.
-  void run(i64 number, float* strips) const {
+  void run(i64 number, float* peaks) const {
     const Range block = part_of(tiling_.runs(), block_count_, number);
     const Method& across = *tiling_.across.method;
+    float* strips = peaks + peak_floats();
     float* points = strips + strip_floats();
     tiling_.for_each_run(block, [&](const Run& run, i64 place) {
-      spreader_.make_strips(run, place, strips + strip_stride_, strip_stride_);
+      peaks[place] = spreader_.make_strips(run, place, strips + strip_stride_, strip_stride_,
+                                           weights_.scales().channels());
     });
     Prefetcher prefetcher(tiling_.points());
     prefetcher.add(source_.data, conv_.batch * source_.image_stride(), tiling_.inputs_after(block),
@@ -78,37 +82,42 @@ class Correlation {
     }
     if (conv_.epilogue.bias) repeat_row(points, conv_.epilogue.bias, target_.channels, run_cells_);
     tiling_.for_each_run(block, [&](const Run& run, i64 place) {
-      finish_run(tiling_.outputs_of(run, target_), strips + place * run_stride_, points);
+      finish_run(run, peaks[place], strips + place * run_stride_, points);
     });
   }
 
  private:
+  i64 peak_floats() const { return round_up(block_runs_, kCacheLineFloats); }
   i64 strip_floats() const { return (tiling_.down.method->points() + 1) * strip_stride_; }
 
-  void finish_run(const Block& cells, const float* strips, float* biases) const {
+  void finish_run(const Run& run, float peak, const float* strips, float* biases) const {
+    const Block cells = tiling_.outputs_of(run, target_);
     const auto collect = tiling_.down.method->outputs.down;
     const i64 index = target_.index(cells.images.begin, cells.rows.begin, cells.columns.begin);
     const i64 count = cells.columns.size() * target_.channels;
     Epilogue epilogue = epilogue_at(conv_.epilogue, index);
     if (conv_.epilogue.bias) epilogue.bias = biases;
-    const bool has_blanks = !is_backward_ && may_have_blank_windows(conv_, cells);
-    if (!has_blanks && is_piecewise_linear(epilogue)) {
+    const bool is_doubtful = guard_.may_need_repair(run, peak);
+    if (!is_doubtful && is_piecewise_linear(epilogue)) {
       return collect(strips, strip_stride_, count, target_.data + index, target_.row_stride(),
                      cells.rows.size(), epilogue);
     }
     float* sums = biases + run_stride_;
     collect(strips, strip_stride_, count, sums, run_stride_, cells.rows.size(), {});
-    if (has_blanks) clear_blank_windows(conv_, cells, sums, run_stride_);
+    if (is_doubtful) {
+      guard_.repair(run, peak, {sums, run_stride_, target_.channels},
+                    sums + tiling_.down.method->cells() * run_stride_);
+    }
     finish_block(epilogue, sums, run_stride_, target_.data + index, 0, target_.row_stride(), 0,
                  cells.rows.size(), count);
   }
 
   ConvArgs conv_;
-  bool is_backward_;
   Tiling tiling_;
   Images source_;
   Images target_;
   PointWeights weights_;
+  RangeGuard guard_;
   i64 block_count_;
   i64 block_runs_;  // at most
   i64 run_cells_;

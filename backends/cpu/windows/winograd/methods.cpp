@@ -1,6 +1,7 @@
 #include "cpu/windows/winograd/methods.hpp"
 
 #include "cpu/rows.hpp"
+#include "cpu/windows/winograd/magnitudes.hpp"
 #include "cpu/windows/winograd/matrices.hpp"
 
 namespace ct::cpu::winograd {
@@ -96,6 +97,26 @@ void spread_down(const float* const* shared_rows, i64 size, float* to, i64 to_st
   });
 }
 
+template <class T>
+float spread_down_to_peak(const float* const* shared_rows, i64 size, float* to, i64 to_stride,
+                          const float* scales) {
+  const float* rows[T::kInputs];
+  for_each_constant<T::kInputs>([&](auto i) CT_LAMBDA { rows[i] = shared_rows[i]; });
+  Vec peak{};
+  for_each_vector(size, [&](i64 at, i64 count) CT_LAMBDA {
+    Vec largest{};
+    T::apply(
+        [&](int i) CT_LAMBDA {
+          const Vec x = in_register(load(rows[i] + at, count));
+          largest = i == 0 ? magnitude(x) : larger(largest, magnitude(x));
+          return x;
+        },
+        [&](int i, Vec x) CT_LAMBDA { store(to + i * to_stride + at, x); });
+    peak = larger(peak, largest * load(scales + at));
+  });
+  return largest_lane(peak);
+}
+
 template <class T, bool kAdds = false>
 void sweep_across(const Sweep& shared) {
   const Sweep sweep = shared;
@@ -140,14 +161,19 @@ void collect_down(const float* from, i64 from_stride, i64 size, float* to, i64 t
   });
 }
 
+template <class T>
+constexpr Spread make_spread(int step) {
+  return {T::kInputs, step, spread_down<T>, spread_down_to_peak<T>, sweep_across<T>};
+}
+
 template <const Matrices& kMatrices, int kStep>
 constexpr Method make_method() {
   using Inputs = Transform<kMatrices, &Matrices::data, false>;
   using Gradients = Transform<kMatrices, &Matrices::results, false>;
   using Outputs = Transform<kMatrices, &Matrices::results, true>;
   return {kMatrices.weights,
-          {Inputs::kInputs, kStep, spread_down<Inputs>, sweep_across<Inputs>},
-          {Gradients::kInputs, Gradients::kInputs, spread_down<Gradients>, sweep_across<Gradients>},
+          make_spread<Inputs>(kStep),
+          make_spread<Gradients>(Gradients::kInputs),
           {collect_down<Outputs>, sweep_across<Outputs>},
           sweep_across<Transform<kMatrices, &Matrices::data, true>, true>};
 }

@@ -48,6 +48,9 @@ struct Spread {
   int step;  // from a tile's first cell to the next tile's
   // Reads `count` floats of each of the rows, and writes whole vectors.
   void (*down)(const float* const* rows, i64 count, float* to, i64 to_stride);
+  // The same, and returns the largest magnitude that it read, each times its column's scale.
+  float (*down_to_peak)(const float* const* rows, i64 count, float* to, i64 to_stride,
+                        const float* scales);
   void (*across)(const Sweep& sweep);
 };
 

@@ -10,13 +10,15 @@ PointWeights::PointWeights(const ConvArgs& conv, bool is_backward, const Tiling&
       depth_((is_backward ? conv.out_channels : conv.in_channels) / conv.groups),
       panels_(make_panels(conv, is_backward)),
       point_stride_(uneven_stride(depth_ * total_width(panels_))),
-      matrices_(builder.shared_scratch(tiling.points() * point_stride_)) {
+      matrices_(builder.shared_scratch(tiling.points() * point_stride_)),
+      scales_(conv, is_backward, tiling.run_tiles * tiling.across.method->inputs.cells, builder) {
   const auto transform_pieces = [*this](Range pieces, float* scratch) {
     for (i64 piece = pieces.begin; piece < pieces.end; ++piece) transform(piece, scratch);
   };
   const i64 cycles = 6 * tiling.points() * point_stride_ / kLanes;
   builder.split(panels_.size() * divide_up(depth_, kLanes), 1, cycles, transform_pieces,
                 2 * tiling.points() * uneven_stride(kLanes * kPanelColumns));
+  scales_.add_stage(builder);
 }
 
 void PointWeights::transform(i64 piece, float* scratch) const {
@@ -28,15 +30,22 @@ void PointWeights::transform(i64 piece, float* scratch) const {
   const i64 count = sources.size() * panel.width();
   const i64 stride = uneven_stride(count);
   const bool is_reversed = is_backward_ && !tiling_.scatters;
-  float* halfway = scratch + across.taps() * stride;
+  const i64 taps = taps_of(conv_);
+  float* halfway = scratch + taps * stride;
   for (i64 row = 0; row < down.taps(); ++row) {
     for (i64 column = 0; column < across.taps(); ++column) {
       const i64 tap = row * across.taps() + column;
-      pack_tap(conv_, is_backward_, panel, is_reversed ? taps_of(conv_) - 1 - tap : tap, sources,
-               scratch + column * stride);
+      pack_tap(conv_, is_backward_, panel, is_reversed ? taps - 1 - tap : tap, sources,
+               scratch + tap * stride);
     }
-    combine(across.weights, scratch, stride, halfway + row * across.points() * stride, stride,
-            count);
+    combine(across.weights, scratch + row * across.taps() * stride, stride,
+            halfway + row * across.points() * stride, stride, count);
+  }
+  // The scales count taps as they lie in a window, where those of a data gradient run backwards.
+  if (tiling_.scatters) {
+    scales_.record(piece, sources.size(), scratch + (taps - 1) * stride, -stride);
+  } else {
+    scales_.record(piece, sources.size(), scratch, stride);
   }
   float* target = matrices_.data() + panel.offset * depth_ + first * panel.width();
   for (i64 column = 0; column < across.points(); ++column) {

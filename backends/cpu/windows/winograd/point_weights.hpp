@@ -3,16 +3,19 @@
 
 #include "cpu/windows/winograd/products.hpp"
 #include "cpu/windows/winograd/tiling.hpp"
+#include "cpu/windows/winograd/weight_scales.hpp"
 
 namespace ct::cpu::winograd {
 
 class PointWeights {
  public:
-  // Adds the stage that transforms them.
+  // Adds the stages that transform and measure them.
   PointWeights(const ConvArgs& conv, bool is_backward, const Tiling& tiling, Builder& builder);
 
   // results (tiles, target channels) = inputs (tiles, source channels) · the weights of a point
   void apply(i64 point, TileRows inputs, TileRows results, i64 tiles) const;
+
+  const WeightScales& scales() const { return scales_; }
 
  private:
   // A piece is one vector of a panel's depth.
@@ -25,6 +28,7 @@ class PointWeights {
   std::vector<Panel> panels_;
   i64 point_stride_;
   SharedScratch matrices_;  // (points, panels, depth, panel width)
+  WeightScales scales_;
 };
 
 }  // namespace ct::cpu::winograd

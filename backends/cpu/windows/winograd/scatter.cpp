@@ -4,7 +4,9 @@
 #include <memory>
 
 #include "cpu/epilogue.hpp"
+#include "cpu/windows/winograd/magnitudes.hpp"
 #include "cpu/windows/winograd/point_weights.hpp"
+#include "cpu/windows/winograd/range_guard.hpp"
 #include "cpu/windows/winograd/winograd.hpp"
 
 namespace ct::cpu::winograd {
@@ -16,6 +18,7 @@ class Scatter {
       : conv_(conv),
         tiling_(tiling),
         weights_(conv, true, tiling, builder),
+        guard_(conv, true, tiling, weights_.scales()),
         spreader_(outputs_of(conv), tiling, false) {
     const i64 most_images =
         std::max<i64>(1, tiling.block_runs(conv, builder.caches()) / tiling.rows);
@@ -37,18 +40,23 @@ class Scatter {
 
   i64 block_count() const { return block_count_; }
   i64 block_floats() const {
-    return strip_floats() + std::max((tiling_.across.method->points() + 1) * points_.point_stride,
-                                     sums_.image_stride());
+    return peak_floats() + strip_floats() +
+           std::max((tiling_.across.method->points() + 1) * points_.point_stride,
+                    sums_.image_stride() + guard_.scratch_floats());
   }
 
   // The results of each strip, and of each point, replace the inputs of the one before it.
-  void run(i64 number, float* strips) const {
+  void run(i64 number, float* peaks) const {
     const Range images = part_of(conv_.batch, block_count_, number);
     const Range block = images * tiling_.rows;
     const Method& across = *tiling_.across.method;
+    float* strips = peaks + peak_floats();
     float* points = strips + strip_floats();
+    std::fill_n(peaks, images.size(), 0.0f);
     tiling_.for_each_run(block, [&](const Run& run, i64 place) {
-      spreader_.make_strips(run, place, strips + strip_stride_, strip_stride_);
+      float& peak = peaks[run.image - images.begin];
+      peak = larger(peak, spreader_.make_strips(run, place, strips + strip_stride_, strip_stride_,
+                                                weights_.scales().channels()));
     });
     for (i64 row = 0; row < tiling_.down.method->points(); ++row) {
       float* strip = strips + row * strip_stride_;
@@ -71,15 +79,18 @@ class Scatter {
            sums_.channels / kLanes});
     }
     for (i64 image = images.begin; image < images.end; ++image) {
-      finish_image(image, strips + (image - images.begin) * tiling_.rows * sums_.row_stride(),
-                   points);
+      const i64 place = image - images.begin;
+      finish_image(image, peaks[place], strips + place * tiling_.rows * sums_.row_stride(), points);
     }
   }
 
  private:
+  i64 peak_floats() const {
+    return round_up(divide_up(conv_.batch, block_count_), kCacheLineFloats);
+  }
   i64 strip_floats() const { return (tiling_.down.method->points() + 1) * strip_stride_; }
 
-  void finish_image(i64 image, const float* strips, float* sums) const {
+  void finish_image(i64 image, float peak, const float* strips, float* sums) const {
     const Method& down = *tiling_.down.method;
     const Images x = inputs_of(conv_);
     const i64 line = sums_.row_stride();
@@ -91,17 +102,18 @@ class Scatter {
                         1,
                         tiling_.rows,
                         line / kLanes});
+    float* corner = sums + sums_.index(0, -tiling_.down.origin, -tiling_.across.origin);
+    guard_.repair({image, 0, 0}, peak, {corner, line, sums_.channels}, sums + sums_.image_stride());
     for (i64 row = 0; row < x.height; ++row) {
-      const float* values =
-          sums + sums_.index(0, row - tiling_.down.origin, -tiling_.across.origin);
-      finish_block(conv_.epilogue, values, sums_.channels, x.data, x.index(image, row, 0),
-                   x.channels, 0, x.width, x.channels);
+      finish_block(conv_.epilogue, corner + row * line, sums_.channels, x.data,
+                   x.index(image, row, 0), x.channels, 0, x.width, x.channels);
     }
   }
 
   ConvArgs conv_;
   Tiling tiling_;
   PointWeights weights_;
+  RangeGuard guard_;
   Spreader spreader_;
   i64 block_count_;
   Images sums_;  // the layout of one padded image of x

@@ -38,7 +38,8 @@ Spreader::Spreader(const Images& source, const Tiling& tiling, bool of_inputs)
       run_stride_(padded_run(run_cells_, source.channels)),
       zeros_(run_cells_ * source.channels) {}
 
-void Spreader::make_strips(const Run& run, i64 place, float* strips, i64 strip_stride) const {
+float Spreader::make_strips(const Run& run, i64 place, float* strips, i64 strip_stride,
+                            const float* scales) const {
   const i64 top = top_ + run.row * down_.step;
   const i64 left = left_ + run.column * across_.step;
   const auto [before, inside, after] = overlap_of({left, left + run_cells_}, source_.width);
@@ -52,15 +53,22 @@ void Spreader::make_strips(const Run& run, i64 place, float* strips, i64 strip_s
   };
   strips += place * run_stride_;
   clear(strips, before * pitch);
+  float peak = 0;
   if (inside > 0) {
     const float* rows[kMostPoints];
     for (i64 i = 0; i < down_.cells; ++i) {
       const bool is_inside = top + i >= 0 && top + i < source_.height;
       rows[i] = is_inside ? source_.at(run.image, top + i, left + before) : zeros_.data();
     }
-    down_.down(rows, inside * pitch, strips + before * pitch, strip_stride);
+    float* to = strips + before * pitch;
+    if (scales) {
+      peak = down_.down_to_peak(rows, inside * pitch, to, strip_stride, scales);
+    } else {
+      down_.down(rows, inside * pitch, to, strip_stride);
+    }
   }
   clear(strips + (before + inside) * pitch, after * pitch);
+  return peak;
 }
 
 void Spreader::make_points(const float* strip, i64 runs, Range channels, float* points,

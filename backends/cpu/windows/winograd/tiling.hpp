@@ -107,7 +107,9 @@ class Spreader {
   // A run's room in a strip.
   i64 run_stride() const { return run_stride_; }
 
-  void make_strips(const Run& run, i64 place, float* strips, i64 strip_stride) const;
+  // Given the channels' scales for a row of the run, it returns the largest scaled magnitude.
+  float make_strips(const Run& run, i64 place, float* strips, i64 strip_stride,
+                    const float* scales = nullptr) const;
   void make_points(const float* strip, i64 runs, Range channels, float* points,
                    PointLayout layout) const;
 

@@ -5,6 +5,8 @@
 #include "cpu/epilogue.hpp"
 #include "cpu/windows/partial_gradients.hpp"
 #include "cpu/windows/prefetch.hpp"
+#include "cpu/windows/winograd/gradient_guard.hpp"
+#include "cpu/windows/winograd/magnitudes.hpp"
 #include "cpu/windows/winograd/products.hpp"
 #include "cpu/windows/winograd/winograd.hpp"
 
@@ -13,6 +15,13 @@ namespace {
 
 // The sums become taps this often. The transform magnifies their rounding, which grows with length.
 constexpr i64 kMostBlocksPerSum = 32;
+
+// The most that a point's sum counts in any tap.
+float gain_of(const Method& method, i64 point) {
+  float gain = 0;
+  for (const float factor : method.weights.at[point]) gain = std::max({gain, factor, -factor});
+  return gain;
+}
 
 class WeightGradient {
  public:
@@ -34,6 +43,13 @@ class WeightGradient {
     i64 parts = PartialGradients::affordable(conv, threads, wanted);
     parts = std::min(std::max(parts, divide_up(threads, panels)), block_count());
     partial_ = {conv, parts, builder};
+    guard_ = {conv, parts, builder};
+    for (i64 row = 0; row < taps_down_.columns; ++row) {
+      for (i64 column = 0; column < taps_across_.columns; ++column) {
+        gains_.push_back(gain_of(*tiling.down.method, row) *
+                         gain_of(*tiling.across.method, column));
+      }
+    }
     slices_ = std::min(panels, std::max(divide_up(threads, parts),
                                         divide_up(tiling.points() * depth_ * total_width(panels_),
                                                   i64{kMostSumFloats})));
@@ -49,6 +65,7 @@ class WeightGradient {
   }
 
   const PartialGradients& partial() const { return partial_; }
+  const GradientGuard& guard() const { return guard_; }
   i64 task_count() const { return partial_.parts() * slices_; }
   i64 scratch_floats() const {
     const i64 block =
@@ -76,8 +93,7 @@ class WeightGradient {
       }
       for (i64 p = slice.begin; p < slice.end; ++p) {
         const i64 offset = (panels_[p].offset - panels_[slice.begin].offset) * depth_;
-        make_taps(panels_[p], scratch + offset, workspace(scratch), partial_.weights(part),
-                  round > 0);
+        make_taps(panels_[p], scratch + offset, workspace(scratch), part, round > 0);
       }
     }
   }
@@ -146,9 +162,35 @@ class WeightGradient {
     add_rows(bias, sums, 0, 1, channels.size());
   }
 
-  void make_taps(const Panel& panel, const float* sums, float* halfway, float* weights,
+  // See GradientGuard::spans.
+  void add_spans(const Panel& panel, const float* sums, i64 rows, float* spans,
+                 bool accumulates) const {
+    for (i64 j = 0; j < panel.columns; j += kLanes) {
+      Vec totals[kPieceRows] = {};
+      const float* next = sums + j;
+      for (const float gain : gains_) {
+        CT_UNROLL
+        for (int row = 0; row < kPieceRows; ++row) {
+          if (row >= rows) break;
+          totals[row] = multiply_add(magnitude(load(next + row * panel.width())), broadcast(gain),
+                                     totals[row]);
+        }
+        next += sum_stride_;
+      }
+      const i64 count = panel.columns - j;
+      CT_UNROLL
+      for (int row = 0; row < kPieceRows; ++row) {
+        if (row >= rows) break;
+        float* target = spans + row * conv_.out_channels + j;
+        store(target, accumulates ? totals[row] + load(target, count) : totals[row], count);
+      }
+    }
+  }
+
+  void make_taps(const Panel& panel, const float* sums, float* halfway, i64 part,
                  bool accumulates) const {
     const i64 across = taps_across_.columns;
+    float* weights = partial_.weights(part);
     float* taps = halfway + taps_down_.rows * across * kPieceStride;
     for (i64 first = 0; first < depth_; first += kPieceRows) {
       const i64 rows = std::min(kPieceRows, depth_ - first);
@@ -158,6 +200,8 @@ class WeightGradient {
                 across * sum_stride_, halfway + column * kPieceStride, across * kPieceStride,
                 count);
       }
+      add_spans(panel, sums + first * panel.width(), rows,
+                guard_.spans(part) + first * conv_.out_channels + panel.target, accumulates);
       for (i64 row = 0; row < taps_down_.rows; ++row) {
         combine(taps_across_, halfway + row * across * kPieceStride, kPieceStride, taps,
                 kPieceStride, count);
@@ -186,6 +230,8 @@ class WeightGradient {
   i64 slices_;
   i64 sum_stride_;  // between points
   PartialGradients partial_;
+  GradientGuard guard_;
+  std::vector<float> gains_;  // of each point
   Spreader input_spreader_;
   Spreader gradient_spreader_;
   PointLayout inputs_;
@@ -200,6 +246,7 @@ void prepare_weight_gradient(const ConvArgs& conv, const Tiling& tiling, Builder
       plan->task_count(), [plan](i64 task, float* scratch) { plan->run(task, scratch); },
       plan->scratch_floats());
   plan->partial().add_stage(builder);
+  plan->guard().add_stages(builder);
 }
 
 }  // namespace ct::cpu::winograd
