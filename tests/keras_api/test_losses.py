@@ -69,6 +69,8 @@ def case(name, arguments, y_true, y_pred, weights=WEIGHTS):
 
 
 CASES = {f"{number} {row[0]}": case(*row) for number, row in enumerate(LOSSES)}
+# Keras's Dice of the whole batch feels only the mean of the weights.
+CASES["16 Dice"] = case(*LOSSES[16], np.full(6, 0.7, np.float32))
 CASES["one weight"] = case(*LOSSES[0], 0.5)
 CASES["a weight for each step"] = case(
     "SparseCategoricalCrossentropy", dict(from_logits=True), STEP_LABELS, STEPS, STEPS[..., 0] ** 2

@@ -170,12 +170,12 @@ def test_accuracy_is_chosen_by_shapes(y_true, y_pred, kind):
     assert metric._fn is getattr(metrics, f"{kind}_accuracy")
 
 
-def test_a_label_that_the_loss_ignores_is_a_miss():
+def test_a_label_that_the_loss_ignores_is_left_out():
     model = crosstrain.Sequential([crosstrain.Input((4,)), layers.Activation("softmax")])
     loss = crosstrain.losses.SparseCategoricalCrossentropy(ignore_class=255)
     model.compile(loss=loss, metrics=["accuracy"])
     labels = np.where(np.arange(24) < 6, 255, LOGITS.argmax(1))
-    assert model.evaluate(LOGITS, labels, verbose=0)[1] == 0.75
+    assert model.evaluate(LOGITS, labels, verbose=0)[1] == 1
 
 
 @pytest.mark.parametrize(

@@ -34,11 +34,23 @@ def standard_array(value: Any, where: str, dtype: str | None = None) -> NDArray[
     if array.dtype.kind not in _BY_KIND:
         raise TypeError(f"{where}: expected real numbers, got {_describe(value, array)}.")
     dtype = dtype or _BY_KIND[array.dtype.kind]
-    if dtype == "int32" and array.size and not np.can_cast(array.dtype, np.int32):
-        low, high = array.min(), array.max()
-        if not (float(low) >= -(2**31) and float(high) < 2**31):
-            raise ValueError(f"{where}: expected values that fit int32, got {low} to {high}.")
+    if dtype == "int32" and not _fits_int32(array):
+        raise ValueError(
+            f"{where}: expected values that fit int32, got {array.min()} to {array.max()}. "
+            "To use them as floats, ask for float32."
+        )
     return array.astype(dtype, copy=False)
+
+
+def is_wide(array: Any) -> bool:
+    """Whether it is a NumPy array of integers, some of which int32 cannot hold."""
+    return isinstance(array, np.ndarray) and array.dtype.kind in "iu" and not _fits_int32(array)
+
+
+def _fits_int32(array: NDArray[Any]) -> bool:
+    if not array.size or np.can_cast(array.dtype, np.int32):
+        return True
+    return float(array.min()) >= -(2**31) and float(array.max()) < 2**31
 
 
 def device_array(array: NDArray[Any]) -> NDArray[Any]:
@@ -51,6 +63,6 @@ def device_dtype(dtype: str) -> str:
 
 
 def _describe(value: Any, array: NDArray[Any]) -> str:
-    if isinstance(value, np.ndarray | list | tuple):
+    if array.ndim or isinstance(value, np.ndarray):
         return f"elements of dtype {array.dtype}"
     return "None" if value is None else f"a {type(value).__name__}"

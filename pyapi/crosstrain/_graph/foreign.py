@@ -1,6 +1,7 @@
 """Other libraries' arrays: where they lie, and how NumPy gets at them."""
 
 import importlib
+import numbers
 from typing import Any
 
 import numpy as np
@@ -27,9 +28,15 @@ def is_on_gpu(value: Any, where: str) -> bool:
 
 
 def host_array(value: Any, where: str) -> NDArray[Any]:
-    """As `np.asarray`, which many arrays of PyTorch and CuPy refuse."""
+    """As `np.asarray`, which many arrays of PyTorch and CuPy refuse.
+
+    Numbers that NumPy would hold as objects, as from a mixed table, get a number's dtype.
+    """
     if isinstance(value, np.ndarray | Tensor) or not hasattr(value, "__dlpack__"):
-        return np.asarray(value)
+        if _is_mixed_table(value):
+            return value.to_numpy(np.float64, na_value=np.nan)  # type: ignore[union-attr]
+        array = np.asarray(value)
+        return _unboxed(array) if array.dtype.kind == "O" else array
     if is_on_gpu(value, where):
         # Looked up late, because the graph must work without native code.
         residents = importlib.import_module("crosstrain._plan.residents")
@@ -38,6 +45,32 @@ def host_array(value: Any, where: str) -> NDArray[Any]:
     if "bfloat16" in str(getattr(value, "dtype", "")):  # NumPy has no such type
         value = value.float() if hasattr(value, "float") else np.asarray(value, np.float32)
     return np.asarray(value) if hasattr(value, "__array__") else np.from_dlpack(value)
+
+
+def _is_mixed_table(value: Any) -> bool:
+    """Whether it is a pandas table of truths and numbers, which NumPy would box one by one."""
+    if not hasattr(type(value), "iloc") or value.ndim != 2:
+        return False
+    kinds = {dtype.kind for dtype in value.dtypes}
+    return {"b"} < kinds <= set("biuf")
+
+
+def _unboxed(array: NDArray[Any]) -> NDArray[Any]:
+    """The array itself, unless it holds only real numbers and pandas's NA, which becomes NaN."""
+    types = set(map(type, array.flat))
+    missing = {each for each in types if each.__name__ == "NAType"}
+    for each in types - missing:
+        if not issubclass(each, numbers.Number | np.bool_) or np.dtype(each).kind in "cm":
+            return array
+    if missing:
+        values = [np.nan if type(x) in missing else x for x in array.flat]
+        return np.array(values, np.float64).reshape(array.shape)
+    kinds = {np.dtype(each).kind for each in types}
+    if kinds == {"b"}:
+        return array.astype(bool)
+    floats = array.astype(np.float64)
+    are_integers = kinds <= set("iu") and np.abs(floats).max(initial=0) < 2.0**63
+    return array.astype(np.int64) if are_integers else floats
 
 
 def detached(value: Any) -> Any:

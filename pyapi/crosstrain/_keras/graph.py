@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from crosstrain._graph import autodiff, ops
-from crosstrain._graph.dtypes import promote, standard_array, standard_dtype
+from crosstrain._graph.dtypes import is_wide, promote, standard_array, standard_dtype
+from crosstrain._graph.foreign import host_array
 from crosstrain._graph.ops.arguments import as_shape
 from crosstrain._graph.ops.elementwise import is_result_of
 from crosstrain._graph.tensor import Placeholder, Tensor, ancestors
@@ -17,6 +18,7 @@ from crosstrain._graph.variable import Variable
 from crosstrain._keras import tree
 from crosstrain._plan.plan import Plan
 from crosstrain._plan.workspace import Workspace
+from crosstrain._training.wide_integers import refuse_exact_uses
 
 _MOST_PLANS = 16  # of one compiled function
 
@@ -96,11 +98,14 @@ def _converted(value: Any, target: Tensor, where: str) -> NDArray[Any]:
     return array.astype(target.dtype, copy=False)
 
 
-def _check_inputs(inputs: list[Placeholder], results: list[Tensor], effects: Effects) -> None:
+def _roots(results: list[Tensor], effects: Effects) -> list[Tensor]:
     roots = [*results, *effects.assignments.values(), *(x for _, x in effects.totals)]
-    roots += [x for update in effects.updates for x in (update.gradient, update.rule.learning_rate)]
+    return roots + [x for each in effects.updates for x in (each.gradient, each.rule.learning_rate)]
+
+
+def _check_inputs(inputs: list[Placeholder], results: list[Tensor], effects: Effects) -> None:
     given = set(inputs)
-    for leaf in ancestors(roots):
+    for leaf in ancestors(_roots(results, effects)):
         if isinstance(leaf, Placeholder) and leaf not in given:
             raise ValueError(
                 f"The graph needs the placeholder '{leaf.name}' of shape {leaf.shape}. "
@@ -184,11 +189,17 @@ class Compiled:
         return self._functions[key], arrays
 
     def _traced(self, arguments: Any, arrays: list[NDArray[Any]]) -> Function:
-        inputs = [Placeholder(array.shape, array.dtype.name) for array in arrays]
+        inputs = [Placeholder(x.shape, "float32" if is_wide(x) else x.dtype.name) for x in arrays]
         remaining = iter(inputs)
         args, kwargs = tree.map_leaves(lambda x: next(remaining) if _is_fed(x) else x, arguments)
         with trace() as effects:
             outputs = _as_tensors(self._python_function(*args, **kwargs))
+        rounded: dict[Tensor, str] = {
+            x: "compile" for x, array in zip(inputs, arrays, strict=True) if is_wide(array)
+        }
+        refuse_exact_uses(
+            rounded, _roots([x for x in tree.flatten(outputs) if x is not None], effects)
+        )
         return Function(inputs, outputs, effects, self._workspace)
 
 
@@ -205,7 +216,9 @@ def _signature(nest: Any, arrays: list[NDArray[Any]]) -> Any:
         return type(nest), *(_signature(item, arrays) for item in nest)
     if not _is_fed(nest):
         return type(nest), nest
-    arrays.append(standard_array(nest, "compile"))
+    array = host_array(nest, "compile")
+    # Integers beyond int32 keep their dtype here, and the function takes them as floats.
+    arrays.append(array if is_wide(array) else standard_array(array, "compile"))
     return arrays[-1].shape, arrays[-1].dtype
 
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from crosstrain._graph.dtypes import standard_array, standard_dtype
+from crosstrain._graph.dtypes import is_wide, standard_array, standard_dtype
 from crosstrain._graph.tensor import Shape
 from crosstrain._plan import conversions
 from crosstrain._runtime.strided import StridedArray
@@ -19,9 +19,12 @@ class Field(NamedTuple):
     row_shape: Shape
     dtype: str  # in the graph
     stored_dtype: str  # in memory: bytes stay bytes until a batch is loaded
+    is_rounded: bool = False  # integers beyond int32, which nobody asked to have as floats
 
     @staticmethod
     def of(array: Any, dtype: str | None = None, in_place: bool = True) -> "Field":
+        if dtype is None and is_wide(array):
+            return Field(tuple(array.shape[1:]), "float32", "float32", is_rounded=True)
         dtype = dtype or standard_dtype(np.float32 if array.dtype.kind == "f" else array.dtype)
         is_bytes = array.dtype == bool or (array.dtype == np.uint8 and dtype == "float32")
         if isinstance(array, StridedArray):  # no kernel writes bytes, so they cannot be copied

@@ -26,6 +26,7 @@ from crosstrain._training.index_limits import IndexLimit, index_limits
 from crosstrain._training.shard import Shard, sharding
 from crosstrain._training.stage import Stage
 from crosstrain._training.team import ALONE, Team
+from crosstrain._training.wide_integers import refuse_exact_uses
 
 # How long native code runs before Python looks at Ctrl-C and the progress bar.
 SLICE_SECONDS = 0.1
@@ -53,7 +54,7 @@ class CompiledStep:
 
     def check_indices(self, arrays: Sequence[NDArray[Any]]) -> None:
         for limit in self.limits:
-            limit.check(arrays[limit.field])
+            limit.check(arrays, self.plan.workspace)
 
 
 class Runner:
@@ -170,7 +171,8 @@ class Runner:
         return program, buffers
 
     def _compile(self, fields: tuple[Field, ...], rows: int) -> CompiledStep:
-        inputs, order = [Samples(*field) for field in fields], Samples((), "int32", "int32")
+        inputs = [Samples(field.row_shape, field.dtype, field.stored_dtype) for field in fields]
+        order = Samples((), "int32", "int32")
         outputs = []
         shard = Shard(self.team, rows)
         if self.team.size > 1 and not self._has_fixed_shard:
@@ -195,6 +197,8 @@ class Runner:
             *(update.gradient for update in effects.updates),
             *(store.batch for store in effects.stores),
         ]
+        rounded = {x: "The data" for x, f in zip(batch, fields, strict=True) if f.is_rounded}
+        refuse_exact_uses(rounded, roots)
         picks = self._fuses and self.workspace.device.uses_host_memory
         plan = Plan([], effects, self.workspace, self._fuses, picks)
         return CompiledStep(

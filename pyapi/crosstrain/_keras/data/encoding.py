@@ -6,12 +6,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from crosstrain._graph.foreign import host_array
 from crosstrain._keras import checks
 
 
 def to_categorical(x: Any, num_classes: int | None = None) -> NDArray[np.float32]:
     """One-hot rows for class numbers. A last axis of extent 1 is replaced."""
-    labels = np.asarray(x)
+    labels = host_array(x, "to_categorical")
     if labels.ndim > 1 and labels.shape[-1] == 1:
         labels = labels[..., 0]
     if labels.dtype.kind not in "biuf":
@@ -40,7 +41,7 @@ def pad_sequences(
     """The sequences, cut or filled to `maxlen`: by default the longest one's length."""
     checks.choice("pad_sequences", "padding", padding, ("pre", "post"))
     checks.choice("pad_sequences", "truncating", truncating, ("pre", "post"))
-    arrays = [np.asarray(sequence, dtype) for sequence in sequences]
+    arrays = [_exactly(sequence, dtype) for sequence in sequences]
     if any(array.ndim == 0 for array in arrays):
         raise ValueError("pad_sequences: expected a list of sequences, got a list of numbers.")
     length = max(map(len, arrays), default=0) if maxlen is None else maxlen
@@ -56,7 +57,25 @@ def pad_sequences(
     return padded
 
 
+def _exactly(sequence: Any, dtype: Any) -> NDArray[Any]:
+    """In the dtype. NumPy would wrap a large integer around, and drop a fraction."""
+    if np.dtype(dtype).kind not in "iu":
+        return np.asarray(sequence, dtype)
+    given = np.asarray(sequence)
+    if given.dtype.kind not in "iuf":
+        return np.asarray(sequence, dtype)
+    with np.errstate(invalid="ignore"):
+        array = given.astype(dtype, copy=False)
+    if array is not given and (array != given).any():
+        raise ValueError(
+            f"pad_sequences: expected values that fit {array.dtype}, got "
+            f"{given[array != given][0]}. Pass dtype='float32', or another that holds them."
+        )
+    return array
+
+
 def normalize(x: Any, axis: int = -1, order: int = 2) -> NDArray[Any]:
     """Each vector along the axis, divided by its norm. Zeros stay zeros."""
+    x = host_array(x, "normalize")
     norms = np.linalg.norm(x, order, axis, keepdims=True)
-    return np.asarray(x) / np.where(norms == 0, 1, norms)
+    return x / np.where(norms == 0, 1, norms)

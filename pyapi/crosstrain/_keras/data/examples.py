@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from crosstrain._graph.foreign import host_array, is_on_gpu
 from crosstrain._keras import tree
+from crosstrain._keras.data.class_weights import weights_by_class
 from crosstrain._keras.engine.eager import EagerPlans
 from crosstrain._plan.residents import on_device
 from crosstrain._plan.workspace import Workspace
@@ -64,7 +65,7 @@ def examples_of(
     if class_weight is not None:
         if weights is not None:
             raise ValueError(f"{where}: expected sample_weight or class_weight, got both.")
-        weights = _by_class(y, class_weight, where)
+        weights = weights_by_class(model, where, x, y, class_weight)
     dtypes = [
         *tree.flatten(model._input_dtypes(x)),
         *(
@@ -125,8 +126,6 @@ def _as_arrays(value: Any, expected: int | None, where: str, workspace: Workspac
             "utils.pad_sequences(). If they are several inputs, give the model as many; if they "
             "are (x, y) pairs, give them in batches, from a generator or a PyDataset."
         ) from None
-    if array.dtype == object and hasattr(value, "dtypes"):  # a table with numbers and truths
-        array = np.asarray(value, np.float32)
     if array.dtype.kind not in "biuf" or not array.ndim:
         found = f"elements of dtype {array.dtype}" if array.ndim else f"a {type(value).__name__}"
         fix = " Encode any text as numbers, and call astype('float32')." if array.ndim else ""
@@ -136,24 +135,3 @@ def _as_arrays(value: Any, expected: int | None, where: str, workspace: Workspac
     if len(array) and not array.size:
         raise ValueError(f"{where}: expected samples that hold values, got shape {array.shape}.")
     return array
-
-
-def _by_class(y: Any, class_weight: Any, where: str) -> NDArray[np.float32]:
-    targets = tree.flatten(y)
-    if len(targets) > 1 or targets[0] is None:
-        raise ValueError(f"{where}: class_weight needs one array of targets. Use sample_weight.")
-    is_valid = isinstance(class_weight, Mapping) and all(
-        isinstance(key, int | float | np.number | np.bool_) for key in class_weight
-    )
-    if not is_valid:
-        raise TypeError(
-            f"{where}: expected class_weight to map class numbers to weights, got {class_weight!r}."
-        )
-    labels = np.asarray(targets[0])
-    if labels.ndim > 1:
-        labels = labels[..., 0] if labels.shape[-1] == 1 else labels.argmax(-1)
-    weights = np.ones(labels.shape, np.float32)
-    labels = np.round(labels) if labels.dtype.kind == "f" else labels
-    for label, weight in class_weight.items():
-        weights[labels == label] = weight
-    return weights

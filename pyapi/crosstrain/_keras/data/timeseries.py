@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from crosstrain._graph.foreign import host_array
 from crosstrain._keras import checks
 from crosstrain._keras.data.batched import BatchedDataset
 
@@ -51,7 +52,10 @@ def timeseries_dataset_from_array(
     stride = checks.count(_WHERE, "sequence_stride", sequence_stride)
     offsets = np.arange(length) * checks.count(_WHERE, "sampling_rate", sampling_rate)
     batch_size = checks.count(_WHERE, "batch_size", batch_size)
-    data, targets = np.asarray(data), None if targets is None else np.asarray(targets)
+    data, targets = (
+        host_array(data, _WHERE),
+        None if targets is None else host_array(targets, _WHERE),
+    )
     start = checks.count(_WHERE, "start_index", start_index or 0, least=0)
     end = len(data) if end_index is None else checks.count(_WHERE, "end_index", end_index)
     if end > len(data):

@@ -1,13 +1,14 @@
 """Calls a layer on arrays, through a plan that is kept for the next call of the same kind."""
 
-from collections.abc import Callable, Iterator
+import itertools
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from crosstrain._graph import ops
-from crosstrain._graph.dtypes import standard_array
-from crosstrain._graph.foreign import is_on_gpu
+from crosstrain._graph.dtypes import is_wide, standard_array
+from crosstrain._graph.foreign import host_array, is_on_gpu
 from crosstrain._graph.tensor import Constant, Placeholder, Tensor
 from crosstrain._graph.trace import trace
 from crosstrain._keras import tree
@@ -15,6 +16,7 @@ from crosstrain._plan import residents
 from crosstrain._plan.conversions import converted, graph_dtype
 from crosstrain._plan.plan import Plan
 from crosstrain._plan.workspace import Workspace
+from crosstrain._training.wide_integers import refuse_exact_uses
 
 _MOST_PLANS = 8
 
@@ -39,17 +41,26 @@ class EagerPlans:
 
     def _call(self, layer: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         leaves = tree.flatten([args, kwargs])
-        arrays = [self.array_of(x, layer._where) for x in _with_masks(leaves)]
+        where = layer._where
+        given = [x if is_on_gpu(x, where) else host_array(x, where) for x in _with_masks(leaves)]
+        are_wide = tuple(map(is_wide, given))
+        arrays = [
+            self.array_of(x, where, "float32" if wide else None)
+            for x, wide in zip(given, are_wide, strict=True)
+        ]
         static = [x for x in leaves if not is_array(x)]
         signature = (
             tree.outline([args, kwargs, [mask_of(x) for x in leaves]]),
             *((array.shape, graph_dtype(array)) for array in arrays),
+            are_wide,
             repr([None if is_array(x) else x for x in leaves]),
         )
         traced = self._traced.pop((signature, layer._fingerprint()), None)
         if traced is None:
             inputs = [Placeholder(array.shape, graph_dtype(array)) for array in arrays]
-            traced = self._trace(layer, inputs, tree.map_leaves(_taking(inputs), (args, kwargs)))
+            arguments = tree.map_leaves(_taking(inputs), (args, kwargs))
+            rounded = dict.fromkeys(itertools.compress(inputs, are_wide), where)
+            traced = self._trace(layer, inputs, arguments, rounded)
         # Other objects can change without a sign of it in their repr.
         if all(x is None or isinstance(x, str | int | float) for x in static):
             self._traced[signature, layer._fingerprint()] = traced
@@ -79,7 +90,9 @@ class EagerPlans:
         array = residents.on_device(value, where, self.workspace.device)
         return converted(array, dtype, where) if dtype else array
 
-    def _trace(self, layer: Any, inputs: list[Placeholder], arguments: Any) -> _Traced:
+    def _trace(
+        self, layer: Any, inputs: list[Placeholder], arguments: Any, rounded: Mapping[Any, str]
+    ) -> _Traced:
         with trace() as effects:
             outputs = layer._apply(*arguments[0], **arguments[1])
             masks = [mask_of(x) for x in tree.flatten(outputs)]
@@ -88,6 +101,7 @@ class EagerPlans:
                 (outputs, masks, [member._losses for member in layer._family()]),
             )
         tensors = [x for x in tree.flatten(results) if x is not None]
+        refuse_exact_uses(rounded, tensors)
         return _Traced(Plan(tensors, effects, self.workspace), inputs, results)
 
 

@@ -14,10 +14,11 @@ from crosstrain._graph.dtypes import standard_dtype
 from crosstrain._graph.ops.views import Reshape
 from crosstrain._graph.tensor import Placeholder, Tensor, ancestors, scope
 from crosstrain._graph.trace import current_effects, untraced
-from crosstrain._keras import constraints, regularizers, tree
+from crosstrain._keras import tree
 from crosstrain._keras.config import is_ours, nested_config
 from crosstrain._keras.engine import signatures
 from crosstrain._keras.engine.eager import EagerPlans, is_array
+from crosstrain._keras.engine.settings import resolver_of
 from crosstrain._keras.engine.state import Stateful
 from crosstrain._keras.engine.symbolic import Call, KerasTensor, connect, holds_symbolic
 from crosstrain._keras.engine.weight import Weight
@@ -61,7 +62,7 @@ class Layer(Stateful):
             self.dtype = standard_dtype(dtype or "float32")
             if str(dtype) in ("float64", str(np.float64)):
                 raise ValueError("expected the dtype float32, got float64. Remove the argument.")
-        self.activity_regularizer = regularizers.get(activity_regularizer)
+        self.activity_regularizer = activity_regularizer
         self._trainable = bool(trainable)
         self._weights = []
         self._calls: list[Call] = []
@@ -77,6 +78,24 @@ class Layer(Stateful):
             cls.build = _marking_built(cls.build)  # type: ignore[method-assign]
         if "compute_mask" in vars(cls) and "supports_masking" not in vars(cls):
             cls.supports_masking = True
+
+    def _take_setting(self, name: str, value: Any) -> Any:
+        """A user's own attributes stay as they are, whatever their names."""
+        is_built_in = name in vars(self).get("_constructed_as", ())
+        if (is_built_in or name == "activity_regularizer") and (resolve := resolver_of(name)):
+            with self._naming_errors():
+                value = resolve(value)
+            if self.built:
+                self._pass_setting_on(name, value)
+        return value
+
+    def _pass_setting_on(self, name: str, value: Any) -> None:
+        """Give a new setting to the weights or the sublayers that were made with the old one."""
+
+    def _changed_settings(self) -> dict[str, Any]:
+        """The attributes of a built-in layer that were set again after its constructor."""
+        firsts, now = vars(self).get("_constructed_as", {}), vars(self)["_assigned_at"]
+        return {name: getattr(self, name) for name, first in firsts.items() if now[name] != first}
 
     def build(self, *args: Any, **kwargs: Any) -> None:
         """Make the weights. It runs once, before the first `call`."""
@@ -158,7 +177,8 @@ class Layer(Stateful):
         if self.activity_regularizer is not None:
             for output in tree.flatten(outputs):
                 if isinstance(output, Tensor):
-                    self.add_loss(self.activity_regularizer(output) / (output.shape or (1,))[0])
+                    samples = max(len(output), 1) if output.ndim else 1
+                    self.add_loss(self.activity_regularizer(output) / samples)
 
     def _with_masks(self, outputs: Any, inputs: Any, mask: Any) -> Any:
         """The outputs, each carrying its mask. One that a sublayer has masked keeps that mask."""
@@ -213,8 +233,8 @@ class Layer(Stateful):
         name = name or f"variable_{len(self._weights)}"
         weight = Weight(initializer, () if shape is None else shape, dtype, trainable, name=name)
         weight.path = f"{self.name}/{name}"
-        weight.regularizer = regularizers.get(regularizer)
-        weight.constraint = constraints.get(constraint)
+        weight.regularizer = regularizer
+        weight.constraint = constraint
         weight.trainable = trainable and self.trainable
         self._weights.append(weight)
         return weight
@@ -285,9 +305,9 @@ class Layer(Stateful):
     def get_config(self) -> dict[str, Any]:
         config = super().get_config()
         # A built-in layer follows its attributes, as after `layer.activation = ...`.
-        for name, first in vars(self).get("_constructed_as", {}).items():
-            if name in config and vars(self)["_assigned_at"][name] != first:
-                config[name] = nested_config(getattr(self, name))
+        for name, value in self._changed_settings().items():
+            if name in config:
+                config[name] = nested_config(value)
         accepted = signatures.parameters_of(type(self).__init__)
         for name in ("name", "trainable"):
             if name in accepted or signatures.takes_any_keyword(type(self).__init__):

@@ -8,10 +8,17 @@ from crosstrain._graph import ops
 from crosstrain._graph.tensor import Tensor, scope
 from crosstrain._graph.trace import untraced
 from crosstrain._keras import losses, metrics, tree
-from crosstrain._keras.names import unknown_name
+from crosstrain._keras.config import is_ours
+from crosstrain._keras.engine.layer import with_mask
+from crosstrain._keras.engine.outputs import Outputs
+from crosstrain._keras.losses.alignment import leading, mask_of, telling_axes
+from crosstrain._keras.losses.weighting import Formula
+from crosstrain._keras.metrics.predictions import as_the_loss_reads
 
 
 class Objectives:
+    scored_output: tuple[int, str] | None = None  # what `class_weight` has found out about it
+
     def __init__(self, loss: Any, loss_weights: Any, plain: Any, weighted: Any) -> None:
         self.arguments = dict(
             loss=loss, loss_weights=loss_weights, metrics=plain, weighted_metrics=weighted
@@ -40,19 +47,22 @@ class Objectives:
         first = (self.total, *plain, *self._output_losses.values(), *own)
         return {metric.name: metric for metric in first} | renamed
 
+    @property
+    def first_loss(self) -> Formula | None:
+        return next((x._formula for x in tree.flatten(self._losses) if x is not None), None)
+
     def losses_for(self, y_pred: Any, names: Sequence[str]) -> list[Any]:
         """The loss of each output, or None."""
-        return _Outputs(y_pred, names).each_of(self._losses, "loss", shared=True)
+        return Outputs(y_pred, names).one_for_each(self._losses, "loss", shared=True)
 
     def loss(self, y: Any, y_pred: Any, weights: Any, names: Sequence[str]) -> Tensor | None:
         """The weighted sum of the outputs' losses."""
-        outputs = _Outputs(y_pred, names)
+        outputs = Outputs(y_pred, names)
         functions = self.losses_for(y_pred, names)
         if all(function is None for function in functions):
             return None
-        scales = outputs.each_of(self.arguments["loss_weights"], "loss_weights")
-        targets = self._targets(outputs, y)
-        sample_weights = outputs.each_of(weights, "sample_weight", shared=True)
+        scales = outputs.one_for_each(self.arguments["loss_weights"], "loss_weights")
+        targets, sample_weights = self._data(outputs, y, weights)
         total = ops.full((), 0.0)
         scored = [i for i in outputs.order_in(self._losses) if functions[i] is not None]
         for index in scored:
@@ -78,31 +88,39 @@ class Objectives:
     def update_metrics(self, y: Any, y_pred: Any, weights: Any, names: Sequence[str]) -> None:
         if not any(x is not None for x in tree.flatten(self._metric_arguments)):
             return
-        outputs = _Outputs(y_pred, names)
-        targets = self._targets(outputs, y)
-        sample_weights = outputs.each_of(weights, "sample_weight", shared=True)
+        outputs = Outputs(y_pred, names)
+        functions = self.losses_for(y_pred, names)
+        targets, sample_weights = self._data(outputs, y, weights)
         if self._metrics is None:
             with untraced():
                 self._metrics = self._resolve_metrics(outputs, targets)
         for name, (index, is_weighted, metric) in self._metrics.items():
             with scope(name):
                 extra = {"sample_weight": sample_weights[index]} if is_weighted else {}
-                metric.update_state(targets[index], outputs.tensors[index], **extra)
+                data = targets[index], outputs.tensors[index], sample_weights[index]
+                metric.update_state(*_inputs_of(metric, functions[index], *data), **extra)
 
-    def _targets(self, outputs: "_Outputs", y: Any) -> list[Any]:
-        """The outputs that have no loss may be left out."""
-        functions = outputs.each_of(self._losses, "loss", shared=True)
-        given = [y] if isinstance(y, Tensor) else list(y) if isinstance(y, list | tuple) else []
-        if 0 < len(given) == sum(function is not None for function in functions) < len(functions):
-            return [None if function is None else given.pop(0) for function in functions]
-        return outputs.each_of(y, "y")
+    def _data(self, outputs: Outputs, y: Any, weights: Any) -> tuple[list[Any], list[Any]]:
+        """Each output's targets and weights. The outputs that have no loss may be left out."""
+        functions = outputs.one_for_each(self._losses, "loss", shared=True)
+        scored = sum(function is not None for function in functions)
+
+        def spread(given: Any, what: str, shared: bool) -> list[Any]:
+            items = [given] if isinstance(given, Tensor) and not shared else given
+            if isinstance(items, list | tuple) and 0 < len(items) == scored < len(functions):
+                flat = tree.flatten(items)
+                if len(flat) == scored:
+                    return [None if function is None else flat.pop(0) for function in functions]
+            return outputs.one_for_each(given, what, shared)
+
+        return spread(y, "y", False), spread(weights, "sample_weight", True)
 
     @property
     def _metric_arguments(self) -> list[Any]:
         return [self.arguments["metrics"], self.arguments["weighted_metrics"]]
 
     def _resolve_metrics(
-        self, outputs: "_Outputs", targets: list[Any]
+        self, outputs: Outputs, targets: list[Any]
     ) -> dict[str, tuple[int, bool, metrics.Metric]]:
         resolved: dict[str, tuple[int, bool, metrics.Metric]] = {}
         repeats: Counter[str] = Counter()
@@ -135,39 +153,23 @@ class Objectives:
         return resolved
 
 
-class _Outputs:
-    def __init__(self, nest: Any, names: Sequence[str]) -> None:
-        self.tensors: list[Tensor] = tree.flatten(nest)
-        if isinstance(nest, dict) and len(nest) == len(self.tensors):
-            names = sorted(nest, key=str)
-        self.are_named = bool(names)
-        self.names = list(names) or [f"output_{index}" for index in range(len(self.tensors))]
-        self._nest = nest
-
-    def order_in(self, written: Any) -> list[int]:
-        """The outputs' numbers: for a dict of outputs, in the order of a dict about them."""
-        are_dicts = isinstance(self._nest, dict) and isinstance(written, dict)
-        if are_dicts and set(written) <= set(self.names):
-            return [self.names.index(name) for name in written]
-        return list(range(len(self.tensors)))
-
-    def each_of(self, given: Any, what: str, shared: bool = False) -> list[Any]:
-        """One entry for each output, from a list, a dict by name, or if `shared`, a lone value."""
-        count = len(self.tensors)
-        if isinstance(given, dict | list | tuple) and tree.outline(given) == tree.outline(
-            self._nest
-        ):
-            return tree.flatten(given)
-        if isinstance(given, dict):
-            for key in given:
-                if key not in self.names:
-                    raise unknown_name(f"output, in {what}:", key, self.names)
-            return [given.get(name) for name in self.names]
-        if not isinstance(given, list | tuple):
-            given = [given] * (count if shared or given is None else 1)
-        if len(given) != count:
-            raise ValueError(
-                f"Expected {what} to have one entry for each of the outputs {self.names}, "
-                f"got {len(given)}. Give a list of that length, or a dict by name."
-            )
-        return list(given)
+def _inputs_of(
+    metric: metrics.Metric, loss: Any, y_true: Any, y_pred: Tensor, weights: Any
+) -> tuple[Any, Tensor]:
+    """The targets and outputs for a built-in metric, given what the loss says about them."""
+    if not is_ours(type(metric).update_state) or not isinstance(y_true, Tensor):
+        return y_true, y_pred
+    mask = y_pred._keras_mask
+    if loss is not None and metric._wants_probabilities(y_pred):
+        y_true, y_pred = as_the_loss_reads(loss._formula, y_true, y_pred)
+    # Even a metric that takes no weights leaves out the fillers that the loss does.
+    spared = [] if weights is None else [ops.as_float(weights) == 0.0]
+    if getattr(loss, "ignore_class", None) is not None:
+        spared.append(y_true == loss.ignore_class)
+    y_pred = with_mask(y_pred, mask)
+    for is_spared in spared:
+        usable = metric._usable(y_true, y_pred)
+        if usable is not None and (aligned := leading(is_spared, y_true)) is not None:
+            axes = range(max(telling_axes(is_spared), 1), y_true.ndim)
+            y_pred = with_mask(y_pred, mask_of(y_pred, also=ops.min(usable | ~aligned, axes)))
+    return y_true, y_pred

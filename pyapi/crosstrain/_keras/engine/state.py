@@ -58,10 +58,15 @@ class Stateful(Configurable):
             if not caller.startswith("crosstrain."):
                 self._refuse_if_reserved(name)
         if name not in self._untracked and name not in _FREEZING:
+            value = self._take_setting(name, value)
             vars(self)["_assigned_at"][name] = next(_clock)
             if current_effects() is None:
                 vars(self)["_revision"] = self._revision + 1  # cached plans may now be wrong
         super().__setattr__(name, value)
+
+    def _take_setting(self, name: str, value: Any) -> Any:
+        """What an attribute holds once it is set to the value."""
+        return value
 
     def _held(self, kind: type[_Kind]) -> list[_Kind]:
         """In the order that they were attached. A list may have grown since it was set."""
@@ -74,7 +79,7 @@ class Stateful(Configurable):
                 and isinstance(value, holders)
             ):
                 assigned_at = vars(self)["_assigned_at"].get(name, 0)
-                for item in _instances(value, kind):
+                for item in instances(value, kind):
                     attached_at = max(assigned_at, getattr(item, "_created_at", 0))
                     if id(item) not in found or attached_at < found[id(item)][0]:
                         found[id(item)] = attached_at, item
@@ -149,7 +154,7 @@ class Stateful(Configurable):
                 weight.trainable = bool(value) and weight._is_parameter
 
 
-def _instances(value: Any, kind: type[_Kind]) -> Iterator[_Kind]:
+def instances(value: Any, kind: type[_Kind]) -> Iterator[_Kind]:
     if isinstance(value, kind):
         yield value
     elif isinstance(value, _CONTAINERS):
@@ -157,4 +162,4 @@ def _instances(value: Any, kind: type[_Kind]) -> Iterator[_Kind]:
             value = sorted(value, key=lambda item: getattr(item, "_created_at", 0))
         for item in value.values() if isinstance(value, dict) else value:
             if type(item) not in _PLAIN:
-                yield from _instances(item, kind)
+                yield from instances(item, kind)

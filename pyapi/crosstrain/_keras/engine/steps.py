@@ -6,7 +6,8 @@ from typing import Any
 
 from crosstrain._graph import ops
 from crosstrain._graph.tensor import Tensor, ancestors, scope
-from crosstrain._graph.trace import untraced
+from crosstrain._graph.trace import current_effects, untraced
+from crosstrain._graph.variable import Total
 from crosstrain._keras import tree
 from crosstrain._keras.engine.signatures import parameters_of
 from crosstrain._keras.engine.weight import Weight
@@ -38,7 +39,12 @@ def traced_step(model: Any, mode: str, nest: Any) -> Step:
         model._objectives.total.update_state(loss, sample_weight=len(batch[0]))
         model._objectives.update_metrics(y, y_pred, weights, model.output_names)
         sums = (variable for metric in model._all_metrics() for variable in metric.variables)
-        current_shard().sums[:] = dict.fromkeys(sums)
+        # One that the step only reads must keep its value on every rank.
+        effects = current_effects()
+        assigned = effects.assignments if effects else {}
+        current_shard().sums[:] = dict.fromkeys(
+            x for x in sums if isinstance(x, Total) or x in assigned
+        )
         if mode == "train":
             _warn_of_stray_weights(model, y_pred)
             _descend(model, loss)

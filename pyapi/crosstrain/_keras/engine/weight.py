@@ -12,7 +12,7 @@ from crosstrain._graph.ops.arguments import as_shape
 from crosstrain._graph.tensor import Constant, Tensor
 from crosstrain._graph.trace import current_effects, untraced
 from crosstrain._graph.variable import Variable
-from crosstrain._keras import initializers
+from crosstrain._keras import constraints, initializers, regularizers
 
 _numbers_left: ContextVar[float] = ContextVar("numbers_left", default=math.inf)
 
@@ -63,6 +63,7 @@ class Weight(Variable):
 
     def __setattr__(self, name: str, value: Any) -> None:
         if name in ("regularizer", "constraint"):
+            value = (regularizers if name == "regularizer" else constraints).get(value)
             self._revision += 1  # cached plans may now be wrong
         super().__setattr__(name, value)
 

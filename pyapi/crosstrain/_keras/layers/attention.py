@@ -100,6 +100,11 @@ class MultiHeadAttention(_Attending, _Weighted):
         outputs = self._output_shape or query_shape[-1:]
         self.output_dense = self._projection("attention_output", values, outputs)
 
+    def _pass_setting_on(self, name: str, value: Any) -> None:
+        if name != "activity_regularizer":
+            for layer in (self.query_dense, self.key_dense, self.value_dense, self.output_dense):
+                setattr(layer, name, value)
+
     def _projection(self, name: str, inputs: Sequence[Any], outputs: Sequence[Any]) -> EinsumDense:
         source = string.ascii_lowercase[: len(inputs)]
         result = string.ascii_lowercase[len(inputs) :][: len(outputs)]

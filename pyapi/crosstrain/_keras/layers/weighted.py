@@ -19,5 +19,14 @@ class _Weighted(Layer):
         parts = "initializer", "regularizer", "constraint"
         return {part: getattr(self, f"{name}_{part}") for part in parts}
 
+    def _pass_setting_on(self, name: str, value: Any) -> None:
+        described, _, part = name.rpartition("_")
+        if part in ("regularizer", "constraint"):
+            # As in Keras, a depthwise convolution's only kernel is called just that.
+            names = described, f"{described}_kernel", "kernel" if described == "depthwise" else None
+            for weight in self._weights:
+                if weight.name in names:
+                    setattr(weight, part, value)
+
     def _add_described(self, name: str, *shape: Any) -> Weight:
         return self.add_weight(shape, name=name, **self._description(name))

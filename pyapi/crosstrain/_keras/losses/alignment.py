@@ -73,13 +73,49 @@ def along_leading_axes(where: str, values: Tensor, weights: Any) -> tuple[Tensor
     return values, weights
 
 
-def mask_of(*tensors: Any) -> Tensor | None:
-    """True where the masks of all the tensors are."""
-    combined = None
-    for tensor in tensors:
-        if (mask := getattr(tensor, "_keras_mask", None)) is not None:
-            combined = mask if combined is None else ops.logical_and(combined, mask)
-    return combined
+def telling_axes(weights: Tensor) -> int:
+    """How many axes they have, without the last ones of extent 1."""
+    return max((axis + 1 for axis, extent in enumerate(weights.shape) if extent != 1), default=0)
+
+
+def leading(weights: Tensor, x: Tensor) -> Any:
+    """The weights at the rank of x, or None unless their axes are its first ones."""
+    shape = weights.shape[: telling_axes(weights)]
+    if len(shape) > x.ndim or any(w not in (1, n) for w, n in zip(shape, x.shape, strict=False)):
+        return None
+    return ops.reshape(weights, shape + (1,) * (x.ndim - len(shape)))
+
+
+def weights_of(where: str, x: Tensor, weights: Any) -> Tensor:
+    """At the rank of x, which must have a value for each of them."""
+    given = ops.as_float(weights)
+    if (aligned := leading(given, x)) is None:
+        raise ValueError(
+            f"{where}: expected sample weights or a mask for values of shape {x.shape}, "
+            f"got shape {given.shape}."
+        )
+    return aligned
+
+
+def weighted_pair(
+    where: str, y_true: Any, y_pred: Any, sample_weight: Any
+) -> tuple[Tensor, Tensor, Tensor]:
+    """As `paired`, then the masked weights at their rank. Targets that do not count become 0."""
+    given = masked_weights(where, sample_weight, mask_of(y_pred))
+    y_true, y_pred = paired(where, y_true, y_pred)
+    weights = weights_of(where, y_pred, 1.0 if given is None else given)
+    return y_true if given is None else ops.where(weights != 0.0, y_true, 0.0), y_pred, weights
+
+
+def mask_of(tensor: Any, also: Tensor | None = None) -> Tensor | None:
+    """True where the tensor's mask, and the other one, are."""
+    mask = getattr(tensor, "_keras_mask", None)
+    if mask is None or also is None:
+        return also if mask is None else mask
+    rank = max(mask.ndim, also.ndim)
+    return ops.logical_and(
+        *(ops.reshape(x, x.shape + (1,) * (rank - x.ndim)) for x in (mask, also))
+    )
 
 
 def masked_weights(where: str, weights: Any, mask: Tensor | None) -> Any:

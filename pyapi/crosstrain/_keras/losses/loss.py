@@ -7,13 +7,9 @@ from crosstrain._graph import ops
 from crosstrain._graph.composed.arithmetic import divide_no_nan
 from crosstrain._graph.tensor import Tensor
 from crosstrain._keras import checks
-from crosstrain._keras.config import Configurable
-from crosstrain._keras.losses.alignment import (
-    along_leading_axes,
-    mask_of,
-    masked_weights,
-    same_rank,
-)
+from crosstrain._keras.config import Configurable, is_ours
+from crosstrain._keras.losses.alignment import along_leading_axes, same_rank
+from crosstrain._keras.losses.weighting import Formula, built_in_name
 from crosstrain._keras.names import automatic_name
 from crosstrain._training.shard import as_share_of_sum, whole_batch_mean
 
@@ -37,20 +33,22 @@ class Loss(Configurable):
     def call(self, y_true: Any, y_pred: Any) -> Any:
         raise NotImplementedError(f"{type(self).__name__}: define call(y_true, y_pred).")
 
+    @property
+    def _formula(self) -> Formula:
+        return Formula(f"Loss '{self.name}'", self.call, "", {})
+
     def __call__(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> Tensor:
-        values = self.call(_floats(y_true), _floats(y_pred))
-        if values is None:
-            raise TypeError(f"Loss '{self.name}': expected it to return a tensor, got None.")
-        where, mask = f"Loss '{self.name}'", mask_of(y_pred, values)
-        values, weights = ops.as_float(values), masked_weights(where, sample_weight, mask)
+        formula = self._formula
+        values, weights, mask = formula.weighted(_floats(y_true), _floats(y_pred), sample_weight)
         if weights is not None:
-            values, weights = along_leading_axes(where, values, weights)
+            values, weights = along_leading_axes(formula.where, values, weights)
             values *= weights
         if self.reduction in (None, "none"):
             return values
         if self.reduction == "sum" or not values.size:
             return as_share_of_sum(ops.sum(values))
         if self.reduction == "mean_with_sample_weight" and weights is not None:
+            weights = ops.broadcast_to(weights, values.shape)
             total, weight = (as_share_of_sum(ops.sum(x)) for x in (values, weights))
             return divide_no_nan(total, whole_batch_mean(weight))
         if mask is None:
@@ -82,6 +80,12 @@ class LossFunctionWrapper(Loss):
         self.fn = fn
         self._settings = list(kwargs)
         vars(self).update(kwargs)
+
+    @property
+    def _formula(self) -> Formula:
+        name = built_in_name(self.fn) if is_ours(type(self).call) else ""
+        settings = {key: getattr(self, key) for key in self._settings}
+        return Formula(f"Loss '{self.name}'", self.call, name, settings)
 
     def call(self, y_true: Any, y_pred: Any) -> Any:
         if isinstance(y_true, Tensor) and isinstance(y_pred, Tensor):

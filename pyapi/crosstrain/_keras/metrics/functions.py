@@ -6,10 +6,13 @@ from typing import Any, TypeVar
 from crosstrain._graph import ops
 from crosstrain._graph.composed.entropies import are_checked, softmax_logits
 from crosstrain._graph.composed.selection import in_top_k
+from crosstrain._graph.ops.assertions import refusing
 from crosstrain._graph.tensor import Tensor
 from crosstrain._keras.engine.symbolic import recorded
+from crosstrain._keras.losses import fillers
 from crosstrain._keras.losses import functions as losses
 from crosstrain._keras.losses.alignment import labelled, paired
+from crosstrain._keras.metrics import predictions
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 SCORES: list[Callable[..., Any]] = []  # higher is better
@@ -21,48 +24,77 @@ def _score(function: _Function) -> _Function:
     return public
 
 
-def _ranking(y_pred: Tensor) -> Tensor:
+def _ranking(where: str, y_pred: Tensor) -> Tensor:
     """Logits rank the classes as their softmax does, and the loss's kernel has read them anyway."""
-    logits = softmax_logits(y_pred)
+    logits = softmax_logits(predictions.scores_of_classes(where, y_pred))
     return y_pred if logits is None else logits
+
+
+def _labelled(where: str, y_true: Any, y_pred: Any) -> tuple[Tensor, Tensor]:
+    """Class numbers, which a cast must not make out of fractions, and the classes' ranking."""
+    y_true = ops.as_tensor(y_true)
+    labels, y_pred = labelled(where, y_true, y_pred)
+    is_checked = are_checked(labels) or fillers.checked_version(labels) is not None
+    if not is_checked and not predictions.is_whole_by_type(y_true):
+        message = "expected class numbers as targets, got fractions. Round them, or take an argmax."
+        labels = refusing(labels, predictions.has_fraction(y_true), where, message)
+    return labels, _ranking(where, y_pred)
 
 
 @_score
 def accuracy(y_true: Any, y_pred: Any) -> Tensor:
-    return ops.as_float(ops.equal(*paired("accuracy", y_true, y_pred)))
+    y_true, y_pred = paired("accuracy", y_true, y_pred)
+    if not predictions.is_whole_by_type(y_pred):
+        is_score = predictions.has_fraction(y_pred) & ~predictions.has_fraction(y_true)
+        message = (
+            "expected class numbers as outputs, since Accuracy counts those that equal their "
+            "targets, got fractions. For probabilities, give compile() the string 'accuracy', or "
+            "use BinaryAccuracy or CategoricalAccuracy."
+        )
+        y_pred = refusing(y_pred, is_score, "accuracy", message)
+    return ops.as_float(y_true == y_pred)
 
 
 @_score
 def binary_accuracy(y_true: Any, y_pred: Any, threshold: float = 0.5) -> Tensor:
     y_true, y_pred = paired("binary_accuracy", y_true, y_pred)
+    if predictions.splits_probabilities(threshold):
+        fix = "use BinaryAccuracy(threshold=0)"
+        y_pred = predictions.probabilities("binary_accuracy", y_pred, fix)
     return ops.as_float(y_true == (y_pred > threshold))
 
 
 @_score
 def categorical_accuracy(y_true: Any, y_pred: Any) -> Tensor:
     y_true, y_pred = paired("categorical_accuracy", y_true, y_pred)
-    return ops.hits(_ranking(y_pred), y_true)
+    return ops.hits(_ranking("categorical_accuracy", y_pred), y_true)
 
 
 @_score
 def sparse_categorical_accuracy(y_true: Any, y_pred: Any) -> Tensor:
-    labels, y_pred = labelled("sparse_categorical_accuracy", y_true, y_pred)
+    where = "sparse_categorical_accuracy"
+    labels, ranking = _labelled(where, y_true, y_pred)
     if are_checked(labels):
-        return ops.hits(_ranking(y_pred), labels)
-    # A label that the loss ignores, such as 255, is a miss rather than an error.
-    return ops.as_float(ops.argmax(_ranking(y_pred), -1) == labels)
+        return ops.hits(ranking, labels)
+    # A label out of range is a miss, unless a mask or a weight leaves it out.
+    if (checked := fillers.checked_version(labels)) is not None:
+        checked = ops.reshape(ops.cast(checked, "int32"), labels.shape)
+        return ops.where(checked == labels, ops.hits(ranking, checked), 0.0)
+    return ops.as_float(ops.argmax(ranking, -1) == labels)
 
 
 @_score
 def top_k_categorical_accuracy(y_true: Any, y_pred: Any, k: int = 5) -> Tensor:
-    y_true, y_pred = paired("top_k_categorical_accuracy", y_true, y_pred)
-    return ops.as_float(in_top_k(ops.argmax(y_true, -1), _ranking(y_pred), k))
+    where = "top_k_categorical_accuracy"
+    y_true, y_pred = paired(where, y_true, y_pred)
+    return ops.as_float(in_top_k(ops.argmax(y_true, -1), _ranking(where, y_pred), k))
 
 
 @_score
 def sparse_top_k_categorical_accuracy(y_true: Any, y_pred: Any, k: int = 5) -> Tensor:
-    labels, y_pred = labelled("sparse_top_k_categorical_accuracy", y_true, y_pred)
-    return ops.as_float(in_top_k(labels, _ranking(y_pred), k))
+    return ops.as_float(
+        in_top_k(*_labelled("sparse_top_k_categorical_accuracy", y_true, y_pred), k)
+    )
 
 
 @_score

@@ -9,17 +9,23 @@ from numpy.typing import NDArray
 
 from crosstrain._graph.dtypes import standard_array, standard_dtype
 from crosstrain._graph.ops.arguments import as_shape
-from crosstrain._graph.tensor import Constant
+from crosstrain._graph.tensor import Constant, Tensor
 from crosstrain._graph.trace import current_effects, untraced
 from crosstrain._graph.variable import Total, Variable
-from crosstrain._keras import checks, initializers, tree
+from crosstrain._keras import checks, initializers
 from crosstrain._keras.config import Configurable, is_ours
+from crosstrain._keras.engine.state import instances
+from crosstrain._keras.engine.weight import Weight
+from crosstrain._keras.losses import fillers
 from crosstrain._keras.names import automatic_name
 from crosstrain._plan.function import as_one_step
 
 
 class Metric(Configurable):
-    """A subclass makes its state with `add_variable`, and defines `update_state` and `result`."""
+    """A subclass defines `update_state` and `result`.
+
+    Its state is what `add_variable` makes, and the Variables and metrics in its attributes.
+    """
 
     _kind = "metrics"
     _direction: str | None = None  # "up" or "down", if it is known which is better
@@ -28,14 +34,21 @@ class Metric(Configurable):
         super().__init_subclass__(**kwargs)
         if "result" in vars(cls):
             cls.result = _settled(cls.result)  # type: ignore[method-assign]
-        if "update_state" in vars(cls) and is_ours(cls):
-            cls.update_state = _in_one_step(cls.update_state)  # type: ignore[method-assign]
+        if "update_state" in vars(cls):
+            wrap = _in_one_step if is_ours(cls) else _watching_variables
+            cls.update_state = wrap(cls.update_state)  # type: ignore[method-assign]
 
     def __init__(self, dtype: Any = None, name: str | None = None) -> None:
         checks.only_default(self, "dtype", dtype, None, "float32")
         self.name = name or automatic_name(type(self).__name__)
         self.dtype = "float32"
         self._variables: list[Variable] = []
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        super().__setattr__(name, value)
+        if not is_ours(type(self)):
+            for variable in instances(value, Variable):
+                self._remember(variable)
 
     def add_variable(
         self, shape: Any, initializer: Any, dtype: Any = None, *, name: str | None = None
@@ -44,6 +57,7 @@ class Metric(Configurable):
         with untraced():
             value = initializers.get(initializer or "zeros")(shape, dtype=dtype)
             self._variables.append(Variable(value, dtype, False, name or "variable"))
+            self._remember(self._variables[-1])
         return self._variables[-1]
 
     def add_weight(
@@ -56,12 +70,54 @@ class Metric(Configurable):
         self._variables.append(total)
         return total
 
+    def _remember(self, variable: Variable) -> None:
+        """The value that a variable has when it is first seen is the one that a reset gives it."""
+        firsts = vars(self).setdefault("_first_values", {})
+        if variable not in firsts:
+            firsts[variable] = variable._read()
+
+    def _held_variables(self) -> list[Variable]:
+        values = [value for name, value in vars(self).items() if name != "_updated"]
+        held = list(dict.fromkeys(instances(values, Variable)))
+        for variable in held:
+            self._remember(variable)
+        return held
+
+    def _own_variables(self) -> list[Variable]:
+        """Not what it only reads: an argument, or a layer's weight, whose path has the layer."""
+        if is_ours(type(self)):
+            return self._variables
+        given = set(instances(vars(self).get("_arguments"), Variable))
+        updated = vars(self).get("_updated", ())
+        held = (
+            x
+            for x in self._held_variables()
+            if x in updated or (isinstance(x, Weight) and x.path == x.name and x not in given)
+        )
+        return list(dict.fromkeys([*self._variables, *held]))
+
+    def _family(self) -> list["Metric"]:
+        """This metric, then those among its attributes and theirs, each once."""
+        found: dict[int, Metric] = {}
+        stack = [self]
+        while stack:
+            member = stack.pop()
+            if id(member) not in found:
+                found[id(member)] = member
+                stack += reversed(list(instances(list(vars(member).values()), Metric)))
+        return list(found.values())
+
     @property
     def variables(self) -> list[Variable]:
         """Its own, then those of the metrics among its attributes."""
-        held = [x for value in vars(self).values() for x in tree.flatten(value)]
-        inner = [v for x in held if isinstance(x, Metric) for v in x.variables]
-        return list(dict.fromkeys(self._variables + inner))
+        return list(dict.fromkeys(x for member in self._family() for x in member._own_variables()))
+
+    def _wants_probabilities(self, y_pred: Tensor) -> bool:
+        return False
+
+    def _usable(self, y_true: Tensor, y_pred: Tensor) -> Tensor | None:
+        """Which targets it can take, or None if no filler can be told from them."""
+        return fillers.are_numbers(y_true)
 
     def update_state(self, *args: Any, **kwargs: Any) -> None:
         raise NotImplementedError(f"{type(self).__name__}: define update_state().")
@@ -70,8 +126,15 @@ class Metric(Configurable):
         raise NotImplementedError(f"{type(self).__name__}: define result().")
 
     def reset_state(self) -> None:
-        for variable in self.variables:
-            variable.assign(np.zeros(variable.shape, np.float32))
+        for member in self._family():
+            if member is not self and type(member).reset_state is not Metric.reset_state:
+                member.reset_state()
+                continue
+            own, firsts = member._own_variables(), vars(member).get("_first_values", {})
+            for variable in own:
+                variable.assign(
+                    firsts[variable] if variable in firsts else np.zeros(variable.shape)
+                )
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         self.update_state(*args, **kwargs)
@@ -106,9 +169,40 @@ def _settled(result: Callable[..., Any]) -> Callable[..., Any]:
 
 def _in_one_step(update_state: Callable[..., None]) -> Callable[..., None]:
     @functools.wraps(update_state)
-    def update(*args: Any, **kwargs: Any) -> None:
-        with as_one_step():
-            update_state(*args, **kwargs)
+    def update(self: Metric, *args: Any, **kwargs: Any) -> None:
+        if current_effects():
+            update_state(self, *args, **kwargs)
+            return
+        before = {variable: variable.numpy() for variable in self._variables}
+        try:
+            with as_one_step():
+                update_state(self, *args, **kwargs)
+        except IndexError:  # the device refuses a batch only after it has added it
+            for variable in self._variables:
+                variable.assign(before.get(variable, np.zeros(variable.shape)))
+            raise
+
+    return update
+
+
+def _watching_variables(update_state: Callable[..., Any]) -> Callable[..., Any]:
+    """A variable that a user's `update_state` assigns to is the metric's, wherever it was made."""
+
+    @functools.wraps(update_state)
+    def update(self: Metric, *args: Any, **kwargs: Any) -> Any:
+        own, effects = set(self._own_variables()), current_effects()
+        others = [x for x in self._held_variables() if x not in own]
+
+        def states() -> list[Any]:
+            return [
+                id(effects.assignments.get(x)) if effects else x.numpy().tobytes() for x in others
+            ]
+
+        before = states()
+        result = update_state(self, *args, **kwargs)
+        changed = (x for x, old, new in zip(others, before, states(), strict=True) if old != new)
+        vars(self).setdefault("_updated", set()).update(changed)
+        return result
 
     return update
 

@@ -7,13 +7,21 @@ import numpy as np
 
 from crosstrain._graph import ops
 from crosstrain._graph.composed.arithmetic import EPSILON
+from crosstrain._graph.composed.entropies import are_checked
+from crosstrain._graph.ops.assertions import refusing
+from crosstrain._graph.tensor import Tensor
 from crosstrain._keras import checks
-from crosstrain._keras.losses.alignment import along_leading_axes, mask_of, masked_weights, paired
+from crosstrain._keras.losses import fillers
+from crosstrain._keras.losses.alignment import mask_of, masked_weights, weighted_pair, weights_of
+from crosstrain._keras.metrics import predictions
 from crosstrain._keras.metrics.metric import Metric, ratio, read
 
 
 class FBetaScore(Metric):
-    """Without a threshold, the highest score of each row is the prediction."""
+    """Without a threshold, the highest score of each row is the prediction.
+
+    A row of one score is split at 0.5.
+    """
 
     _direction = "up"
 
@@ -30,19 +38,29 @@ class FBetaScore(Metric):
         self.beta = checks.positive(self, "beta", beta)
         self.threshold = threshold and checks.number(self, "threshold", threshold, 0, 1)
 
+    def _wants_probabilities(self, y_pred: Tensor) -> bool:
+        return predictions.splits_probabilities(self._threshold_for(y_pred))
+
+    def _threshold_for(self, y_pred: Tensor) -> float | None:
+        return 0.5 if self.threshold is None and y_pred.shape[-1:] == (1,) else self.threshold
+
+    def _usable(self, y_true: Tensor, y_pred: Tensor) -> Tensor | None:
+        return fillers.are_shares(y_true)
+
     def update_state(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> None:
-        y_true, y_pred = paired(self._where, y_true, y_pred)
+        y_true, y_pred, weights = weighted_pair(self._where, y_true, y_pred, sample_weight)
         if y_pred.ndim != 2:
             raise ValueError(f"{self._where}: expected (batch, classes), got {y_pred.shape}.")
         if not self._variables:
             for name in ("true_positives", "predicted", "actual"):
                 self.add_variable(y_pred.shape[1:], "zeros", name=name)
-        if self.threshold is None:
+        threshold = self._threshold_for(y_pred)
+        if self._wants_probabilities(y_pred):
+            y_pred = predictions.probabilities(self._where, y_pred, "pass threshold=0")
+        if threshold is None:
             chosen = (y_pred >= ops.max(y_pred, -1, keepdims=True)) & (abs(y_pred) > 1e-9)
         else:
-            chosen = y_pred > self.threshold
-        given = 1.0 if sample_weight is None else sample_weight
-        _, weights = along_leading_axes(self._where, y_pred, given)
+            chosen = y_pred > threshold
         for total, hits in zip(self._variables, (chosen * y_true, chosen, y_true), strict=True):
             total.assign_add(ops.sum(hits * weights, 0))
 
@@ -96,9 +114,17 @@ class IoU(Metric):
         self.sparse_y_true, self.sparse_y_pred = sparse_y_true, sparse_y_pred
         self.total_cm = self.add_variable((num_classes,) * 2, "zeros", name="confusion_matrix")
 
+    def _usable(self, y_true: Tensor, y_pred: Tensor) -> Tensor | None:
+        if self.sparse_y_true:
+            return fillers.are_labels(y_true, self.num_classes)
+        return fillers.are_shares(y_true)
+
     def update_state(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> None:
-        weights = masked_weights(self._where, sample_weight, mask_of(y_pred))
-        actual = ops.cast(y_true, "int32") if self.sparse_y_true else ops.argmax(y_true, self.axis)
+        given = masked_weights(self._where, sample_weight, mask_of(y_pred))
+        y_true, y_pred, classes = ops.as_tensor(y_true), ops.as_tensor(y_pred), self.num_classes
+        if not y_pred.size:
+            return
+        actual = ops.cast(y_true, "int32") if self.sparse_y_true else self._best(y_true, "targets")
         predicted = self._predicted(y_pred)
         if actual.size != predicted.size:
             raise ValueError(
@@ -106,17 +132,44 @@ class IoU(Metric):
                 f"got shape {predicted.shape}. For scores, pass sparse_y_pred=False; for one-hot "
                 "targets, sparse_y_true=False."
             )
-        predicted, classes = ops.reshape(predicted, actual.shape), self.num_classes
-        counts = (ops.minimum(actual, predicted) >= 0) & (ops.maximum(actual, predicted) < classes)
+        weights = weights_of(self._where, actual, 1.0 if given is None else given)
+        counts = weights != 0.0
         if self.ignore_class is not None:
             counts &= actual != self.ignore_class
-        _, weights = along_leading_axes(self._where, actual, 1.0 if weights is None else weights)
+        # The loss's check covers as many classes as there are scores.
+        if self.sparse_y_true and (self.sparse_y_pred or not are_checked(actual)):
+            message = (
+                f"expected whole labels from 0 to {classes - 1}, got another. Raise num_classes, "
+                "name a filler as ignore_class, or divide a mask of 0 and 255 by 255."
+            )
+            is_bad = counts & ~fillers.are_labels(y_true, classes)
+            weights = refusing(weights, is_bad, self._where, message)
+        predicted = ops.reshape(predicted, actual.shape)
+        if self.sparse_y_pred and not isinstance(self, BinaryIoU):
+            message = (
+                f"expected class numbers from 0 to {classes - 1} as outputs, got probabilities or "
+                "other numbers. For one probability each, use BinaryIoU; for a score for each "
+                "class, pass sparse_y_pred=False."
+            )
+            is_bad = counts & ~ops.reshape(fillers.are_labels(y_pred, classes), actual.shape)
+            weights = refusing(weights, is_bad, self._where, message)
+        counts &= (ops.minimum(actual, predicted) >= 0) & (ops.maximum(actual, predicted) < classes)
         cells = ops.where(counts, actual * classes + predicted, 0)
         matrix = ops.scatter_add(ops.where(counts, weights, 0.0), cells, classes**2)
         self.total_cm.assign_add(ops.reshape(matrix, self.total_cm.shape))
 
-    def _predicted(self, y_pred: Any) -> Any:
-        return ops.cast(y_pred, "int32") if self.sparse_y_pred else ops.argmax(y_pred, self.axis)
+    def _predicted(self, y_pred: Tensor) -> Tensor:
+        return ops.cast(y_pred, "int32") if self.sparse_y_pred else self._best(y_pred, "outputs")
+
+    def _best(self, scores: Tensor, what: str) -> Tensor:
+        best = ops.argmax(scores, self.axis)
+        if not 1 < scores.shape[self.axis] <= self.num_classes:
+            raise ValueError(
+                f"{self._where}: expected {what} with a score for each of {self.num_classes} "
+                f"classes along axis {self.axis}, got shape {scores.shape}. For one probability "
+                "each, use BinaryIoU; otherwise set num_classes and axis to match."
+            )
+        return best
 
     def result(self) -> Any:
         matrix, targets = read(self.total_cm), self.target_class_ids
@@ -136,7 +189,12 @@ class BinaryIoU(IoU):
         super().__init__(2, target_class_ids, name, dtype)
         self.threshold = checks.number(self, "threshold", threshold)
 
-    def _predicted(self, y_pred: Any) -> Any:
+    def _wants_probabilities(self, y_pred: Tensor) -> bool:
+        return predictions.splits_probabilities(self.threshold)
+
+    def _predicted(self, y_pred: Tensor) -> Tensor:
+        if self._wants_probabilities(y_pred):
+            y_pred = predictions.probabilities(self._where, y_pred, "pass threshold=0")
         return ops.cast(ops.greater_equal(y_pred, self.threshold), "int32")
 
 

@@ -1,5 +1,6 @@
 """Running sums and means, and the regression metrics that are made of them."""
 
+import functools
 import math
 import warnings
 from collections.abc import Callable
@@ -8,11 +9,15 @@ from typing import Any
 import numpy as np
 
 from crosstrain._graph import ops
+from crosstrain._graph.dtypes import is_wide
+from crosstrain._graph.foreign import host_array
+from crosstrain._graph.tensor import Tensor
 from crosstrain._keras import checks
 from crosstrain._keras.config import built_ins
-from crosstrain._keras.losses.alignment import along_leading_axes, mask_of, masked_weights, paired
+from crosstrain._keras.losses.alignment import along_leading_axes, weighted_pair
 from crosstrain._keras.losses.loss import Loss
-from crosstrain._keras.metrics import functions
+from crosstrain._keras.losses.weighting import BINARY, Formula, built_in_name
+from crosstrain._keras.metrics import functions, predictions
 from crosstrain._keras.metrics.metric import Metric, ratio, read
 
 
@@ -69,11 +74,46 @@ class MeanMetricWrapper(Mean):
         elif fn in functions.SCORES:
             self._direction = "up"
 
+    @property
+    def _formula(self) -> Formula:
+        if isinstance(self._fn, Loss):
+            return self._fn._formula
+        call = functools.partial(self._fn, **self._settings)
+        return Formula(self._where, call, built_in_name(self._fn), self._settings)
+
+    def _wants_probabilities(self, y_pred: Tensor) -> bool:
+        name, settings = self._formula.name, self._formula.settings
+        if name == "binary_accuracy":
+            return predictions.splits_probabilities(settings.get("threshold", 0.5))
+        is_entropy = name.endswith("crossentropy") or name == "kl_divergence"
+        return is_entropy and not settings.get("from_logits")
+
+    def _usable(self, y_true: Tensor, y_pred: Tensor) -> Tensor | None:
+        return self._formula.usable(y_true, y_pred)
+
     def update_state(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> None:  # type: ignore[override]
-        values = self._fn(ops.as_tensor(y_true), ops.as_tensor(y_pred), **self._settings)
-        # A Loss has applied the mask already.
-        mask = None if isinstance(self._fn, Loss) else mask_of(y_pred, values)
-        super().update_state(values, masked_weights(self._where, sample_weight, mask))
+        formula, y_true, y_pred = self._formula, _tensor(y_true), _tensor(y_pred)
+        if not y_pred.size:
+            return
+        if self._wants_probabilities(y_pred) and formula.name != "binary_accuracy":
+            mask, fix = y_pred._keras_mask, "use a cross-entropy class with from_logits=True"
+            y_pred = predictions.probabilities(self._where, y_pred, fix, formula.name not in BINARY)
+            y_pred._keras_mask = mask
+        if isinstance(self._fn, Loss):
+            if sample_weight is None:
+                super().update_state(self._fn(y_true, y_pred))
+                return
+            y_true = ops.as_float(y_true)
+        values, weights, _ = formula.weighted(y_true, y_pred, sample_weight)
+        super().update_state(values, weights)
+
+
+def _tensor(y: Any) -> Tensor:
+    """Integers stay integers if they fit."""
+    if isinstance(y, Tensor) or (isinstance(y, list | tuple) and y and isinstance(y[0], Tensor)):
+        return ops.as_tensor(y)
+    array = host_array(y, "A metric's input")
+    return ops.as_tensor(array.astype(np.float32) if is_wide(array) else array)
 
 
 class RootMeanSquaredError(Mean):
@@ -83,8 +123,9 @@ class RootMeanSquaredError(Mean):
         super().__init__(name, dtype)
 
     def update_state(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> None:  # type: ignore[override]
-        weights = masked_weights(self._where, sample_weight, mask_of(y_pred))
-        y_true, y_pred = paired(self._where, y_true, y_pred)
+        y_true, y_pred, weights = weighted_pair(self._where, y_true, y_pred, sample_weight)
+        if weights.size == 1:  # for each sample, so that batches count by their size
+            weights = ops.broadcast_to(weights, y_pred.shape[:1] + weights.shape[1:])
         super().update_state(ops.square(y_pred - y_true), weights)
 
     def result(self) -> Any:
@@ -110,15 +151,14 @@ class R2Score(Metric):
         self.num_samples = self._add_total("num_samples")
 
     def update_state(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> None:
-        y_true, y_pred = paired(self._where, y_true, y_pred)
+        y_true, y_pred, weights = weighted_pair(self._where, y_true, y_pred, sample_weight)
         if y_pred.ndim != 2:
             raise ValueError(f"{self._where}: expected (batch, outputs), got {y_pred.shape}.")
         if len(self._variables) == 1:
             for name in ("count", "mean", "variation", "residual"):
                 self.add_variable(y_pred.shape[1:], "zeros", name=name)
         count, mean, variation, residual = self._variables[1:]
-        given = 1.0 if sample_weight is None else sample_weight
-        weights = ops.broadcast_to(along_leading_axes(self._where, y_true, given)[1], y_true.shape)
+        weights = ops.broadcast_to(weights, y_true.shape)
         # Sums of squares about the running mean keep their digits on targets far from zero.
         old_count = ops.as_tensor(count)
         new_count = old_count + ops.sum(weights, 0)

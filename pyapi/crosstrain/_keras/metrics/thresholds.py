@@ -12,7 +12,9 @@ from crosstrain._graph.composed.arithmetic import EPSILON, ceil, clip
 from crosstrain._graph.composed.selection import one_hot, top_k
 from crosstrain._graph.tensor import Constant, Tensor
 from crosstrain._keras import checks
-from crosstrain._keras.losses.alignment import along_leading_axes, mask_of, masked_weights, paired
+from crosstrain._keras.losses import fillers
+from crosstrain._keras.losses.alignment import weighted_pair
+from crosstrain._keras.metrics import predictions
 from crosstrain._keras.metrics.metric import Metric, ratio, read
 
 _MOST_COMPARED_CELLS = 16  # more are filled by a scatter
@@ -30,11 +32,18 @@ class _Counting(Metric):
 
     thresholds: list[float]
     _is_grid = False  # whether the thresholds are spread evenly from 0 to 1
+    _for_logits = "pass thresholds=0"
 
     true_positives = _count_property(0)
     false_positives = _count_property(1)
     true_negatives = _count_property(2)
     false_negatives = _count_property(3)
+
+    def _wants_probabilities(self, y_pred: Tensor) -> bool:
+        return predictions.splits_probabilities(*self.thresholds)
+
+    def _usable(self, y_true: Tensor, y_pred: Tensor) -> Tensor | None:
+        return fillers.are_shares(y_true)
 
     def _add_histogram(self, *labels: int) -> None:
         shape = (len(self.thresholds) + 1, *labels, 2)
@@ -49,9 +58,9 @@ class _Counting(Metric):
 
     def _weighted(self, y_true: Any, y_pred: Any, sample_weight: Any) -> list[Tensor]:
         """The labels, the scores and the weights, in one shape."""
-        weights = masked_weights(self._where, sample_weight, mask_of(y_pred))
-        y_true, y_pred = paired(self._where, y_true, y_pred)
-        _, weights = along_leading_axes(self._where, y_pred, 1.0 if weights is None else weights)
+        y_true, y_pred, weights = weighted_pair(self._where, y_true, y_pred, sample_weight)
+        if self._wants_probabilities(y_pred):
+            y_pred = predictions.probabilities(self._where, y_pred, self._for_logits)
         return [y_true, y_pred, ops.broadcast_to(weights, y_pred.shape)]
 
     def _count(self, labels: Tensor, scores: Tensor, weights: Tensor) -> None:
@@ -106,19 +115,19 @@ class _Count(_AtThresholds):
 
 
 class TruePositives(_Count):
-    _index = 0
+    _index, _direction = 0, "up"
 
 
 class FalsePositives(_Count):
-    _index = 1
+    _index, _direction = 1, "down"
 
 
 class TrueNegatives(_Count):
-    _index = 2
+    _index, _direction = 2, "up"
 
 
 class FalseNegatives(_Count):
-    _index = 3
+    _index, _direction = 3, "down"
 
 
 class _Share(_AtThresholds):
@@ -171,6 +180,7 @@ class AUC(_Counting):
     """The area under the ROC curve or the precision-recall curve, from points at thresholds."""
 
     _direction = "up"
+    _for_logits = "pass from_logits=True"
 
     def __init__(
         self,
@@ -205,6 +215,9 @@ class AUC(_Counting):
         if num_labels or not multi_label:
             self._add_histogram(*([num_labels] if num_labels else []))
 
+    def _wants_probabilities(self, y_pred: Tensor) -> bool:
+        return not self.from_logits
+
     def update_state(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> None:
         labels, scores, weights = self._weighted(y_true, y_pred, sample_weight)
         if self.multi_label:
@@ -217,7 +230,8 @@ class AUC(_Counting):
                 self._add_histogram(*expected)
         elif self.label_weights is not None:
             weights *= self.label_weights
-        self._count(labels, ops.sigmoid(scores) if self.from_logits else scores, weights)
+        are_logits = self.from_logits and not predictions.is_activated(scores)
+        self._count(labels, ops.sigmoid(scores) if are_logits else scores, weights)
 
     def result(self) -> Any:
         if not self._variables:

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from crosstrain._graph import ops
+from crosstrain._graph.foreign import host_array
 from crosstrain._graph.ops.arguments import as_axes
 from crosstrain._graph.tensor import Tensor
 from crosstrain._keras import checks
@@ -119,7 +120,7 @@ class Normalization(Layer):
             for item in data
         )
         if is_numbers or hasattr(data, "__array__"):
-            array = np.atleast_1d(data)
+            array = np.atleast_1d(host_array(data, "adapt"))
             rows = max(_PART_SIZE * len(array) // max(array.size, 1), 1)
             if 0 in as_axes(self.axis, array.ndim, "axis"):
                 rows = max(len(array), 1)
@@ -144,7 +145,7 @@ class Normalization(Layer):
 
 
 def _finite(value: Any, name: str) -> NDArray[np.float64]:
-    array = np.asarray(value)
+    array = host_array(value, name)
     if array.dtype.kind not in "biuf":
         raise TypeError(f"expected numbers for {name}, got elements of dtype {array.dtype}.")
     if not np.isfinite(array).all():

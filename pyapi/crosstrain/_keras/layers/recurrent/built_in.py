@@ -4,6 +4,7 @@ from typing import Any
 
 from crosstrain._keras import checks
 from crosstrain._keras.engine import signatures
+from crosstrain._keras.engine.settings import resolver_of
 from crosstrain._keras.layers.recurrent.cells import GRUCell, LSTMCell, SimpleRNNCell
 from crosstrain._keras.layers.recurrent.rnn import RNN
 from crosstrain._keras.names import snake_case
@@ -21,10 +22,24 @@ class _OfCell(RNN):
         checks.only_default(self, "use_cudnn", arguments.get("use_cudnn", "auto"), "auto", False)
 
     def __getattr__(self, name: str) -> Any:
+        return (
+            getattr(self.cell, name) if self._is_the_cells(name) else super().__getattribute__(name)
+        )
+
+    def _is_the_cells(self, name: str) -> bool:
         cell = vars(self).get("cell")
-        if cell is not None and name in signatures.parameters_of(type(cell).__init__):
-            return getattr(cell, name)
-        return super().__getattribute__(name)
+        return cell is not None and name in signatures.parameters_of(type(cell).__init__)
+
+    def _take_setting(self, name: str, value: Any) -> Any:
+        is_rate = name.endswith("dropout") and isinstance(value, int | float)
+        if self._is_the_cells(name) and (is_rate or resolver_of(name)):
+            setattr(self.cell, name, value)
+            return getattr(self.cell, name)
+        return super()._take_setting(name, value)
+
+    def _changed_settings(self) -> dict[str, Any]:
+        of_cell = self.cell._changed_settings().items()
+        return super()._changed_settings() | {k: x for k, x in of_cell if self._is_the_cells(k)}
 
 
 class SimpleRNN(_OfCell):

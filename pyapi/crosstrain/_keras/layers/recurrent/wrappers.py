@@ -7,7 +7,7 @@ from crosstrain._graph import ops
 from crosstrain._graph.ops.views import Reshape
 from crosstrain._graph.tensor import Tensor
 from crosstrain._keras import checks, tree
-from crosstrain._keras.config import custom_object_scope, sharing_objects
+from crosstrain._keras.config import custom_object_scope, nested_config, sharing_objects
 from crosstrain._keras.engine.layer import Layer
 from crosstrain._keras.layers import shapes
 from crosstrain._keras.layers.recurrent.cells import build_once
@@ -97,6 +97,17 @@ class Bidirectional(Layer):
             layer.reset_state()
 
     reset_states = reset_state
+
+    def get_config(self) -> dict[str, Any]:
+        """The layers that run are copies, and may have been changed since they were made."""
+        config = super().get_config()
+        changes = (set(each._changed_settings()) for each in self._both)
+        if "layer" in config and any(
+            names - {"zero_output_for_mask", "states"} for names in changes
+        ):
+            config["layer"], config["backward_layer"] = nested_config(self._both)
+            config["layer"]["config"]["name"] = self.forward_layer.name.removeprefix("forward_")
+        return config
 
 
 class TimeDistributed(Layer):
