@@ -77,6 +77,25 @@ class Forward:
         return []
 
 
+class Trial(Forward):
+    """The training net's loss on one batch, on this rank alone. It changes no statistics."""
+
+    def __init__(self, network: Network, feed: Feed, step: int, workspace: Workspace) -> None:
+        """It reads the batch at once, before the training's thread is busy with the streams."""
+        own = Feed(network.streams, workspace.device, 0)
+        own.offsets = {stream: feed.position(stream, step) for stream in feed.streams}
+        super().__init__(network, own, workspace)
+        (self._block,) = own.blocks(range(1))
+
+    def loss(self) -> float:
+        _, _, (losses,) = self._runner.run(self._block, 0, 1)
+        return float(losses[0])
+
+    def _step(self, batch: list[Tensor]) -> list[Tensor]:
+        with trace():  # whose effects are dropped
+            return super()._step(batch)[:1]
+
+
 class Training(Forward):
     """With an iter_size, each step adds to sums of gradients, and another plan applies them."""
 

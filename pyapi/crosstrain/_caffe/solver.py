@@ -11,7 +11,7 @@ from crosstrain._caffe import log, rates, schema, snapshots
 from crosstrain._caffe.data.feed import Feed
 from crosstrain._caffe.data.streams import RecordStream
 from crosstrain._caffe.network import Network
-from crosstrain._caffe.passes import Forward, Means, Stretch, Training, named_values
+from crosstrain._caffe.passes import Forward, Means, Stretch, Training, Trial, named_values
 from crosstrain._caffe.settings import Settings
 from crosstrain._caffe.updates import SOLVERS
 from crosstrain._caffe.weights import check_fits_message, load_weights, save_weights
@@ -20,6 +20,7 @@ from crosstrain._jobs.signals import Requests
 from crosstrain._jobs.text import JobError
 from crosstrain._plan.workspace import Workspace
 from crosstrain._runtime.device import Device
+from crosstrain._training.divergence import has_diverged
 from crosstrain._training.randomness import new_seed
 from crosstrain._training.team import current_team
 
@@ -42,6 +43,7 @@ class Solver:
         )
         self._latest_snapshot = snapshot
         self._snapshot_iteration = -1
+        self._first_loss: float | None = None
 
         self.network = network = Network(settings.training_net(), seed)
         tests = [Network(definition, seed, network) for definition in settings.test_nets()]
@@ -68,6 +70,9 @@ class Solver:
         if state:
             log.info("caffe.cpp:242", f"Resuming from {snapshot}")
             self._resume(snapshot, state)
+        self._trial: Trial | None = None
+        if steps and not team.rank:
+            self._trial = Trial(network, feed, self.iteration * solver.iter_size, workspace)
         counts = [
             stream.records.count for stream in feed.streams if isinstance(stream, RecordStream)
         ]
@@ -154,6 +159,8 @@ class Solver:
     def _note_loss(self, loss: float) -> None:
         if not math.isfinite(loss):
             raise self._diverged(f"the loss is {loss}")
+        if self._first_loss is None:
+            self._first_loss = loss
         self._recent_losses.append(loss)
 
     @property
@@ -221,13 +228,21 @@ class Solver:
                 size = sum(parameter.size for parameter in self.network.parameters)
                 check_fits_message(str(place), size * SOLVERS[solver.type])
 
+    def _check_state(self, history: Sequence[np.ndarray]) -> None:
+        """An update ruins the state an iteration before the loss shows it."""
+        for parameter in self.network.parameters:
+            if not np.isfinite(parameter.variable.numpy()).all():
+                raise self._diverged(f"the parameter {parameter.name} is no longer finite")
+        if not all(np.isfinite(array).all() for array in history):
+            raise self._diverged("the solver's history is no longer finite")
+        if self._trial and has_diverged(loss := self._trial.loss(), self._first_loss or 0.0):
+            raise self._diverged(f"the new weights give a loss of {loss:g}")
+
     def _snapshot(self) -> None:
         if self._snapshot_iteration == self.iteration or self._team.rank:
             return
         solver, feed = self._solver, self._training.feed
-        for parameter in self.network.parameters:
-            if not np.isfinite(parameter.variable.numpy()).all():
-                raise self._diverged(f"the parameter {parameter.name} is no longer finite")
+        self._check_state(history := self._training.optimizer.history())
         suffix, kind = (".h5", "HDF5") if self._as_hdf5 else ("", "binary proto")
         stem = f"{solver.snapshot_prefix}_iter_{self.iteration}"
         weights_path, path = f"{stem}.caffemodel{suffix}", f"{stem}.solverstate{suffix}"
@@ -239,10 +254,7 @@ class Solver:
             position=[feed.position(s, self.iteration * solver.iter_size) for s in feed.streams],
             recent_loss=self._recent_losses,
         )
-        history, step = (
-            self._training.optimizer.history(),
-            rates.steps_before(solver, self.iteration),
-        )
+        step = rates.steps_before(solver, self.iteration)
         log.info("sgd_solver.cpp:273", f"Snapshotting solver state to {kind} file {path}")
         state = snapshots.State(self.iteration, weights_path, history, step, continuation)
         snapshots.write_state(path, state, self._as_hdf5)

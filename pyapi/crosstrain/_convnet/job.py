@@ -6,7 +6,7 @@ import os
 import signal
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -24,6 +24,7 @@ from crosstrain._jobs.signals import listening
 from crosstrain._jobs.text import JobError, read_lines, suggest
 from crosstrain._runtime.device import Device
 from crosstrain._training.blocks import Block
+from crosstrain._training.divergence import has_diverged
 from crosstrain._training.prefetch import prefetched
 from crosstrain._training.randomness import new_seed
 
@@ -66,6 +67,7 @@ class Job:
             raise JobError(f"--logreg-name: unknown cost layer '{options.logreg_name}'. {advice}")
         self.trainer = Trainer(network, cropper.centre(self._mean), options.mini, device)
         self._done = 0  # data batches
+        self._first_cost: float | None = None
         self._recent_tests: dict[int, NDArray[np.float64]] = {}
         if saved:
             self._restore(saved)
@@ -97,11 +99,15 @@ class Job:
                 self._train(block, self._done / total)
                 show(self._done)
                 rounds, rest = divmod(self._done, options.test_freq)
+                tested: Sequence[int] = ()
                 if self._done == total or (not rest and not options.test_one):
-                    self._test(options.test_range)
+                    tested = options.test_range
                 elif not rest:
-                    self._test([options.test_range[(rounds - 1) % len(options.test_range)]])
-                if self._done == total or not rest or requests.stop:
+                    tested = [options.test_range[(rounds - 1) % len(options.test_range)]]
+                if tested:
+                    self._test(tested)
+                if tested or requests.stop:
+                    self._check_weights(tested, block)
                     self._save()
                 if requests.stop:
                     break
@@ -126,9 +132,11 @@ class Job:
         print(f"{heading} {self._costs(means)} ({seconds:.3f} sec)", flush=True)
         if not np.isfinite(means).all():
             raise self._diverged("the cost")
+        if self._first_cost is None:
+            self._first_cost = float(abs(means).max())
         self._done += 1
 
-    def _test(self, numbers: range | list[int]) -> None:
+    def _test(self, numbers: Sequence[int]) -> None:
         for number in numbers:
             images, labels = self._data.batches[number]
             block = self.trainer.block(self._cropper.for_testing(images), labels)
@@ -144,13 +152,23 @@ class Job:
             ratio = "" if weights.role == "biases" else f" [{step / size if size > 0 else 0:e}]"
             print(f"Layer '{weights.layer}' {weights.role}: {size:e} [{step:e}]{ratio}")
 
-    def _average(self, numbers: range | list[int]) -> str:
+    def _average(self, numbers: Sequence[int]) -> str:
         cases = sum(len(self._data.batches[number].labels) for number in numbers)
         return self._costs(np.sum([self._recent_tests[number] for number in numbers], 0) / cases)
 
     def _costs(self, means: NDArray[Any]) -> str:
         rows = zip(self.trainer.network.cost_names, means, strict=True)
         return " ".join(f"{name}:  {', '.join(f'{x:.6f}' for x in row)}" for name, row in rows)
+
+    def _check_weights(self, tested: Sequence[int], trained_on: Block) -> None:
+        """The training cost is that of the weights before the last update, so it cannot tell."""
+        batches = {number: self._data.batches[number] for number in tested}
+        if batches and all(np.isfinite(images).all() for images, _ in batches.values()):
+            costs = [self._recent_tests[n] / len(labels) for n, (_, labels) in batches.items()]
+        else:
+            costs = [self.trainer.test(trained_on) / trained_on.rows]
+        if has_diverged(float(np.abs(costs).max()), self._first_cost or 0.0):
+            raise self._diverged("the cost of the new weights")
 
     def _diverged(self, what: str) -> FloatingPointError:
         kept = f"The last good checkpoint is {self._latest}." if self._latest else "None was saved."

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from types import TracebackType
 from typing import Any
 
+from crosstrain._keras.callbacks.figures import unwrapped
 from crosstrain._training.team import current_team
 
 _BAR_WIDTH = 20
@@ -70,6 +71,7 @@ def format_seconds(seconds: float) -> str:
 
 
 def _format_value(value: Any) -> str:
+    value = unwrapped(value)
     if not isinstance(value, float):
         return str(value)
     return f"{value:.4f}" if value == 0 or 1e-3 <= abs(value) < 1e6 else f"{value:.4e}"

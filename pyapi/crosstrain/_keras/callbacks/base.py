@@ -1,6 +1,8 @@
 """The base class of callbacks, and the list that calls them."""
 
+import contextlib
 from collections.abc import Iterable, Sequence
+from pathlib import Path
 from typing import Any
 
 from crosstrain._keras import tree
@@ -15,6 +17,7 @@ class Callback:
     params: dict[str, Any] | None = None
     _progress: tuple[str, ...] = ()  # the attributes that a resumed run needs back
     _runs_last = False
+    _keeps_state = False  # whether it will ask if the model's state is sound
     _siblings: Sequence["Callback"] = ()
 
     def set_model(self, model: Any) -> None:
@@ -44,6 +47,12 @@ class Callback:
     def on_predict_end(self, logs: Logs | None = None) -> None: ...
     def on_predict_batch_begin(self, batch: int, logs: Logs | None = None) -> None: ...
     def on_predict_batch_end(self, batch: int, logs: Logs | None = None) -> None: ...
+
+    def _on_train_error(self) -> None:
+        """In place of `on_train_end`, where a user's own may save the model as if all were well."""
+
+    def _on_backup_begin(self, journal: Path, resumes: bool) -> None:
+        """Its `_progress` is restored by now. It may keep notes in `journal` between backups."""
 
     def _batches_until_needed(self, mode: str) -> int | None:
         """How many steps may run before this must hear of a batch's end; None for any number."""
@@ -87,6 +96,24 @@ class CallbackList:
             callback.set_params(params)
             callback._siblings = self.callbacks
         self.callbacks.sort(key=lambda callback: callback._runs_last)
+        self._training: list[Callback] = []  # those that heard of the beginning, and not the end
+
+    def begin_training(self) -> None:
+        logs: Logs = {}
+        for callback in self.callbacks:
+            callback.on_train_begin(logs)
+            self._training.append(callback)
+
+    def end_training(self, logs: Logs) -> None:
+        while self._training:
+            self._training[0].on_train_end(logs)
+            del self._training[0]
+
+    def abandon_training(self) -> None:
+        """Does nothing after `end_training`. An error in one callback stops no other."""
+        with contextlib.ExitStack() as stack:
+            while self._training:
+                stack.callback(self._training.pop()._on_train_error)
 
     def call(self, hook: str, *arguments: Any) -> None:
         for callback in self.callbacks:

@@ -2,15 +2,18 @@
 
 import dataclasses
 import os
+import string
 import warnings
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
+from crosstrain._files import followed, make_folder, remove_drafts
 from crosstrain._keras.callbacks.base import Callback, Logs
+from crosstrain._keras.callbacks.figures import one_number, unwrapped
 from crosstrain._keras.callbacks.monitors import Monitor
 from crosstrain._keras.cloning import to_json
+from crosstrain._keras.engine.health import fault_of
+from crosstrain._keras.engine.runs import own_turn
 from crosstrain._keras.saving.files import FilePath, check_name
 from crosstrain._training.randomness import global_generator
 from crosstrain._training.team import announce, current_team
@@ -18,6 +21,8 @@ from crosstrain._training.team import announce, current_team
 
 class _Periodic(Callback):
     """Calls `_save` after each epoch, or after every `save_freq` batches."""
+
+    _keeps_state = True
 
     def _set_frequency(self, save_freq: Any) -> None:
         if save_freq != "epoch" and not (isinstance(save_freq, int) and save_freq > 0):
@@ -46,23 +51,20 @@ class _Periodic(Callback):
         self._step = batch + 1
         if self.save_freq != "epoch" and self._unsaved >= self.save_freq:
             self._unsaved = 0
-            self._save_if_sound(logs or {})
+            self._save(logs or {})
 
     def on_epoch_end(self, epoch: int, logs: Logs | None = None) -> None:
         if self.save_freq == "epoch":
-            self._save_if_sound(logs or {})
+            self._save(logs or {})
 
-    def _save_if_sound(self, logs: Logs) -> None:
-        """A gradient can ruin the weights a step before the loss shows it."""
-        for weight in self.model.trainable_weights:
-            if not np.isfinite(weight.numpy()).all():
-                warnings.warn(
-                    f"{type(self).__name__}: '{weight.path}' is no longer finite in epoch "
-                    f"{self._epoch + 1}, so the last file is kept, and no new one is written.",
-                    stacklevel=2,
-                )
-                return
-        self._save(logs)
+    def _is_sound(self, logs: Logs) -> bool:
+        if fault := fault_of(self.model, logs):
+            warnings.warn(
+                f"{type(self).__name__}: {fault} in epoch {self._epoch + 1}, so no file is "
+                "written, and any earlier one is kept.",
+                stacklevel=2,
+            )
+        return not fault
 
 
 class ModelCheckpoint(_Periodic, Monitor):
@@ -97,31 +99,44 @@ class ModelCheckpoint(_Periodic, Monitor):
                     f"ModelCheckpoint: {error} Or pass save_weights_only=True."
                 ) from None
         if not current_team().rank:
-            _check_writable(Path(self.filepath.partition("{")[0] + "_").parent, "ModelCheckpoint")
+            path = Path(self.filepath.partition("{")[0] + "_" * ("{" in self.filepath))
+            if path.is_file() or not path.exists():  # a pipe or a device needs no draft beside it
+                _check_writable(followed(path).parent, "ModelCheckpoint")
 
     def _save(self, logs: Logs) -> None:
         current = self._current(logs) if self.save_best_only else None
         # Without the figure it saves all the same, as Keras does, unless that would lose the best.
         if self.save_best_only and current is None and self.best is not None:
             return
+        if current is not None and not self._improves(current, self.best):
+            if self.verbose:
+                announce(
+                    f"Epoch {self._epoch + 1}: {self.monitor} did not improve from {self.best}"
+                )
+            return
+        if not self._is_sound(logs):
+            return
+        path = self._path_for(logs)
+        if self.verbose:
+            announce(f"Epoch {self._epoch + 1}: saving to {path}")
+        (self.model.save_weights if self.save_weights_only else self.model.save)(path)
         if current is not None:
-            if not self._improves(current, self.best):
-                if self.verbose:
-                    announce(
-                        f"Epoch {self._epoch + 1}: {self.monitor} did not improve from {self.best}"
-                    )
-                return
             self.best = current
+
+    def _path_for(self, logs: Logs) -> str:
+        values = {name: unwrapped(value) for name, value in logs.items()}
+        for _, name, _, _ in string.Formatter().parse(self.filepath):
+            if name in values and hasattr(values[name], "__array__"):
+                values[name] = one_number(values[name], name, "ModelCheckpoint")
+            elif name and (stem := name.partition("[")[0]) != name and stem in logs:
+                values[stem] = logs[stem]  # as in "{f1_score[0]:.2f}"
         try:
-            path = self.filepath.format(epoch=self._epoch + 1, batch=self._step, **logs)
+            return self.filepath.format(**values | dict(epoch=self._epoch + 1, batch=self._step))
         except LookupError as error:
             raise ValueError(
                 f"ModelCheckpoint: expected epoch, batch or one of {sorted(logs)} in "
                 f"{self.filepath!r}, got {error}."
             ) from None
-        if self.verbose:
-            announce(f"Epoch {self._epoch + 1}: saving to {path}")
-        (self.model.save_weights if self.save_weights_only else self.model.save)(path)
 
 
 class BackupAndRestore(_Periodic):
@@ -142,19 +157,27 @@ class BackupAndRestore(_Periodic):
         self._set_frequency(save_freq)
         self.backup_dir, self.delete_checkpoint = Path(backup_dir), delete_checkpoint
         self._path = self.backup_dir / "backup.safetensors"
+        self._has_refused = False  # to save the latest state that it was asked to
 
     def on_train_begin(self, logs: Logs | None = None) -> None:
-        from crosstrain._keras.saving import container, state
+        from crosstrain._keras.saving import container
 
-        team, found = current_team(), None
+        team, found, self._has_refused = current_team(), None, False
         if not team.rank:  # the other ranks need not see the same disk
             _check_writable(self.backup_dir, "BackupAndRestore")
-            for draft in self.backup_dir.glob(".backup.safetensors.*.part"):
-                draft.unlink()  # left by a kill during a save
+            remove_drafts(self._path)
             found = container.read(self._path) if self._path.exists() else None
-        if not (found := team.from_first("restoring a backup", found)):
-            return
-        manifest, arrays = found
+        if found := team.from_first("restoring a backup", found):
+            with own_turn(self.model):
+                self._restore(*found)
+        for key, callback in self._resumable().items():
+            callback._on_backup_begin(
+                self._journal(key), resumes=bool(found and key in found[0]["callbacks"])
+            )
+
+    def _restore(self, manifest: dict[str, Any], arrays: dict[str, Any]) -> None:
+        from crosstrain._keras.saving import state
+
         totals, saved = self._metric_variables(), state.group_of(arrays, "metrics")
         position = dataclasses.replace(self.model._position, **manifest["position"])
         if position.step and not state.fits(totals, saved):
@@ -162,7 +185,7 @@ class BackupAndRestore(_Periodic):
         also = list(zip(totals, saved, strict=True)) if position.step else []
         also += zip(global_generator.variables, state.group_of(arrays, "global"), strict=True)
         state.restore(self.model, self._path, manifest, arrays, also=also)
-        self.model._position = position
+        vars(self.model._position).update(vars(position))
         if self.params and self.params["verbose"]:
             print(f"Resuming from {self._path} in epoch {position.epoch + 1}", flush=True)
         for key, callback in self._resumable().items():
@@ -175,10 +198,14 @@ class BackupAndRestore(_Periodic):
 
         if current_team().rank:
             return
-        manifest, arrays = state.state_of(self.model)
+        self._has_refused = not self._is_sound(logs)
+        if self._has_refused:
+            return
+        with own_turn(self.model):
+            manifest, arrays = state.state_of(self.model)
+            arrays |= state.named("metrics", self._metric_variables())
+            arrays |= state.named("global", global_generator.variables)
         manifest.update(position=dataclasses.asdict(self.model._position), callbacks={})
-        arrays |= state.named("metrics", self._metric_variables())
-        arrays |= state.named("global", global_generator.variables)
         for key, callback in self._resumable().items():
             progress = {name: getattr(callback, name) for name in callback._progress}
             for index, array in enumerate(progress.pop("best_weights", None) or ()):
@@ -187,11 +214,19 @@ class BackupAndRestore(_Periodic):
         container.write(self._path, manifest, arrays)
 
     def on_train_end(self, logs: Logs | None = None) -> None:
-        if self.delete_checkpoint and not current_team().rank:
-            self._path.unlink(missing_ok=True)
-            folder = self.backup_dir.resolve()
-            if folder.is_dir() and not any(folder.iterdir()) and folder != Path.cwd():
-                folder.rmdir()
+        if not self.delete_checkpoint or current_team().rank:
+            return
+        if self._path.exists() and (self._has_refused or fault_of(self.model, logs or {})):
+            return  # the run has diverged, so this is its last good state
+        for path in (self._path, *map(self._journal, self._resumable())):
+            followed(path).unlink(missing_ok=True)
+        folder = self.backup_dir.resolve()
+        is_needed = self.backup_dir.is_symlink() or folder == Path.cwd()
+        if folder.is_dir() and not any(folder.iterdir()) and not is_needed:
+            folder.rmdir()
+
+    def _journal(self, key: str) -> Path:
+        return self.backup_dir / f"{key}.journal"
 
     def _metric_variables(self) -> list[Any]:
         return [variable for metric in self.model._all_metrics() for variable in metric.variables]
@@ -203,6 +238,6 @@ class BackupAndRestore(_Periodic):
 
 def _check_writable(folder: Path, where: str) -> None:
     """Before training, rather than after its first epoch."""
-    folder.mkdir(parents=True, exist_ok=True)
+    make_folder(folder)
     if not os.access(folder, os.W_OK | os.X_OK):
         raise PermissionError(f"{where}: cannot write to the folder {folder}.")

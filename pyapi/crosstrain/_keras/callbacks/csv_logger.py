@@ -1,20 +1,21 @@
 """The logs as a spreadsheet."""
 
-import csv
-import io
+import json
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from crosstrain._files import replacing
 from crosstrain._keras.callbacks.base import Callback, Logs
+from crosstrain._keras.callbacks.csv_table import MISSING, Row, Table
+from crosstrain._keras.callbacks.figures import unwrapped
+from crosstrain._keras.engine.health import own_fit
 from crosstrain._keras.saving.files import FilePath
 from crosstrain._training.team import current_team
 
 
 class CSVLogger(Callback):
-    """Writes a row of the logs after each epoch. A resumed run keeps the rows that it has."""
+    """Appends a row of the logs after each epoch. A resumed run keeps the rows that it has."""
 
     _progress = ("_rows",)
 
@@ -24,40 +25,76 @@ class CSVLogger(Callback):
                 f"CSVLogger: expected a separator of one character, got {separator!r}."
             )
         self.filename, self.sep, self.append = Path(filename), separator, append
-        self._rows: list[dict[str, Any]] = []
+        self._rows: list[Row] = []  # this run's own
+        self._table: Table | None = None
+        self._journal: Path | None = None
+        self._is_stale = not append  # whether the file holds an earlier run's rows, to be replaced
 
     def on_train_begin(self, logs: Logs | None = None) -> None:
-        self.filename.parent.mkdir(parents=True, exist_ok=True)
-        self._rows = []
-        if self.append and self.filename.exists():
-            with open(self.filename, newline="", encoding="utf-8-sig") as file:
-                self._rows = list(csv.DictReader(file, delimiter=self.sep))
-            if any("epoch" not in row or None in row for row in self._rows):
-                raise ValueError(
-                    f"{self.filename}: expected a log with an 'epoch' column and the separator "
-                    f"{self.sep!r} to append to. Choose another file, or separator."
-                )
+        self._close()
+        self._rows, self._journal, self._is_stale = [], None, not self.append
+        if not current_team().rank:
+            self._table = Table(self.filename, self.sep)
+            if self.append:
+                self._table.check()
+
+    def _on_backup_begin(self, journal: Path, resumes: bool) -> None:
+        """The journal tells the rows written after the backup from those of another writer."""
+        if not self._table:
+            return
+        if resumes:
+            written = journal.read_text().split("\n")[:-1] if journal.exists() else []
+            self._table.roll_back(self._rows, map(json.loads, written[len(self._rows) :]))
+            self._is_stale = False
+        self._journal = journal
+        journal.unlink(missing_ok=True)
+        self._note(self._rows)
+
+    def on_epoch_begin(self, epoch: int, logs: Logs | None = None) -> None:
+        self._clear_once()
 
     def on_epoch_end(self, epoch: int, logs: Logs | None = None) -> None:
         if current_team().rank:
             return
-        cells = {_as_text(name): _cell(value) for name, value in sorted((logs or {}).items())}
-        self._rows.append({"epoch": epoch, **cells})
-        # It is written whole, because a column can appear late, as with validation_freq.
-        columns = list(dict.fromkeys(name for row in self._rows for name in row))
-        text = io.StringIO()
-        writer = csv.DictWriter(text, columns, restval="NA", delimiter=self.sep)
-        writer.writeheader()
-        writer.writerows(self._rows)
-        with replacing(self.filename) as file:
-            file.write(text.getvalue().encode())
+        self._table = self._table or Table(self.filename, self.sep)
+        self._clear_once()
+        row = {"epoch": str(epoch)}
+        row |= {_as_text(name): _cell(value) for name, value in sorted((logs or {}).items())}
+        fit = own_fit(self.model)
+        if fit and fit.validates and not self._rows:  # validation_freq may skip this epoch
+            for name in sorted(fit.results()):
+                row.setdefault(f"val_{name}", MISSING)
+        self._rows.append(row)
+        self._note([row])
+        self._table.append(row)
+
+    def on_train_end(self, logs: Logs | None = None) -> None:
+        self._close()
+
+    def _on_train_error(self) -> None:
+        self._close()
+
+    def _clear_once(self) -> None:
+        if self._table and self._is_stale:
+            self._table.clear()
+            self._is_stale = False
+
+    def _note(self, rows: list[Row]) -> None:
+        if self._journal and rows:
+            with self._journal.open("a") as file:
+                file.writelines(f"{json.dumps(row)}\n" for row in rows)
+
+    def _close(self) -> None:
+        if self._table:
+            self._table.close()
+        self._table = self._journal = None
 
 
-def _cell(value: Any) -> Any:
+def _cell(value: Any) -> str:
+    value = unwrapped(value)
     if isinstance(value, str):
         return _as_text(value)
-    array = np.asarray(value)
-    return str(array.tolist()) if array.ndim else array.item()
+    return "" if value is None else str(np.asarray(value).tolist())
 
 
 def _as_text(text: str) -> str:

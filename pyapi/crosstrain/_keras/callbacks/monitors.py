@@ -5,6 +5,8 @@ import warnings
 from typing import Any
 
 from crosstrain._keras.callbacks.base import Callback, Logs
+from crosstrain._keras.callbacks.figures import one_number
+from crosstrain._keras.engine.health import fault_of
 from crosstrain._training.team import announce
 
 
@@ -25,11 +27,13 @@ class Monitor(Callback):
                 stacklevel=2,
             )
             return None
-        return float((logs or {})[self.monitor])
+        return one_number((logs or {})[self.monitor], self.monitor, type(self).__name__)
 
     def _improves(self, current: float, reference: float | None) -> bool:
-        if reference is None:
-            return not math.isnan(current)
+        if reference is None or math.isnan(reference):
+            if not math.isinf(current):
+                return not math.isnan(current)
+            reference = 0.0  # an infinite figure counts only if it is the best there can be
         gain = current - reference if self._maximises() else reference - current
         return gain > self.min_delta
 
@@ -63,6 +67,7 @@ class EarlyStopping(Monitor):
         super().__init__(monitor, mode, min_delta)
         self.patience, self.verbose, self.baseline = patience, verbose, baseline
         self.restore_best_weights, self.start_from_epoch = restore_best_weights, start_from_epoch
+        self._keeps_state = restore_best_weights
         self.on_train_begin()
 
     def on_train_begin(self, logs: Logs | None = None) -> None:
@@ -74,7 +79,10 @@ class EarlyStopping(Monitor):
         if current is None or epoch < self.start_from_epoch:
             return
         self.wait += 1
-        if self._improves(current, self.best):
+        # The epoch's mean can improve although its last step has ruined the weights.
+        if self._improves(current, self.best) and not (
+            self.restore_best_weights and fault_of(self.model, logs or {}, with_optimizer=False)
+        ):
             self.best, self.best_epoch = current, epoch
             if self.restore_best_weights:
                 self.best_weights = self.model.get_weights()
@@ -86,6 +94,12 @@ class EarlyStopping(Monitor):
     def on_train_end(self, logs: Logs | None = None) -> None:
         if self.stopped_epoch and self.verbose:
             announce(f"Epoch {self.stopped_epoch + 1}: early stopping")
+        self._restore()
+
+    def _on_train_error(self) -> None:
+        self._restore()
+
+    def _restore(self) -> None:
         if self.best_weights is not None:
             if self.verbose:
                 announce(f"Restoring the weights of the best epoch, {self.best_epoch + 1}")

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from crosstrain._extras import required
+from crosstrain._files import make_folder
 from crosstrain._keras import checks
 from crosstrain._keras.callbacks.base import Callback, Logs
 from crosstrain._keras.connections import steps_of
@@ -102,6 +103,9 @@ class TensorBoard(Callback):
         self._is_fitting = False
         self._close()
 
+    def _on_train_error(self) -> None:
+        TensorBoard.on_train_end(self)
+
     def _steps_done(self) -> int:
         optimizer = self.model.optimizer
         return 0 if optimizer is None else int(optimizer._iterations)
@@ -111,7 +115,7 @@ class TensorBoard(Callback):
         for name, value in logs.items():
             array = np.asarray(value)
             for index, number in enumerate(array.ravel() if array.dtype.kind in "biuf" else ()):
-                tag = f"{prefix}{name}/{index}" if array.ndim else f"{prefix}{name}"
+                tag = f"{prefix}{name}/{index}" if array.size > 1 else f"{prefix}{name}"
                 values.append(dict(tag=tag, simple_value=float(number)))
         self._write(run, step, summary=dict(value=values))
 
@@ -120,7 +124,8 @@ class TensorBoard(Callback):
             return
         if run not in self._writers:
             writers = _library("summary.writer.event_file_writer")
-            self._writers[run] = writers.EventFileWriter(os.path.join(self.log_dir, run))
+            make_folder(folder := os.path.join(self.log_dir, run))
+            self._writers[run] = writers.EventFileWriter(folder)
         event = _library("compat.proto.event_pb2").Event(
             wall_time=time.time(), step=step, **content
         )

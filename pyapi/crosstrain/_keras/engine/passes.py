@@ -13,20 +13,13 @@ from numpy.typing import NDArray
 from crosstrain._keras import tree
 from crosstrain._keras.callbacks.base import CallbackList, Logs
 from crosstrain._keras.data.sources import Source
+from crosstrain._keras.engine.health import FitRun, Health
 from crosstrain._keras.engine.ranks import all_stop
+from crosstrain._keras.engine.runs import STOP_FLAGS, Position, Run
 from crosstrain._keras.progress import Progress
 from crosstrain._training.randomness import host_generator
 from crosstrain._training.runner import Outputs, Pass
 from crosstrain._training.team import announce
-
-
-@dataclass
-class Position:
-    """How far a `fit` has come. Checkpoints hold it, so that an interrupted one can go on."""
-
-    epoch: int = 0
-    step: int = 0  # within the epoch
-    batch: int = 0  # within the pass over the data, which `steps_per_epoch` can part from it
 
 
 @dataclass
@@ -51,7 +44,6 @@ def _stretches(
     done: int = 0,
 ) -> Iterator[tuple[int, list[Outputs]]]:
     """Yields the steps done so far after each stretch, before the callbacks hear of it."""
-    stop = {"train": "stop_training", "test": "stop_evaluating", "predict": "stop_predicting"}[mode]
     while (steps is None or done < steps) and run.has_more():
         needed = callbacks.batches_until_needed(mode)
         if needed:
@@ -63,7 +55,7 @@ def _stretches(
         yield done, outputs
         if needed:
             callbacks.call(f"on_{mode}_batch_end", done - 1, logs_of(outputs))
-        if all_stop(model, stop, run.runner.team):
+        if all_stop(model, STOP_FLAGS[mode], run.runner.team):
             return
 
 
@@ -74,14 +66,21 @@ class Fit:
         self._model, self._source, self._steps = model, source, steps
         self._shuffles, self._callbacks = shuffle, callbacks
         self._pass: Pass | None = None
+        self._run = FitRun(model, "train")
 
     def run(self, first: int, epochs: int, validation: Validation | None, verbose: int) -> None:
-        model, callbacks = self._model, self._callbacks
-        model.stop_training, model._position = False, Position(first)
+        model, callbacks, run = self._model, self._callbacks, self._run
+        run.position, run.validates = Position(first), validation is not None
+        if any(callback._keeps_state for callback in callbacks.callbacks):
+            run.health = Health(model)
         logs: Logs = {}
-        try:
-            callbacks.call("on_train_begin", {})
-            for epoch in range(model._position.epoch, epochs):
+        with run, contextlib.ExitStack() as stack:
+            stack.callback(lambda: self._pass and self._pass.close())
+            stack.callback(callbacks.abandon_training)
+            model.stop_training = False
+            run.claim_metrics(reset=False)  # a backup may restore them
+            callbacks.begin_training()
+            for epoch in range(run.position.epoch, epochs):
                 if not self._has_data():
                     break
                 if verbose:
@@ -89,23 +88,26 @@ class Fit:
                 with Progress(verbose, self._steps or self._source.steps) as progress:
                     logs = self._train_epoch(progress)
                     if validation and validation.is_due(epoch):
-                        results = evaluate(model, validation.source, validation.steps, callbacks, 0)
-                        logs |= {f"val_{name}": results[name] for name in sorted(results)}
+                        logs |= self._validate(validation)
                     progress.finish(logs)
-                model._position = Position(epoch + 1, 0, model._position.batch)
+                run.position = Position(epoch + 1, 0, run.position.batch)
                 callbacks.call("on_epoch_end", epoch, logs)
                 if all_stop(model, "stop_training", self._source.runner.team):
                     break
             if model.optimizer.built and model.optimizer.use_ema:
-                model.optimizer.finalize_variable_values(model.trainable_weights)
-            callbacks.call("on_train_end", logs)
-        finally:
-            if self._pass:
-                self._pass.close()
+                with run.turn():
+                    model.optimizer.finalize_variable_values(model.trainable_weights)
+            callbacks.end_training(logs)
+
+    def _validate(self, validation: Validation) -> Logs:
+        results = evaluate(self._model, validation.source, validation.steps, self._callbacks, 0)
+        if self._run.health and "loss" in results:
+            self._run.health.note_validation(results["loss"])
+        return {f"val_{name}": results[name] for name in sorted(results)}
 
     def _has_data(self) -> bool:
         if self._pass is None:
-            state, position = self._model._shuffling, self._model._position
+            state, position = self._model._shuffling, self._run.position
             number = int(state.draws)
             shuffler = host_generator(int(state.seed), number) if self._shuffles else None
             self._pass = self._source.start(shuffler, number, position.batch)
@@ -119,29 +121,26 @@ class Fit:
         return True
 
     def _train_epoch(self, progress: Progress) -> Logs:
-        model, run, position = self._model, self._pass, self._model._position
+        model, run, position = self._model, self._pass, self._run.position
         assert run
-        if not position.step:
-            model.reset_metrics()
+        self._run.claim_metrics(reset=not position.step)
+        if self._run.health:
+            self._run.health.keep_batch(run)
         self._callbacks.call("on_epoch_begin", position.epoch, {})
         if len(self._callbacks.callbacks) > 1:  # more than the history
             model._follow_changes()  # a callback may have frozen a layer, or set an attribute
 
         def logs(_: object = None) -> Logs:
-            return dict(sorted(model.get_metrics_result().items()))
+            return dict(sorted(self._run.results().items()))
 
-        model._is_mid_epoch = True
-        try:
-            for done, _ in _stretches(
-                model, "train", run, self._steps, self._callbacks, logs, position.step
-            ):
-                position.batch += done - position.step
-                position.step = done
-                self._check_loss()
-                if progress.advance_to(done):
-                    progress.draw(logs())
-        finally:
-            model._is_mid_epoch = False
+        for done, _ in _stretches(
+            model, "train", run, self._steps, self._callbacks, logs, position.step
+        ):
+            position.batch += done - position.step
+            position.step = done
+            self._check_loss()
+            if progress.advance_to(done):
+                progress.draw(logs())
         ran_out = position.step != self._steps and not model.stop_training
         if ran_out and self._steps:
             warnings.warn(
@@ -152,12 +151,18 @@ class Fit:
         if ran_out or not self._steps or position.batch == self._source.steps:
             run.close()
             self._pass, position.batch = None, 0
-            model._shuffling.draws.assign_add(1)
-        return logs()
+            with self._run.turn():
+                model._shuffling.draws.assign_add(1)
+        results = logs()
+        self._run.release_metrics()
+        return results
 
     def _check_loss(self) -> None:
-        model, position = self._model, self._model._position
-        loss = float(model._objectives.total.result())
+        model, position = self._model, self._run.position
+        with self._run.turn():
+            loss = float(model._objectives.total.result())
+        if self._run.health:
+            self._run.health.note_loss(loss)
         if math.isfinite(loss):
             return
         message = (
@@ -170,40 +175,29 @@ class Fit:
         model.stop_training = True
 
 
-@contextlib.contextmanager
-def sparing_the_epoch(model: Any) -> Iterator[None]:
-    """A callback may evaluate between two batches, with the metrics that hold the epoch's sums."""
-    metrics = model._all_metrics() if model._is_mid_epoch else []
-    sums = [(variable, variable.numpy()) for metric in metrics for variable in metric.variables]
-    try:
-        yield
-    finally:
-        for variable, value in sums:
-            variable.assign(value)
-
-
 def evaluate(
     model: Any, source: Source, steps: int | None, callbacks: CallbackList, verbose: int
 ) -> Logs:
-    model.stop_evaluating = False
-    model.reset_metrics()
-    callbacks.call("on_test_begin", {})
-    with (
-        contextlib.closing(source.start()) as run,
-        Progress(verbose, steps or source.steps) as progress,
-    ):
-        for done, _ in _stretches(
-            model, "test", run, steps, callbacks, lambda _: model.get_metrics_result()
+    with Run(model, "test") as run:
+        model.stop_evaluating = False
+        run.claim_metrics(reset=True)
+        callbacks.call("on_test_begin", {})
+        with (
+            contextlib.closing(source.start()) as trip,
+            Progress(verbose, steps or source.steps) as progress,
         ):
-            if progress.advance_to(done):
-                progress.draw(model.get_metrics_result())
-        if not run.steps_done:
-            raise ValueError(
-                "evaluate: expected at least one batch, got none. A generator works only once."
-            )
-        logs = model.get_metrics_result()
-        progress.finish(dict(sorted(logs.items())))
-    callbacks.call("on_test_end", logs)
+            for done, _ in _stretches(
+                model, "test", trip, steps, callbacks, lambda _: run.results()
+            ):
+                if progress.advance_to(done):
+                    progress.draw(run.results())
+            if not trip.steps_done:
+                raise ValueError(
+                    "evaluate: expected at least one batch, got none. A generator works only once."
+                )
+            logs = run.results()
+            progress.finish(dict(sorted(logs.items())))
+        callbacks.call("on_test_end", logs)
     return logs
 
 
@@ -223,22 +217,24 @@ def predict(
                 )
         return tree.pack(model._output_nest, map(np.concatenate, columns))
 
-    model.stop_predicting = False
     collected: list[Outputs] = []
-    callbacks.call("on_predict_begin", {})
-    with (
-        contextlib.closing(source.start()) as run,
-        Progress(verbose, steps or source.steps) as progress,
-    ):
-        stretches = _stretches(
-            model, "predict", run, steps, callbacks, lambda last: {"outputs": joined(last)}
-        )
-        for done, outputs in stretches:
-            collected += outputs
-            if progress.advance_to(done):
-                progress.draw({})
-        progress.finish({})
-    callbacks.call("on_predict_end", {})
+    with Run(model, "predict") as run:
+        model.stop_predicting = False
+        run.claim_metrics(reset=False)
+        callbacks.call("on_predict_begin", {})
+        with (
+            contextlib.closing(source.start()) as trip,
+            Progress(verbose, steps or source.steps) as progress,
+        ):
+            stretches = _stretches(
+                model, "predict", trip, steps, callbacks, lambda last: {"outputs": joined(last)}
+            )
+            for done, outputs in stretches:
+                collected += outputs
+                if progress.advance_to(done):
+                    progress.draw({})
+            progress.finish({})
+        callbacks.call("on_predict_end", {})
     return joined(collected)
 
 

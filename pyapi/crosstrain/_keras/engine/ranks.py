@@ -26,5 +26,6 @@ def start_together(model: Any, source: Source, where: str, copies_state: bool) -
 
 def all_stop(model: Any, flag: str, team: Team) -> bool:
     """A callback on any rank stops them all."""
-    setattr(model, flag, any(team.agree("the end of a batch or an epoch", getattr(model, flag))))
-    return getattr(model, flag)
+    if stops := any(team.agree("the end of a batch or an epoch", getattr(model, flag))):
+        setattr(model, flag, True)
+    return stops

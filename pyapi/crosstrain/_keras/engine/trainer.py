@@ -18,6 +18,7 @@ from crosstrain._keras.engine import passes
 from crosstrain._keras.engine.layer import Layer
 from crosstrain._keras.engine.objectives import Objectives
 from crosstrain._keras.engine.ranks import start_together
+from crosstrain._keras.engine.runs import ModelRunner, Position, Run, StopFlag, own_run, own_turn
 from crosstrain._keras.engine.signatures import parameters_of
 from crosstrain._keras.engine.steps import traced_step
 from crosstrain._keras.metrics import Metric
@@ -31,11 +32,13 @@ from crosstrain._training.team import ALONE, current_team
 
 class Trainer(Layer):
     _untracked = Layer._untracked | {
-        *("stop_training", "stop_evaluating", "stop_predicting", "history", "_is_mid_epoch"),
-        *("_runners", "_traced_as", "_position", "_output_nest", "_built_for", "_joined"),
+        *("stop_training", "stop_evaluating", "stop_predicting", "history"),
+        *("_runners", "_traced_as", "_output_nest", "_built_for", "_joined"),
     }
     _objectives: Objectives | None
-    _is_mid_epoch = False
+    stop_training = StopFlag("train")
+    stop_evaluating = StopFlag("test")
+    stop_predicting = StopFlag("predict")
 
     def __init__(self, **kwargs: Any) -> None:
         super().__init__(**kwargs)
@@ -44,11 +47,16 @@ class Trainer(Layer):
         self.stop_training = self.stop_evaluating = self.stop_predicting = False
         self._objectives = None
         self._shuffling = SeedGenerator(name="shuffling")
-        self._position = passes.Position()
         self._runners: dict[tuple[str, str], Runner] = {}
         self._joined: Runner | None = None
         self._traced_as: Any = None
         self._built_for: Any = None  # the shape and dtype of each input, as first seen
+
+    @property
+    def _position(self) -> Position:
+        """Of the `fit` that this thread is in."""
+        run = own_run(self, "train")
+        return run.position if run else Position()
 
     @property
     def output_names(self) -> list[str]:
@@ -122,10 +130,11 @@ class Trainer(Layer):
 
     def get_metrics_result(self) -> Logs:
         logs: Logs = {}
-        for name, metric in self._named_metrics().items():
-            result = metric.result()
-            logs |= result if isinstance(result, dict) else {name: result}
-        return {name: _plain(value) for name, value in logs.items()}
+        with own_turn(self):
+            for name, metric in self._named_metrics().items():
+                result = metric.result()
+                logs |= result if isinstance(result, dict) else {name: result}
+            return {name: _plain(value) for name, value in logs.items()}
 
     def fit(
         self,
@@ -181,18 +190,18 @@ class Trainer(Layer):
                 size = validation_batch_size or (None if is_stream(data[0]) else batch_size)
                 held_out = stack.enter_context(self._source("test", where, data, size, reused=True))
                 validation = passes.Validation(held_out, validation_steps, validation_freq)
-            self.history = History()
+            self.history = history = History()
             hooks = CallbackList(
                 callbacks, self, verbose=verbose, epochs=epochs, steps=steps or source.steps
             )
-            hooks.callbacks.append(self.history)
-            self.history.model, self.history.params = self, hooks.params
+            hooks.callbacks.append(history)
+            history.model, history.params = self, hooks.params
             if verbose:
                 print(f"Training on {source.runner.workspace.device}", flush=True)
             passes.Fit(self, source, steps, shuffle, hooks).run(
                 initial_epoch, epochs, validation, verbose
             )
-        return self.history
+        return history
 
     def evaluate(
         self,
@@ -212,8 +221,7 @@ class Trainer(Layer):
             hooks = CallbackList(
                 callbacks, self, verbose=verbose, epochs=1, steps=steps or source.steps
             )
-            with passes.sparing_the_epoch(self):
-                return _reported(passes.evaluate(self, source, steps, hooks, verbose), return_dict)
+            return _reported(passes.evaluate(self, source, steps, hooks, verbose), return_dict)
 
     def predict(
         self,
@@ -271,11 +279,10 @@ class Trainer(Layer):
     def _on_batch(self, mode: str, data: Any, class_weight: Any, return_dict: bool) -> Any:
         where = f"{mode}_on_batch"
         self._compiled(where)
-        with passes.sparing_the_epoch(self):
-            with self._source(mode, where, data, 2**31, class_weight) as source:
-                self.reset_metrics()
-                source.start().advance()
-            return _reported(self.get_metrics_result(), return_dict)
+        with self._source(mode, where, data, 2**31, class_weight) as source, Run(self, mode) as run:
+            run.claim_metrics(reset=True)
+            source.start().advance()
+            return _reported(run.results(), return_dict)
 
     def _compiled(self, where: str) -> Objectives:
         if self._objectives is None:
@@ -345,8 +352,9 @@ class Trainer(Layer):
             key = mode, tree.outline(examples.nest)
             if key not in self._runners or self._runners[key].team is not team:
                 step = traced_step(self, mode, examples.nest)
-                self._runners[key] = Runner(step, workspace, team=team)
-                self._runners[key].before_tracing = self._follow_changes
+                self._runners[key] = runner = ModelRunner(step, workspace, team=team)
+                runner.model, runner.before_tracing = self, self._follow_changes
+                runner.present = tree.map_leaves(lambda leaf: leaf is not None, examples.nest)
             self._follow_changes()
             return self._runners[key]
 
