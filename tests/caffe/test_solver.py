@@ -123,6 +123,9 @@ def test_divergence_stops_and_keeps_the_last_good_snapshot(job, command):
     (last,) = re.findall(r"last good snapshot is snap_iter_(\d+)", command(*FINETUNE, status=1))
     assert len(list(Path().glob("snap*"))) == 2 * int(last)
     assert all(np.isfinite(x).all() for x in snapshot(f"snap_iter_{last}").values())
+    Path("solver.prototxt").write_text(solver.replace("base_lr: 1e6", "base_lr: 0"))
+    log = command(*TRAIN, f"--weights=snap_iter_{last}.caffemodel")
+    assert np.isfinite([float(x) for x in re.findall(r", loss = (\S+)", log)]).all()
 
 
 @pytest.mark.parametrize(

@@ -98,6 +98,14 @@ def test_divergence_keeps_the_last_checkpoint(job, train):
     assert os.listdir("out") == ["1.2"]
 
 
+def test_weights_that_the_last_update_ruined_are_not_saved(job, train):
+    train()
+    write_job(classifier(BODY, "drop", epsW=1e38))
+    # One step a batch, so no training cost has seen the new weights when they would be saved.
+    train("--epochs=9", "--mini=1000", "--test-freq=1", status=1)
+    assert os.listdir("out") == ["1.2"]
+
+
 def test_gpu_flag_without_a_gpu_warns(job, train, monkeypatch):
     monkeypatch.delenv("CROSSTRAIN_BACKEND")
     for name in ("CUDA_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES"):

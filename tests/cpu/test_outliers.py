@@ -1,4 +1,4 @@
-"""A tiled convolution is as accurate as each result's own terms allow, whatever lies beside them."""
+"""A tiled convolution is as accurate as each result's own terms allow, whatever lies nearby."""
 
 from functools import partial
 
@@ -28,8 +28,8 @@ SHAPES = {
     "five_taps": square(15, 5, pad=(2, 2), channels=(20, 26), batch=7),
     "few_tiles_of_five": square(9, 5, pad=(2, 2), channels=(40, 48), batch=2),
     "scattered": square(11, 5, channels=(21, 50), batch=27),
-    "stride_2": square(31, 3, 2, (0, 2), channels=(64, 64), batch=4),
-    "stride_2_padded": square(31, 3, 2, (1, 1), channels=(64, 64), batch=4),
+    "stride_2": square(31, 3, 2, (0, 2), channels=(64, 64), batch=8),
+    "stride_2_padded": square(31, 3, 2, (1, 1), channels=(64, 64), batch=8),
     "groups": square(15, 3, pad=(1, 1), channels=(64, 64), groups=2, batch=3),
     "line": dict(height=axis(1, 1), width=axis(203, 5, pad=(4, 0)), channels=(33, 40), batch=4),
 }

@@ -15,8 +15,12 @@ def differentiated(device, function, *arrays):
     arrays = [np.float32(array) for array in arrays]
     inputs = [Placeholder(array.shape) for array in arrays]
     value = function(*inputs)
-    found = [0 * x if g is None else g for x, g in zip(inputs, gradients(value, inputs), strict=True)]
-    return Plan([value, *found], workspace=Workspace(device))(dict(zip(inputs, arrays, strict=True)))
+    found = [
+        0 * x if g is None else g for x, g in zip(inputs, gradients(value, inputs), strict=True)
+    ]
+    return Plan([value, *found], workspace=Workspace(device))(
+        dict(zip(inputs, arrays, strict=True))
+    )
 
 
 def assert_all(actual, expected):

@@ -238,6 +238,26 @@ def test_training_goes_on_from_a_file_of_keras_as_it_did_in_keras(name):
     assert_all_close(model.get_weights(), list(np.load(FIXTURES / "keras_3.npz").values()))
 
 
+@pytest.mark.parametrize("name", ["torch_3.3.3", "torch_3.16.0", "tensorflow_3.1.1"])
+def test_files_of_other_backends_and_releases_train_on(name):
+    arguments = dict(x=numbers(12, 4), y=labels(12), batch_size=4, shuffle=False, verbose=0)
+    model = load_model(FIXTURES / f"{name}.keras")
+    blank = crosstrain.models.model_from_json((FIXTURES / f"{name}.json").read_text())
+    blank.set_weights(model.get_weights())
+    assert_same_bits([blank(arguments["x"])], [model(arguments["x"])])
+    model.fit(**arguments)
+    assert_all_close(model.get_weights(), list(np.load(FIXTURES / f"{name}.npz").values()))
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [("{", "expected the JSON of a model"), ('{"keras_version": "2.15.0"}', "Keras 2.15")],
+)
+def test_json_that_is_not_a_model_of_keras_3_is_refused(text, message):
+    with pytest.raises(ValueError, match=f"model_from_json: .*{message}"):
+        crosstrain.models.model_from_json(text)
+
+
 @pytest.mark.parametrize("name", ["m.keras", "m.weights.h5"])
 def test_our_own_run_resumes_bit_for_bit_from_a_checkpoint(name):
     x, y, is_whole = numbers(12, 8, 8, 2), labels(12), name.endswith(".keras")

@@ -78,7 +78,7 @@ def test_the_summary_keeps_names_as_text():
     assert lines[-2:] == ["Trainable params: 0 (0.00 B)", "Non-trainable params: 20 (80.00 B)"]
 
 
-def test_a_model_that_hides_training_from_its_layers_is_pointed_out():
+def test_layers_train_though_the_models_call_has_no_training_parameter():
     class Forgetful(keras.Model):
         def __init__(self):
             super().__init__()
@@ -89,8 +89,9 @@ def test_a_model_that_hides_training_from_its_layers_is_pointed_out():
 
     model = compiled(Forgetful())
     expected = model.evaluate(X, X, verbose=0)
-    with pytest.warns(UserWarning, match="Dropout .* is not told that it is training"):
-        assert model.train_on_batch(X, X) == expected
+    assert model.evaluate(X, X, verbose=0) == expected
+    assert model.train_on_batch(X, X) != expected
+    assert int(model.dropout.variables[1]) == 1  # its count of draws
 
 
 class Stepping(keras.Sequential):

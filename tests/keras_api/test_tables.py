@@ -61,7 +61,7 @@ def test_models(data):
             *history["val_loss"],
             model.evaluate(iter([(zeros, given)]), verbose=0),
             model.train_on_batch(zeros, given),
-            model.test_on_batch(zeros, zeros + 1, abs(given)),
+            model.test_on_batch(zeros, zeros + 1, abs(np.asarray(given))),
         ]
         np.testing.assert_allclose(found, np.abs(values).mean(), rtol=1e-5)
 

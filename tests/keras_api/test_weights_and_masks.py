@@ -290,7 +290,7 @@ def test_the_loss_of_no_samples_is_finite(row):
     name, arguments, y_true, y_pred = row
     for weights in (None, np.ones(0)):
         value = getattr(losses, name)(**arguments)(y_true[:0], y_pred[:0], weights).numpy()
-        assert value.sum() == 0
+        assert value.sum() == (name in ("Dice", "Tversky") and weights is None)  # 1 - no overlap
 
 
 @pytest.mark.parametrize("row", METRICS, ids=lambda row: row[0])

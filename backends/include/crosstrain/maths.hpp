@@ -170,7 +170,8 @@ CT_INLINE Split<F> precise_log(F x) {
 template <class F>
 CT_INLINE F scaled_log(F x, float high, float low) {
   const Split<F> natural = precise_log(x);
-  return with_log_limits(x, natural.high * high + (natural.low * (high + low) + natural.high * low));
+  return with_log_limits(x,
+                         natural.high * high + (natural.low * (high + low) + natural.high * low));
 }
 template <class F>
 CT_INLINE F log2(F x) {

@@ -64,8 +64,8 @@ CT_INLINE F shifted_sine(F x, u32 quarter_turns) {
                          a, start);
 }
 
-// The exact remainder of finite magnitudes a >= b > 0, by long division of their mantissas.
-struct RemainderOfMagnitudes {
+// |a % b| for finite |a| >= |b| > 0, exactly, by long division of their mantissas.
+struct RemainderOfLarger {
   CT_INLINE float operator()(float a, float b) const {
     const Unpacked dividend = unpack(a), divisor = unpack(b);
     u32 remainder = dividend.mantissa;
@@ -75,6 +75,7 @@ struct RemainderOfMagnitudes {
       remainder = (remainder << step) % divisor.mantissa;
       places -= step;
     } while (places > 0);
+    if (remainder != 0 && (a < 0.0f) != (b < 0.0f)) remainder = divisor.mantissa - remainder;
     const i32 half = divisor.exponent / 2;
     return float(remainder) * bit_cast<float>((half + 127) << 23) *
            bit_cast<float>((divisor.exponent - half + 127) << 23);
@@ -85,10 +86,10 @@ struct RemainderOfMagnitudes {
 template <class F>
 CT_INLINE F mod(F a, F b) {
   const auto is_defined = (abs(a) < infinity<F>()) & (abs(b) > 0.0f);
-  const F remainder = Lanes<F>::patch(is_defined & (abs(a) >= abs(b)), abs(a),
-                                      RemainderOfMagnitudes{}, abs(a), abs(b));
-  const auto wraps = ((int_bits_of(a) ^ int_bits_of(b)) < 0) & (remainder != 0.0f);
-  return is_defined ? with_sign_of(wraps ? abs(b) - remainder : remainder, b) : not_a_number<F>();
+  const auto wraps = ((int_bits_of(a) ^ int_bits_of(b)) < 0) & (a != 0.0f);
+  const F size = Lanes<F>::patch(is_defined & (abs(a) >= abs(b)), wraps ? abs(b) - abs(a) : abs(a),
+                                 RemainderOfLarger{}, a, b);
+  return is_defined ? with_sign_of(size, b) : not_a_number<F>();
 }
 
 }  // namespace ct::maths

@@ -149,7 +149,11 @@ class Job:
             size, step = (
                 abs(weights.state[part].numpy()).mean() for part in ("value", "increment")
             )
-            ratio = "" if weights.role == "biases" else f" [{step / size if size > 0 else 0:e}]"
+            ratio = (
+                ""
+                if weights.role == "biases"
+                else f" [{float(step) / float(size) if size > 0 else 0:e}]"
+            )
             print(f"Layer '{weights.layer}' {weights.role}: {size:e} [{step:e}]{ratio}")
 
     def _average(self, numbers: Sequence[int]) -> str:

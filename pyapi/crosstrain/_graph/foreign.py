@@ -34,7 +34,7 @@ def host_array(value: Any, where: str) -> NDArray[Any]:
     """
     if isinstance(value, np.ndarray | Tensor) or not hasattr(value, "__dlpack__"):
         if _is_mixed_table(value):
-            return value.to_numpy(np.float64, na_value=np.nan)  # type: ignore[union-attr]
+            return value.to_numpy(np.float64, na_value=np.nan)
         array = np.asarray(value)
         return _unboxed(array) if array.dtype.kind == "O" else array
     if is_on_gpu(value, where):

@@ -4,7 +4,8 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
-from crosstrain._keras.config import deserialize, serialize, sharing_objects
+from crosstrain._keras.config import custom_object_scope, deserialize, serialize, sharing_objects
+from crosstrain._keras.saving import files
 
 
 def clone_model(model: Any) -> Any:
@@ -22,5 +23,6 @@ def to_json(model: Any) -> str:
 
 
 def model_from_json(json_string: str, custom_objects: Mapping[str, Any] | None = None) -> Any:
-    with sharing_objects():
-        return deserialize(json.loads(json_string), custom_objects)
+    """An untrained model, from what `to_json` wrote in crosstrain or in Keras 3."""
+    with custom_object_scope(custom_objects):
+        return files.model_from_json(json_string)

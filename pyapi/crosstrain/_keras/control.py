@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from crosstrain._graph import ops
-from crosstrain._graph.composed.arithmetic import any, clip
+from crosstrain._graph.composed import arithmetic
 from crosstrain._graph.ops.arguments import as_integer
 from crosstrain._graph.tensor import Constant, Tensor, ancestors, current_condition, predicated
 from crosstrain._graph.trace import Effects, current_effects, trace
@@ -45,7 +45,7 @@ def _apart(function: Callable[[], Any]) -> tuple[Any, Effects]:
 
 
 def _only_if(holds: Tensor) -> AbstractContextManager[None]:
-    """A branch, inside any that is open. Unless it is taken, it has no gradient and no bad index."""
+    """A branch, inside any that is open. Untaken, it has no gradient and no bad index."""
     outer = current_condition()
     return predicated(holds if outer is None else outer & holds)
 
@@ -88,7 +88,7 @@ def switch(index: Any, branches: Sequence[Callable[..., Any]], *operands: Any) -
     first, *others = branches
     if not others:
         return first(*operands)
-    index = clip(index, 0, len(others))
+    index = arithmetic.clip(index, 0, len(others))
     return cond(index == 0, lambda: first(*operands), lambda: switch(index - 1, others, *operands))
 
 
@@ -150,7 +150,7 @@ def while_loop(
     def turn(_: Any, values: Any) -> Any:
         arguments = values if isinstance(values, list | tuple) else [values]
         goes_on = ops.cast(cond(*arguments), "bool")
-        with _only_if(any(goes_on)):
+        with _only_if(arithmetic.any(goes_on)):
             following = body(*arguments)
         pairs = zip(_present(following), _present(values), strict=True)
         return _refilled(values, [ops.where(goes_on, new, old) for new, old in pairs])

@@ -15,6 +15,7 @@ from crosstrain._graph.ops.windows import Convolution, Pool
 from crosstrain._graph.tensor import Constant, Tensor, ancestors
 from crosstrain._onnx import windows
 from crosstrain._onnx.builder import Builder
+from crosstrain._onnx.maths import COMPOSED
 from crosstrain._onnx.traces import Inexpressible, refusal, varying
 
 _INSTRUCTIONS = {
@@ -92,10 +93,8 @@ def _elementwise(add: Builder, y: Tensor, op: Elementwise) -> str:
     operands = [_number(add, x) for x in y.inputs]
     if name == "not_equal":
         return add("Not", add("Equal", *operands))
-    if name == "expm1":
-        return add("Sub", add("Exp", *operands), add.constant(1, np.float32))
-    if name == "log1p":
-        return add("Log", add("Add", *operands, add.constant(1, np.float32)))
+    if name in COMPOSED:
+        return COMPOSED[name](add, *operands)
     if name == "uniform":
         raise Inexpressible(
             "random numbers even in prediction, which ONNX cannot repeat. Remove training=True"

@@ -197,13 +197,14 @@ class Runner:
             *(update.gradient for update in effects.updates),
             *(store.batch for store in effects.stores),
         ]
+        limits = index_limits(roots, batch)
         rounded = {x: "The data" for x, f in zip(batch, fields, strict=True) if f.is_rounded}
+        for limit in limits:  # its own check names the value
+            rounded.pop(batch[limit.field], None)
         refuse_exact_uses(rounded, roots)
         picks = self._fuses and self.workspace.device.uses_host_memory
         plan = Plan([], effects, self.workspace, self._fuses, picks)
-        return CompiledStep(
-            plan, [*inputs, order], outputs, index_limits(roots, batch), shard, changed
-        )
+        return CompiledStep(plan, [*inputs, order], outputs, limits, shard, changed)
 
 
 class Pass:

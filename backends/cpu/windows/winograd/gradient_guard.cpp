@@ -11,8 +11,8 @@ namespace {
 
 // An entry's error is about 2^-25 of its span, which may be this many times the entry itself, or
 // the summed magnitudes of its terms.
-constexpr float kMostOverEntry = 4096;
-constexpr float kMostOverTerms = 256;
+constexpr float kMostOverEntry = 2048;
+constexpr float kMostOverTerms = 96;
 
 // The geometric mean, roughly, of a cell's values other than zero. Zero if it has none.
 float typical_magnitude(const float* cell, i64 channels) {

@@ -48,7 +48,9 @@ def round(x: Any, decimals: int = 0) -> Tensor:
     scaled = x * factor if digits > 0 else x / factor
     rounded = ops.round_even(scaled) / factor if digits > 0 else ops.round_even(scaled) * factor
     # A large number has no such digits, and scaling it could overflow.
-    return ops.where(ops.absolute(scaled) < 2.0**24, ops.cast(rounded, x.dtype), ops.stop_gradient(x))
+    return ops.where(
+        ops.absolute(scaled) < 2.0**24, ops.cast(rounded, x.dtype), ops.stop_gradient(x)
+    )
 
 
 def exp2(x: Any) -> Tensor:

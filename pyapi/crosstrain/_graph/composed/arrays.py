@@ -20,7 +20,7 @@ from crosstrain._graph.variable import Variable
 def convert_to_tensor(x: Any, dtype: Any = None) -> Tensor:
     if dtype is not None and isinstance(x, int | float | np.ndarray):
         x = standard_array(x, "convert_to_tensor", standard_dtype(dtype))
-    tensor = ops.as_tensor(x)
+    tensor = ops.as_tensor(x, may_round=dtype is not None and standard_dtype(dtype) != "int32")
     if isinstance(tensor, Variable) and current_effects():
         tensor = Reshape(tensor.shape)(tensor)  # a later assignment must not change it
     return tensor if dtype is None else ops.cast(tensor, dtype)

@@ -20,7 +20,7 @@ class _Assert(Gather):
         table, indices = map(lowering.dense, node.inputs)
         rows, fault = lowering.output(node.output()), lowering.fault(self.message)
         sizes = dict.fromkeys(("outer", "extent", "count", "inner"), 1)
-        lowering.emit("gather", table=table, rows=rows, indices=indices, fault=fault, **sizes)
+        lowering.emit("gather", None, table=table, rows=rows, indices=indices, fault=fault, **sizes)
 
 
 def refusing(x: Tensor, is_bad: Tensor, where: str, message: str) -> Tensor:

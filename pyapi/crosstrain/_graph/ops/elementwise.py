@@ -74,7 +74,8 @@ def position(shape: Any) -> Tensor:
 
 
 def cast(x: Any, dtype: Any) -> Tensor:
-    x, dtype = as_tensor(x), standard_dtype(dtype)
+    dtype = standard_dtype(dtype)
+    x = as_tensor(x, may_round=dtype != "int32")
     if x.dtype == dtype:
         return x
     if (value := fill_value(x)) is not None:
@@ -95,7 +96,8 @@ def as_float(x: Any) -> Tensor:
 
 def _promoted(*operands: Any) -> list[Tensor]:
     """The operands as int32 if none is a float, and otherwise as float32."""
-    tensors = [x if isinstance(x, int) else as_tensor(x) for x in operands]
+    has_float = any(isinstance(x, float) or getattr(x, "dtype", 0) == "float32" for x in operands)
+    tensors = [x if isinstance(x, int) else as_tensor(x, has_float) for x in operands]
     dtype = promote("int32", *(x.dtype for x in tensors if isinstance(x, Tensor)))
     return [full((), x, dtype) if isinstance(x, int) else cast(x, dtype) for x in tensors]
 
@@ -207,10 +209,14 @@ tanh = _unary("tanh", lambda g, y, x: _tanh_gate(g, y))
 # A gate turns the gradient after an activation into the one before it, given its output.
 _relu_gate: _Binary = _binary("relu_gate", lambda g, _, a, y: _relu_gate(g, y), _no_gradient)
 _sigmoid_gate: _Binary = _binary(
-    "sigmoid_gate", lambda g, _, a, y: _sigmoid_gate(g, y), lambda g, _, a, y: _times(_times(g, a), 1 - 2 * y)
+    "sigmoid_gate",
+    lambda g, _, a, y: _sigmoid_gate(g, y),
+    lambda g, _, a, y: _times(_times(g, a), 1 - 2 * y),
 )
 _tanh_gate: _Binary = _binary(
-    "tanh_gate", lambda g, _, a, y: _tanh_gate(g, y), lambda g, _, a, y: _times(_times(g, a), y) * -2.0
+    "tanh_gate",
+    lambda g, _, a, y: _tanh_gate(g, y),
+    lambda g, _, a, y: _times(_times(g, a), y) * -2.0,
 )
 less = _comparison("less", _integer("less", "bool"))
 less_equal = _comparison("less_equal", lambda a, b: logical_not(less(b, a)))
@@ -297,7 +303,7 @@ def floor_divide(x1: Any, x2: Any) -> Tensor:
     if a.dtype == "float32":
         # A quotient just short of a whole number rounds up to it, which the remainder shows.
         remainder = absolute(mod(a, b))
-        rounded_up = (quotient == a / b) & (remainder * 2.0 >= absolute(b))
+        rounded_up = (quotient == a / b) & (remainder >= 0.5 * absolute(b))
         is_undefined = (absolute(a) == math.inf) & (b != 0.0)
         return where(is_undefined, math.nan, where(rounded_up, quotient - 1.0, quotient))
     # float32 rounds large integers, so the quotient is corrected from its exact remainder.

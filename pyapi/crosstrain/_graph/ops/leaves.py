@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from crosstrain._graph.dtypes import device_array, standard_array, standard_dtype
+from crosstrain._graph.dtypes import device_array, is_wide, standard_array, standard_dtype
+from crosstrain._graph.foreign import host_array
 from crosstrain._graph.lowering import Lowering
 from crosstrain._graph.ops.arguments import as_shape
 from crosstrain._graph.tensor import Constant, Node, Op, Shape, Spec, Tensor
@@ -52,8 +53,11 @@ def full(shape: Any, value: Any, dtype: Any = "float32") -> Tensor:
     return Fill(as_shape(shape, "full"), dtype, element.view(np.uint32).item())()
 
 
-def as_tensor(value: Any) -> Tensor:
-    """A tensor as it is, a variable as the trace has left it, and anything else as a constant."""
+def as_tensor(value: Any, may_round: bool = False) -> Tensor:
+    """A tensor as it is, a variable as the trace has left it, and anything else as a constant.
+
+    With `may_round`, integers beyond int32 become floats.
+    """
     if isinstance(value, Tensor):
         if value.node:
             return value
@@ -64,6 +68,8 @@ def as_tensor(value: Any) -> Tensor:
         return assigned.get(value, value)
     if isinstance(value, list | tuple) and _holds_tensor(value):
         return next(t for t in _leaves(value) if isinstance(t, Tensor))._operate("stack", value)
+    if may_round and is_wide(array := host_array(value, "A tensor's value")):
+        value = array.astype(np.float32)
     array = standard_array(value, "A tensor's value")
     if array.size <= 1:
         return full(array.shape, array.item() if array.size else 0, array.dtype.name)

@@ -8,7 +8,7 @@ from crosstrain._graph.lowering import Lowering
 from crosstrain._graph.ops import reductions
 from crosstrain._graph.ops.arguments import as_axis
 from crosstrain._graph.ops.elementwise import as_float, exp, if_taken, log
-from crosstrain._graph.ops.leaves import as_tensor, fill_value
+from crosstrain._graph.ops.leaves import as_tensor, fill_value, full
 from crosstrain._graph.ops.norms import check_rows, row_fields
 from crosstrain._graph.ops.views import expand_dims, stop_gradient, swapaxes
 from crosstrain._graph.tensor import Node, Op, Spec, Tensor
@@ -44,6 +44,8 @@ class SoftmaxBackward(Op):
 
 def softmax(x: Any, axis: int = -1) -> Tensor:
     x = as_float(x)
+    if x.ndim and not x.size:
+        return x
     check_rows("softmax", x)
     axis = as_axis(axis, x.ndim, "softmax")
     return swapaxes(Softmax()(swapaxes(x, axis, -1)), axis, -1)
@@ -100,8 +102,10 @@ class CrossEntropy(Op):
             fields = {}
 
 
-def _against(logits: Any, truth: Any) -> Node:
+def _against(logits: Any, truth: Any, key: str) -> Tensor:
     logits, truth = as_float(logits), as_tensor(truth)
+    if 0 in logits.shape[:-1]:
+        return full(logits.shape[:-1], 0.0)
     check_rows("cross_entropy", logits)
     is_sparse = truth.dtype == "int32"
     expected = logits.shape[:-1] if is_sparse else logits.shape
@@ -110,14 +114,15 @@ def _against(logits: Any, truth: Any) -> Node:
             f"cross_entropy: expected {'labels' if is_sparse else 'targets'} of shape {expected} "
             f"for outputs of shape {logits.shape}, got {truth.shape}."
         )
-    return Node(CrossEntropy(), (logits, if_taken(truth) if is_sparse else as_float(truth)))
+    truth = if_taken(truth) if is_sparse else as_float(truth)
+    return Node(CrossEntropy(), (logits, truth)).output(key)
 
 
 def cross_entropy(logits: Any, truth: Any) -> Tensor:
     """The loss of each row of logits, against int32 labels or rows of float targets."""
-    return _against(logits, truth).output("loss")
+    return _against(logits, truth, "loss")
 
 
 def hits(scores: Any, truth: Any) -> Tensor:
     """1.0 for each row whose highest score is the true class. It is free beside `cross_entropy`."""
-    return _against(scores, truth).output("hit")
+    return _against(scores, truth, "hit")

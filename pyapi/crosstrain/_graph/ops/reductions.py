@@ -110,9 +110,12 @@ def mean(x: Any, axis: Any = None, keepdims: bool = False) -> Tensor:
 def _argument(kind: str, x: Any, axis: Any, keepdims: bool) -> Tensor:
     x = as_float(x)
     axes = range(x.ndim) if axis is None else [as_axis(axis, x.ndim, kind)]
-    if x.size == 0:
+    if any(x.shape[index] == 0 for index in axes):
         raise ValueError(f"{kind}: expected at least one element, got shape {x.shape}.")
-    y = Reduce(kind, axes[0], axes[-1] + 1)(x) if x.ndim else full((), 0, "int32")
+    if x.ndim and x.size:
+        y = Reduce(kind, axes[0], axes[-1] + 1)(x)
+    else:
+        y = full([1 if i in axes else n for i, n in enumerate(x.shape)], 0, "int32")
     return y if keepdims else reshape(y, [n for i, n in enumerate(x.shape) if i not in axes])
 
 

@@ -103,8 +103,10 @@ def _as_arrays(value: Any, expected: int | None, where: str, workspace: Workspac
             "is too large, do so for each batch in a PyDataset."
         )
     if isinstance(value, Mapping):
+        each = None if (expected or 0) > len(value) else 1  # an entry may then hold several
         return {
-            key: _as_arrays(item, 1, f"{where}[{key!r}]", workspace) for key, item in value.items()
+            key: _as_arrays(item, each, f"{where}[{key!r}]", workspace)
+            for key, item in value.items()
         }
     if isinstance(value, list | tuple) and value:
         holds_arrays = all(

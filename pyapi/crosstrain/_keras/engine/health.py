@@ -107,7 +107,7 @@ def _loss_on(model: Any, present: Any, block: Block) -> float:
         tensors = iter(batch)
         x, y, weights = tree.map_leaves(lambda there: next(tensors) if there else None, present)
         with trace():  # whose effects are dropped
-            y_pred = model(x, **_training(type(model).call))
+            y_pred = model(x, training=True)
             arguments = dict(x=x, y=y, y_pred=y_pred, sample_weight=weights)
             loss = model.compute_loss(**arguments, **_training(type(model).compute_loss))
             return [ops.mean(ops.as_float(loss))]

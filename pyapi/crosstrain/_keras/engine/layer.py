@@ -243,7 +243,7 @@ class Layer(Stateful):
         """Add a scalar to the model's loss. Call it from `call`."""
         if holds_symbolic(loss):
             raise TypeError(f"{self._where}: expected add_loss() inside a layer's call(). Move it.")
-        self._losses += [ops.as_float(term) for term in tree.flatten(loss)]
+        self._losses += [ops.if_taken(ops.as_float(term)) for term in tree.flatten(loss)]
 
     @property
     def losses(self) -> list[Tensor]:

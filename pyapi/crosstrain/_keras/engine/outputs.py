@@ -74,7 +74,7 @@ def _matched(given: Any, nest: Any, shared: bool) -> list[Any] | None:
         pairs = list(zip(given, nest, strict=True))
     else:
         return None
-    entries = []
+    entries: list[Any] = []
     for item, part in pairs:
         found = _matched(item, part, shared) if isinstance(part, dict | list | tuple) else [item]
         if found is None:

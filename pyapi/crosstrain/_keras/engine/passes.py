@@ -75,7 +75,7 @@ class Fit:
             run.health = Health(model)
         logs: Logs = {}
         with run, contextlib.ExitStack() as stack:
-            stack.callback(lambda: self._pass and self._pass.close())
+            stack.callback(lambda: self._pass.close() if self._pass else None)
             stack.callback(callbacks.abandon_training)
             model.stop_training = False
             run.claim_metrics(reset=False)  # a backup may restore them

@@ -1,6 +1,7 @@
 """A model that is one chain of layers."""
 
 import contextlib
+import functools
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -18,15 +19,17 @@ from crosstrain._keras.engine.trainer import Trainer
 class Sequential(Model):
     """It is built as layers are added if it starts with an Input, and otherwise on first use."""
 
-    _untracked = Model._untracked | {"_chain"}
+    _untracked = Model._untracked | {"_chain", "_by_name"}
     _input: KerasTensor | None
+    _output: Any
 
     def __init__(
         self, layers: Iterable[Any] | None = None, trainable: bool = True, name: str | None = None
     ) -> None:
         super().__init__(name=name)
         self._chain: list[Layer] = []
-        self._input = None
+        self._by_name: dict[str, Layer] = {}
+        self._input = self._output = None
         self._is_input_inferred = False
         if isinstance(layers, Layer | KerasTensor):
             raise TypeError(
@@ -50,21 +53,31 @@ class Sequential(Model):
                 raise ValueError(f"{self._where}: expected an Input only at the start.")
             self._connect(layer.output)
             return
-        check_names([*self._chain, layer], self._where)
+        check_names([self._by_name.get(layer.name, layer), layer], self._where)
         if self._input is None and not self._chain:
             if layer._input_shape_argument is not None:
                 self._connect(Input(layer._input_shape_argument))
             elif isinstance(layer, Model) and _has_one_declared_input(layer):
                 self._connect(Input(batch_shape=layer.inputs[0].shape, dtype=layer.inputs[0].dtype))
-        network = self._network and Network(self._input, layer(self.output), self._where)
+        if self._input is not None:
+            self._end_at(layer(self._output))
         self._chain.append(layer)
-        self._network = network
+        self._by_name[layer.name] = layer
+
+    @functools.cached_property
+    def _network(self) -> Network | None:  # type: ignore[override]
+        """Made when it is first needed, since making it walks every layer."""
+        return None if self._input is None else Network(self._input, self._output, self._where)
+
+    def _end_at(self, output: Any) -> None:
+        self._output = output
+        vars(self).pop("_network", None)
 
     def pop(self) -> Layer:
         if not self._chain:
             raise ValueError(f"{self._where}: expected a layer to remove, but it has none.")
         layer = self._chain.pop()
-        self._network = None
+        self._by_name = {each.name: each for each in self._chain}
         if self._input is not None:
             self._connect(self._input)
         return layer
@@ -73,7 +86,8 @@ class Sequential(Model):
         tensor = start
         for layer in self._chain:
             tensor = layer(tensor)
-        self._input, self._network = start, Network(start, tensor, self._where)
+        self._input = start
+        self._end_at(tensor)
         self.built = True
 
     def build(self, input_shape: Any = None) -> None:

@@ -18,9 +18,6 @@ from crosstrain._training.shard import current_shard, whole_batch_gradients
 def traced_step(model: Any, mode: str, nest: Any) -> Step:
     """`mode` is train, test or predict. `nest` is laid out like the data's (x, y, weights)."""
     _refuse_overrides(model, mode)
-    passes_training = "training" in parameters_of(type(model).call)
-    if mode == "train" and not passes_training:
-        _warn_of_idle_layers(model)
     present = tree.map_leaves(lambda leaf: leaf is not None, nest)
 
     def step(batch: list[Tensor]) -> Sequence[Tensor]:
@@ -28,7 +25,7 @@ def traced_step(model: Any, mode: str, nest: Any) -> Step:
         x, y, weights = tree.map_leaves(
             lambda is_there: next(tensors) if is_there else None, present
         )
-        y_pred = model(x, training=mode == "train") if passes_training else model(x)
+        y_pred = model(x, training=mode == "train")
         if mode == "predict":
             model._output_nest = tree.map_leaves(lambda _: 0, y_pred)
             return tree.flatten(y_pred)
@@ -66,18 +63,6 @@ def _refuse_overrides(model: Any, mode: str) -> None:
             f"{model._where}: overriding compute_metrics() is not supported. Keep the metric as "
             "an attribute, and call its update_state() in call() or compute_loss()."
         )
-
-
-def _warn_of_idle_layers(model: Any) -> None:
-    for layer in model._family():
-        name = type(layer).__name__
-        if name == "BatchNormalization" or ("Dropout" in name and vars(layer).get("rate")):
-            warnings.warn(
-                f"{model._where}: its call() has no `training` parameter, so as in Keras, "
-                f"{layer._where} is not told that it is training. Add training=None to call().",
-                stacklevel=2,
-            )
-            return
 
 
 def _warn_of_stray_weights(model: Any, y_pred: Any) -> None:

@@ -18,7 +18,7 @@ _numbers_left: ContextVar[float] = ContextVar("numbers_left", default=math.inf)
 
 
 @contextlib.contextmanager
-def weights_limited_to(numbers: int) -> Iterator[None]:
+def weights_limited_to(numbers: float) -> Iterator[None]:
     """So that a file's config cannot ask for far more memory than its weights take."""
     token = _numbers_left.set(numbers)
     try:

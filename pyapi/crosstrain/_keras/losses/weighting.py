@@ -74,7 +74,11 @@ class Formula:
             return self._overlap(y_true, y_pred, weights, mask)
         else:
             values = self._one_for_each(weights, y_true, y_pred)
-        if sample_weight is not None and telling_axes(sample_weight) > values.ndim:
+        if (
+            sample_weight is not None
+            and sample_weight.size
+            and telling_axes(sample_weight) > values.ndim
+        ):
             raise ValueError(
                 f"{self.where}: expected a value for each of the sample weights or class weights, "
                 f"of shape {sample_weight.shape}, got values of shape {values.shape}, on which "

@@ -48,6 +48,10 @@ def load_weights(model: Any, filepath: FilePath, skip_mismatch: bool = False) ->
     _format(_is_keras_file(path)).load_weights(model, path, skip_mismatch)
 
 
+def model_from_json(text: str) -> Any:
+    return _format(is_keras=True).model_from_json(text)
+
+
 def check_name(filepath: FilePath, is_whole_model: bool) -> None:
     """Refuses, before any training, a name that saving would refuse."""
     if Path(filepath).suffix.lower() in _KERAS_SUFFIXES:

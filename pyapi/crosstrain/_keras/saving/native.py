@@ -1,5 +1,6 @@
 """Whole models and weights in the native file."""
 
+import math
 import warnings
 from collections.abc import Mapping
 from pathlib import Path
@@ -64,9 +65,11 @@ def recipe_of(model: Any) -> dict[str, Any]:
 
 
 def rebuilt(
-    path: Path, recipe: Mapping[str, Any], arrays: container.Arrays, compile: bool
+    path: Path | str, recipe: Mapping[str, Any], arrays: container.Arrays | None, compile: bool
 ) -> Model:
-    most = _SPARE_NUMBERS + 4 * sum(array.size for array in arrays.values())
+    """`arrays` are the saved weights, if there are any, which bound the model's size."""
+    held = math.inf if arrays is None else sum(array.size for array in arrays.values())
+    most = _SPARE_NUMBERS + 4 * held
     with sharing_objects(), weights_limited_to(most):
         try:
             model = deserialize(recipe["model"])
@@ -80,7 +83,8 @@ def rebuilt(
             try:
                 Model.compile(model, **deserialize(recipe["compile"]))
             except (ValueError, TypeError) as error:
-                raise ValueError(f"{path}: {error} Or pass compile=False.") from error
+                fix = "" if arrays is None else " Or pass compile=False."
+                raise ValueError(f"{path}: {error}{fix}") from error
     return model
 
 

@@ -101,7 +101,8 @@ def _optimizer_state(model: Any, manifest: Mapping[str, Any], arrays: Arrays) ->
         return []
     if entry["class_name"] != type(optimizer).__name__ or None in entry["weights"]:
         return None
-    trained = [model.weights[index] for index in entry["weights"]]
+    weights = model.weights
+    trained = [weights[index] for index in entry["weights"]]
     if not optimizer.built and set(trained) >= set(model.trainable_weights):
         optimizer.build(trained)
     saved = group_of(arrays, "optimizer")

@@ -50,6 +50,12 @@ def load_weights(model: Any, path: Path, skip_mismatch: bool) -> None:
     variables.load(model, path, hdf5.decode(path, content), skip_mismatch)
 
 
+def model_from_json(text: str) -> Model:
+    where = "model_from_json"
+    with reading.keras_classes():
+        return native.rebuilt(where, reading.recipe_of_json(where, text), None, compile=True)
+
+
 def load_model(path: Path, compile: bool) -> Model:
     if not archive.is_archive(path):
         hdf5.decode(path, path.read_bytes())  # it knows the legacy files

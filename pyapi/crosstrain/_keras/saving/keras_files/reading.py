@@ -3,6 +3,7 @@
 import contextlib
 import json
 import warnings
+from collections import defaultdict, deque
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -32,6 +33,11 @@ _IDLE_IF_FALSE = frozenset(
 )
 # These change nothing in a model that has its weights.
 _IDLE = frozenset({"autocast", "input_axes", "output_axes", "renorm_momentum"})
+_FORMER_NAMES = {
+    "FloatDTypePolicy": "DTypePolicy",
+    "IdentityInitializer": "Identity",
+    "OrthogonalInitializer": "Orthogonal",
+}
 
 
 def keras_classes() -> contextlib.AbstractContextManager[None]:
@@ -39,7 +45,36 @@ def keras_classes() -> contextlib.AbstractContextManager[None]:
     return custom_object_scope({"keras>Functional": _Functional})
 
 
-def recipe_of(path: Path, text: bytes, keras_version: tuple[int, int]) -> dict[str, Any]:
+def recipe_of_json(where: str, text: str) -> dict[str, Any]:
+    """From `to_json`, here or in Keras, whose JSON does not say which release wrote it."""
+    entries: list[dict[str, Any]] = []
+
+    def noted(entry: dict[str, Any]) -> dict[str, Any]:
+        entries.append(entry)
+        return entry
+
+    try:
+        config = json.loads(text, object_hook=noted)
+    except (ValueError, RecursionError) as error:
+        raise ValueError(f"{where}: expected the JSON of a model, got {error}.") from None
+    if str(entries and entries[-1].get("keras_version")).startswith(("1.", "2.")):
+        raise ValueError(
+            f"{where}: expected the JSON of Keras 3, got that of Keras {config['keras_version']}. "
+            "Load it in Keras 3, and call to_json() again."
+        )
+    return (
+        recipe_of(where, text, (3, 0)) if any(map(_is_only_keras, entries)) else {"model": config}
+    )
+
+
+def _is_only_keras(entry: Mapping[str, Any]) -> bool:
+    module = str(entry.get("module"))
+    return module == "keras" or module.startswith("keras.src.") or "build_config" in entry
+
+
+def recipe_of(
+    path: Path | str, text: bytes | str, keras_version: tuple[int, int]
+) -> dict[str, Any]:
     try:
         config = json.loads(
             text, object_hook=_without_defaults if keras_version < (3, 16) else None
@@ -85,13 +120,14 @@ def _restated(value: Any) -> Any:
     name, inner = value.get("class_name"), value.get("config")
     if not isinstance(name, str) or inner is None:
         return {key: _restated(item) for key, item in value.items()}
+    name = _FORMER_NAMES.get(name, name)
     if name == _TENSOR:
         return {_TENSOR: inner["keras_history"]}
     if name == "__tensor__":
         return {**value, "class_name": "__numpy__"}
     if name == "function":
         return _function(value.get("module"), inner)
-    if name in ("DTypePolicy", "FloatDTypePolicy"):
+    if name == "DTypePolicy":
         return _dtype(inner["name"])
     entry = {key: _restated(item) for key, item in value.items() if key != "compile_config"}
     module = str(value.get("module"))
@@ -133,8 +169,13 @@ def _built_in(module: str, name: str, config: Mapping[str, Any]) -> dict[str, An
     if name == "Bidirectional":  # Keras saves its renamed copy of the layer that it was given
         forward = config["layer"]["config"]
         forward["name"] = forward["name"].removeprefix("forward_")
-    module = "keras.models" if name == "Sequential" else module
-    return dict(module=module, config=config, registered_name=None)
+    if name == "RandomRotation":  # early releases saved it, and never used it
+        config.pop("value_range", None)
+    if name == "Sequential":
+        module = "keras.models"
+    elif module.startswith("keras.src."):  # a backend's own subclass, as of PyTorch's optimizers
+        module = next((f"keras.{x}" for x in module.split(".") if name in built_ins(x)), module)
+    return dict(module=module, class_name=name, config=config, registered_name=None)
 
 
 class _Functional:
@@ -147,6 +188,10 @@ class _Functional:
         return model
 
 
+class _NotYetMade(Exception):
+    """Holds the name of a layer that has a call still to come."""
+
+
 class _Graph:
     """Makes each layer, and each of its calls as soon as the tensors for it exist."""
 
@@ -156,10 +201,20 @@ class _Graph:
             name: [[layer.output]] if isinstance(layer, InputLayer) else []
             for name, layer in self._layers.items()
         }
-        waiting = {entry["name"]: list(entry["inbound_nodes"]) for entry in entries}
-        while waiting := {name: calls for name, calls in waiting.items() if calls}:
-            if not sum(self._call_next(name, calls) for name, calls in waiting.items()):
-                raise ValueError(f"The inputs of '{next(iter(waiting))}' are never made.")
+        calls = {entry["name"]: deque(entry["inbound_nodes"]) for entry in entries}
+        ready = deque(calls)
+        waiting: defaultdict[str, list[str]] = defaultdict(list)  # by the layer that they wait for
+        while ready:
+            name = ready.popleft()
+            try:
+                while calls[name]:
+                    self._call(name, calls[name][0])
+                    calls[name].popleft()
+                    ready += waiting.pop(name, ())
+            except _NotYetMade as missing:
+                waiting[missing.args[0]].append(name)
+        for name in (name for name, left in calls.items() if left):
+            raise ValueError(f"The inputs of '{name}' are never made.")
 
     @staticmethod
     def _made(entry: Mapping[str, Any]) -> Any:
@@ -167,22 +222,19 @@ class _Graph:
             return as_function(entry["class_name"], deserialize(entry["config"]))
         return deserialize(entry)
 
-    def _call_next(self, name: str, calls: list[Any]) -> bool:
-        try:
-            args, kwargs = self._resolved(deserialize([calls[0]["args"], calls[0]["kwargs"]]))
-        except IndexError:
-            return False
-        del calls[0]
+    def _call(self, name: str, call: Mapping[str, Any]) -> None:
+        args, kwargs = self._resolved(deserialize([call["args"], call["kwargs"]]))
         if all(mask is None for mask in tree.flatten(kwargs.get("mask"))):
             kwargs.pop("mask", None)  # so that the inputs' own masks count
         self._results[name].append(tree.flatten(self._layers[name](*args, **kwargs)))
-        return True
 
     def _resolved(self, nest: Any) -> Any:
         if isinstance(nest, dict):
             if _TENSOR not in nest:
                 return {key: self._resolved(item) for key, item in nest.items()}
             name, call, index = nest[_TENSOR]
+            if call >= len(self._results[name]):
+                raise _NotYetMade(name)
             return self._results[name][call][index]
         return type(nest)(map(self._resolved, nest)) if isinstance(nest, list | tuple) else nest
 

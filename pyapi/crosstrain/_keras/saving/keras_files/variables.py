@@ -13,7 +13,7 @@ from crosstrain._keras.engine.model import Model
 from crosstrain._keras.engine.sequential import Sequential
 from crosstrain._keras.engine.state import Stateful
 from crosstrain._keras.names import snake_case
-from crosstrain._keras.optimizers.rules import Adam, RMSprop
+from crosstrain._keras.optimizers.rules import Adam, Nadam, RMSprop
 from crosstrain._keras.saving import state
 from crosstrain._keras.saving.keras_files.hdf5 import Store
 
@@ -80,6 +80,9 @@ def load(model: Any, path: Path, store: Store, skip_mismatch: bool) -> None:
     if not (missing or unused) and (entry := _optimizer_entry(model, store, saved)):
         manifest["optimizer"] = entry
         order = _optimizer_order(model.optimizer, len(entry["weights"]), len(saved))
+        if isinstance(model.optimizer, Nadam) and saved[-1].shape:
+            # Early releases list its one scalar before the moments.
+            order.insert(len(order) - 1 - 2 * len(entry["weights"]), order.pop())
         arrays |= {f"optimizer/{ours}": _narrowed(x) for ours, x in zip(order, saved, strict=True)}
     state.restore(model, path, manifest, arrays, skip_mismatch)
 
