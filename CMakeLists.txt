@@ -13,8 +13,9 @@ endif()
 option(CROSSTRAIN_WERROR "Treat compiler warnings as errors" OFF)
 set(CROSSTRAIN_LIBRARY_FOLDER crosstrain/_lib)
 
+include(cmake/lists.cmake)
 add_library(crosstrain_interface INTERFACE)
-target_include_directories(crosstrain_interface INTERFACE backends/include backends)
+target_include_directories(crosstrain_interface INTERFACE backends/include backends ${CT_GENERATED})
 target_compile_options(crosstrain_interface INTERFACE
   -Wall -Wextra $<$<BOOL:${CROSSTRAIN_WERROR}>:-Werror>)
 

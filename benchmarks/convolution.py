@@ -113,8 +113,8 @@ def our_calls(device: Device, layer: Layer) -> list[Call]:
             Call("batch_norm", dict(norm, y=results["y"])),
             Call("batch_norm_backward", dict(norm, y=y, x_gradient=results["x"])),
         ]
-    winners = device.allocate(y.size) if layer.kind == "max" else None
-    pool = dict(window, channels=layer.channels, mode=layer.kind, winners=winners)
+    argmax = device.allocate(y.size) if layer.kind == "max" else None
+    pool = dict(window, channels=layer.channels, mode=layer.kind, argmax=argmax)
     return [
         Call("pool", dict(pool, x=x, y=results["y"])),
         Call("pool_backward", dict(pool, x=results["x"], y=y)),
@@ -145,10 +145,10 @@ def peer_calls(torch: Any, layer: Layer, place: str) -> list[Callable[[], object
         ]
     if layer.kind == "max":
         window = (size, stride, padding, [1, 1], False)
-        winners = aten.max_pool2d_with_indices(x, *window)[1]
+        argmax = aten.max_pool2d_with_indices(x, *window)[1]
         return [
             lambda: aten.max_pool2d_with_indices(x, *window),
-            lambda: aten.max_pool2d_with_indices_backward(y, x, *window, winners),
+            lambda: aten.max_pool2d_with_indices_backward(y, x, *window, argmax),
         ]
     average = (size, stride, padding, False, False, None)
     return [lambda: aten.avg_pool2d(x, *average), lambda: aten.avg_pool2d_backward(y, x, *average)]

@@ -2,7 +2,7 @@
 
     python benchmarks/tiles.py [WORD ...] [--save FILE]
 
-The planner's model is in backends/gpu/launch/products.cpp. This shows what its mistakes cost on the
+The planner's model is in backends/gpu/launch/tiling.cpp. This shows what its mistakes cost on the
 card at hand, and --save keeps every time as JSON, to fit the model to.
 """
 

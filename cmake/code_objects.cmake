@@ -31,7 +31,7 @@ set(CT_CODE_FOLDER ${PROJECT_BINARY_DIR}/code)
 file(MAKE_DIRECTORY ${CT_CODE_FOLDER})
 set(CT_KERNEL_SOURCE ${PROJECT_SOURCE_DIR}/backends/kernels/all.cu)
 set(CT_KERNEL_FLAGS -std=c++17 -O3
-  -I${PROJECT_SOURCE_DIR}/backends -I${PROJECT_SOURCE_DIR}/backends/include)
+  -I${PROJECT_SOURCE_DIR}/backends -I${PROJECT_SOURCE_DIR}/backends/include -I${CT_GENERATED})
 
 include(${PROJECT_SOURCE_DIR}/cuda/targets.cmake)
 include(${PROJECT_SOURCE_DIR}/hip/targets.cmake)

@@ -46,7 +46,7 @@ CT_INLINE float shuffle_xor(float value, int mask, int width) {
 CT_INLINE u32 multiply_high(u32 a, u32 b) { return __umulhi(a, b); }
 
 // The same number, of unknown origin to the compiler. It then keeps it in a register, where it
-// would otherwise work it out again on each turn of a loop.
+// would otherwise work it out again on each iteration of a loop.
 CT_INLINE int pinned(int value) {
   asm("" : "+r"(value));
   return value;

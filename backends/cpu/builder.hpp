@@ -10,7 +10,7 @@
 #include <vector>
 
 #include "crosstrain/backend.h"
-#include "crosstrain/kernels.hpp"
+#include "crosstrain/dtypes.hpp"
 
 namespace ct::cpu {
 
@@ -89,6 +89,12 @@ class Footprint {
   void writes(const Element* data, Range elements) {
     add(reinterpret_cast<uintptr_t>(data), sizeof(Element), elements, true);
   }
+  void reads(const Array& array, Range elements) {
+    add(reinterpret_cast<uintptr_t>(array.data), size_of(array.dtype), elements, false);
+  }
+  void writes(const Array& array, Range elements) {
+    add(reinterpret_cast<uintptr_t>(array.data), size_of(array.dtype), elements, true);
+  }
   void reads(SharedScratch scratch, Range floats) { add(address_of(scratch), 4, floats, false); }
   void writes(SharedScratch scratch, Range floats) { add(address_of(scratch), 4, floats, true); }
 
@@ -106,8 +112,6 @@ class Footprint {
 
   std::vector<Access> accesses_;
 };
-
-class WorkingCopy;
 
 // Declares all that one task touches, shared scratch included.
 using DeclareTask = std::function<void(i64 task, Footprint& footprint)>;
@@ -136,10 +140,6 @@ class Builder : public Footprint {
 
   // Lasts from the call's first stage to its last.
   virtual SharedScratch shared_scratch(i64 floats) = 0;
-
-  // The program's one working copy of an array, which the first call to ask creates. The call
-  // promises to use the copy whenever it is made. `rest` is all else that the call touches.
-  virtual std::shared_ptr<WorkingCopy>& working_copy(const void* array, const Footprint& rest) = 0;
 
   // Names the way the call runs, for the profiler.
   virtual void variant(const std::string& name) = 0;
@@ -187,14 +187,14 @@ class Builder : public Footprint {
 };
 
 // Each is defined in its kernel's file. A task keeps its own copy of any argument that it needs.
-#define CT_DECLARE_PREPARE(name, Arguments) \
+#define CT_CALL(name, Arguments, ...) \
   __attribute__((weak)) void prepare_##name(const Arguments& arguments, Builder& builder);
-CT_KERNELS(CT_DECLARE_PREPARE)
-#undef CT_DECLARE_PREPARE
+#include "crosstrain/calls.def"
+#undef CT_CALL
 
 }  // namespace ct::cpu
 
 // The one symbol that an instruction set's library exports. It returns false for a kernel that it
-// does not know, or arguments of the wrong size.
+// does not know, or arguments of the wrong size. Without a builder, it only looks for the kernel.
 extern "C" __attribute__((visibility("default"))) bool ct_cpu_prepare(const ct_call* call,
                                                                       ct::cpu::Builder* builder);

@@ -1,4 +1,5 @@
-// An Epilogue on vectors. `index` is an element's offset in the output, and so in addend and gate.
+// An Epilogue on vectors. `index` is an element's offset in the output, and so in addend and
+// forward_output.
 #pragma once
 
 #include "cpu/builder.hpp"
@@ -8,7 +9,7 @@
 namespace ct::cpu {
 
 inline bool is_empty(const Epilogue& epilogue) {
-  return !epilogue.bias && !epilogue.addend && !epilogue.gate &&
+  return !epilogue.bias && !epilogue.addend && !epilogue.forward_output &&
          epilogue.activation == Activation::none;
 }
 
@@ -24,7 +25,9 @@ CT_INLINE Vec finish(const Epilogue& epilogue, Vec x, i64 index, i64 channel, i6
   } else if (epilogue.activation != Activation::none) {
     x = activate_slowly(epilogue.activation, x);
   }
-  if (epilogue.gate) x = gate(epilogue.gate_activation, x, load(epilogue.gate + index, count));
+  if (epilogue.forward_output)
+    x = activation_backward(epilogue.backward_activation, x,
+                            load(epilogue.forward_output + index, count));
   return x;
 }
 
@@ -37,7 +40,7 @@ inline void declare_reads(Footprint& footprint, const Epilogue& epilogue, Range 
                           i64 channels) {
   footprint.reads(epilogue.bias, channels);
   footprint.reads(epilogue.addend, elements);
-  footprint.reads(epilogue.gate, elements);
+  footprint.reads(epilogue.forward_output, elements);
 }
 
 inline void declare_reads(Footprint& footprint, const Epilogue& epilogue, i64 elements,

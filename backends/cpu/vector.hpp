@@ -163,6 +163,39 @@ CT_INLINE void store(float* target, Vec x, i64 count) {
 #endif
 }
 
+// A vector's worth of bytes or 16-bit words, each in a lane of its own.
+template <class Stored>
+CT_INLINE BitsVec load_unsigned(const Stored* source) {
+#if defined(CT_AVX2)
+  // GCC would convert each half apart.
+  const auto* bits = reinterpret_cast<const __m128i*>(source);
+  return bit_cast<BitsVec>(sizeof(Stored) == 1 ? _mm256_cvtepu8_epi32(_mm_loadl_epi64(bits))
+                                               : _mm256_cvtepu16_epi32(_mm_loadu_si128(bits)));
+#else
+  typedef Stored Narrow __attribute__((vector_size(kLanes * sizeof(Stored))));
+  Narrow stored;
+  __builtin_memcpy(&stored, source, sizeof stored);
+  return __builtin_convertvector(stored, BitsVec);
+#endif
+}
+
+// Each lane must fit.
+template <class Stored>
+CT_INLINE void store_unsigned(Stored* target, BitsVec x) {
+#if defined(CT_AVX2)
+  const __m256i both = bit_cast<__m256i>(x);
+  const __m128i words =
+      _mm_packus_epi32(_mm256_castsi256_si128(both), _mm256_extracti128_si256(both, 1));
+  auto* bits = reinterpret_cast<__m128i*>(target);
+  sizeof(Stored) == 1 ? _mm_storel_epi64(bits, _mm_packus_epi16(words, words))
+                      : _mm_storeu_si128(bits, words);
+#else
+  typedef Stored Narrow __attribute__((vector_size(kLanes * sizeof(Stored))));
+  const Narrow stored = __builtin_convertvector(x, Narrow);
+  __builtin_memcpy(target, &stored, sizeof stored);
+#endif
+}
+
 // As load, with `filler` in the lanes past `count`.
 CT_INLINE Vec load_or(const float* source, i64 count, float filler) {
   if (count >= kLanes) return load(source);

@@ -1,5 +1,6 @@
 # The host code that the cuda, hip and simulator backends share.
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
-add_library(crosstrain_gpu STATIC ${sources})
+# Objects, since an archive would drop the planners that are only named weakly.
+add_library(crosstrain_gpu OBJECT ${sources})
 target_link_libraries(crosstrain_gpu PUBLIC crosstrain_interface ${CMAKE_DL_LIBS})
 target_compile_options(crosstrain_gpu PRIVATE $<$<CONFIG:Release>:-O1>)

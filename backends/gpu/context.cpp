@@ -11,8 +11,10 @@ namespace {
 
 constexpr EntryInfo kEntries[] = {
 #define CT_ENTRY(name, threads, Parameters) {#name, threads, sizeof(ct::Parameters)},
+#define CT_TILED_ENTRY(name, threads, Parameters, ...) CT_ENTRY(name, threads, Parameters)
 #include "kernels/entries.def"
 #undef CT_ENTRY
+#undef CT_TILED_ENTRY
 };
 
 std::string readable_size(uint64_t bytes) {

@@ -20,12 +20,12 @@ std::string listed_variants() {
 class GpuDevice final : public Device {
  public:
   GpuDevice(std::unique_ptr<Card> card, Options options)
-      : workshop_(std::make_shared<Workshop>(std::move(card))), context_(workshop_->context) {
+      : device_(std::make_shared<DeviceContext>(std::move(card))), context_(device_->context) {
     if (!take_number(options, "graphs", context_.card().replays_by_default)) {
-      workshop_->replay_obstacle = "graphs are turned off";
+      device_->replay_obstacle = "graphs are turned off";
     }
     check_launch_options(options);
-    workshop_->launch_options = options;
+    device_->launch_options = options;
   }
 
   ~GpuDevice() override { context_.settle(); }
@@ -36,7 +36,7 @@ class GpuDevice final : public Device {
     facts["compute_units"] = std::to_string(context_.card().traits.compute_units);
     facts["variants"] = listed_variants();
     if (context_.has_code()) {
-      const std::string& obstacle = workshop_->replay_obstacle;
+      const std::string& obstacle = device_->replay_obstacle;
       facts["stream"] = std::to_string(reinterpret_cast<uintptr_t>(context_.stream()));
       facts["replay"] = obstacle.empty() ? "graph" : "launches";
       if (!obstacle.empty()) facts["replay_obstacle"] = obstacle;
@@ -44,10 +44,12 @@ class GpuDevice final : public Device {
     return facts;
   }
 
+  bool supports(Kernel kernel, DType) override { return can_plan(kernel); }
+
   void load_code(const void* code, size_t size) override {
     context_.enter();
     context_.load_code(code, size);
-    if (workshop_->replay_obstacle.empty()) workshop_->replay_obstacle = rehearse_replay(context_);
+    if (device_->replay_obstacle.empty()) device_->replay_obstacle = rehearse_replay(context_);
   }
 
   uint64_t free_memory() override {
@@ -87,7 +89,7 @@ class GpuDevice final : public Device {
   std::unique_ptr<Program> compile(const std::vector<ct_call>& calls) override {
     context_.enter();
     if (!context_.has_code()) throw Error(CT_INVALID, context_.name() + ": no code is loaded.");
-    return compile_program(workshop_, calls);
+    return compile_program(device_, calls);
   }
 
   void synchronize() override {
@@ -96,7 +98,7 @@ class GpuDevice final : public Device {
   }
 
  private:
-  std::shared_ptr<Workshop> workshop_;
+  std::shared_ptr<DeviceContext> device_;
   Context& context_;
   std::optional<Uploader> uploader_;
   std::unordered_map<Address, Owned<Address>> allocations_;

@@ -18,8 +18,10 @@ struct DeviceTraits {
 // The entry points of every code object, in the order of kernels/entries.def.
 enum class Entry : int {
 #define CT_ENTRY(name, threads, Parameters) name,
+#define CT_TILED_ENTRY(name, threads, Parameters, ...) CT_ENTRY(name, threads, Parameters)
 #include "kernels/entries.def"
 #undef CT_ENTRY
+#undef CT_TILED_ENTRY
 };
 
 struct Launch {
@@ -33,6 +35,8 @@ struct LaunchPlan {
   u64 workspace_bytes = 0;
   std::string variant;  // for people, such as "gemm_64x64_nn, k split 4 ways"
 };
+
+bool can_plan(Kernel kernel);
 
 // `workspace` is scratch memory, aligned to 256 bytes, that lasts for this call's launches only.
 // Its size does not depend on its address, so a first pass with 0 finds how much to allocate.

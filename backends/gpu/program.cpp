@@ -24,8 +24,8 @@ void check_limits(const Launch& launch, const EntryInfo& entry) {
 
 class GpuProgram final : public Program {
  public:
-  GpuProgram(std::shared_ptr<Workshop> workshop, const std::vector<ct_call>& calls)
-      : workshop_(std::move(workshop)), context_(workshop_->context) {
+  GpuProgram(std::shared_ptr<DeviceContext> device, const std::vector<ct_call>& calls)
+      : device_(std::move(device)), context_(device_->context) {
     for (const ct_call& call : calls) {
       workspace_bytes_ = std::max<uint64_t>(workspace_bytes_, plan(call, 0).workspace_bytes);
     }
@@ -38,7 +38,7 @@ class GpuProgram final : public Program {
       }
       calls_.push_back({launches_.size(), std::move(planned.variant)});
     }
-    replay_.obstacle = launches_.size() < 2 ? "a graph would not help" : workshop_->replay_obstacle;
+    replay_.obstacle = launches_.size() < 2 ? "a graph would not help" : device_->replay_obstacle;
   }
 
   ~GpuProgram() override { context_.settle(); }
@@ -48,9 +48,9 @@ class GpuProgram final : public Program {
     runs_ += times;
     // Making a graph costs more than it saves on a program that runs once.
     if (runs_ > 1 && !replay_.executable.get() && replay_.obstacle.empty()) {
-      replay_.obstacle = workshop_->replay_obstacle;
+      replay_.obstacle = device_->replay_obstacle;
       if (replay_.obstacle.empty()) replay_ = capture(context_, launches_);
-      workshop_->replay_obstacle = replay_.obstacle;  // a driver that failed once is not trusted
+      device_->replay_obstacle = replay_.obstacle;  // a driver that failed once is not trusted
     }
     for (int64_t i = 0; i < times; ++i) {
       if (const Executable graph = replay_.executable.get()) {
@@ -102,7 +102,7 @@ class GpuProgram final : public Program {
 
   LaunchPlan plan(const ct_call& call, Address workspace) {
     if (call.kernel == kCustomKernel) return plan_custom(call);
-    return plan_launches(call, context_.card().traits, workspace, workshop_->launch_options);
+    return plan_launches(call, context_.card().traits, workspace, device_->launch_options);
   }
 
   LaunchPlan plan_custom(const ct_call& call) {
@@ -118,11 +118,14 @@ class GpuProgram final : public Program {
   }
 
   void take_workspace() {
-    if (workspace_bytes_ <= workshop_->workspace_bytes) workspace_ = workshop_->workspace.lock();
+    if (workspace_bytes_ <= device_->workspace_bytes) workspace_ = device_->workspace.lock();
     if (workspace_) return;
-    workspace_ = std::make_shared<Owned<Address>>(context_.allocate(workspace_bytes_));
-    workshop_->workspace = workspace_;
-    workshop_->workspace_bytes = workspace_bytes_;
+    // Earlier programs keep the smaller one, so doubling bounds the sum however many there are.
+    const u64 least = device_->workspace.expired() ? 0 : 2 * device_->workspace_bytes;
+    const u64 bytes = std::max<u64>(workspace_bytes_, least);
+    workspace_ = std::make_shared<Owned<Address>>(context_.allocate(bytes));
+    device_->workspace = workspace_;
+    device_->workspace_bytes = bytes;
   }
 
   void launch(size_t begin, size_t end) {
@@ -131,7 +134,7 @@ class GpuProgram final : public Program {
     }
   }
 
-  std::shared_ptr<Workshop> workshop_;
+  std::shared_ptr<DeviceContext> device_;
   Context& context_;
   uint64_t workspace_bytes_ = 0;
   std::shared_ptr<Owned<Address>> workspace_;
@@ -143,9 +146,9 @@ class GpuProgram final : public Program {
 
 }  // namespace
 
-std::unique_ptr<Program> compile_program(std::shared_ptr<Workshop> workshop,
+std::unique_ptr<Program> compile_program(std::shared_ptr<DeviceContext> device,
                                          const std::vector<ct_call>& calls) {
-  return std::make_unique<GpuProgram>(std::move(workshop), calls);
+  return std::make_unique<GpuProgram>(std::move(device), calls);
 }
 
 }  // namespace ct::gpu

@@ -6,8 +6,8 @@
 namespace ct::gpu {
 
 // What the programs of one device have in common.
-struct Workshop {
-  explicit Workshop(std::unique_ptr<Card> card) : context(std::move(card)) {}
+struct DeviceContext {
+  explicit DeviceContext(std::unique_ptr<Card> card) : context(std::move(card)) {}
 
   Context context;
   Options launch_options;
@@ -17,7 +17,7 @@ struct Workshop {
   uint64_t workspace_bytes = 0;
 };
 
-std::unique_ptr<Program> compile_program(std::shared_ptr<Workshop> workshop,
+std::unique_ptr<Program> compile_program(std::shared_ptr<DeviceContext> device,
                                          const std::vector<ct_call>& calls);
 
 }  // namespace ct::gpu

@@ -44,10 +44,11 @@ std::string rehearse_replay(Context& context) {
   u32 count = 0;
   context.check(driver.upload(counter.get(), &count, sizeof count, context.stream()), "uploading");
 
-  TallyArgs tally{};
-  tally.counter_count = 1;
-  tally.counters[0] = {reinterpret_cast<u32*>(counter.get()), 1};
-  const ct_call call{static_cast<int32_t>(Kernel::tally), sizeof tally, &tally};
+  MetricUpdateArgs update_metrics{};
+  update_metrics.counter_count = 1;
+  update_metrics.counters[0] = {reinterpret_cast<u32*>(counter.get()), 1};
+  const ct_call call{static_cast<int32_t>(Kernel::update_metrics), sizeof update_metrics,
+                     &update_metrics};
   const Launch increment = plan_launches(call, context.card().traits, 0, {}).launches.at(0);
   const Replay replay = capture(context, {increment, increment});
   if (!replay.executable.get()) return replay.obstacle;

@@ -1,23 +1,23 @@
-// Batch normalisation of x (rows, channels). A team walks down one split of the rows for a run of
-// channels; NormStage says which part of the work a launch does.
+// Batch normalisation of x (rows, channels). A reduction group walks down one split of the rows for
+// a vector of channels; NormStage says which part of the work a launch does.
 #pragma once
 
-#include "kernels/results.hpp"
-#include "kernels/teams.hpp"
+#include "kernels/epilogue.hpp"
+#include "kernels/groups.hpp"
 
 namespace ct::kernels {
 
 template <int kWidth>
 class NormWalk {
  public:
-  const Seat seat;
+  const Lane lane;
   const u32 channel;
 
   CT_INLINE NormWalk(const BatchNormParameters& p, u32 block)
-      : seat(take_seat(p.teams, block)), channel(seat.column * kWidth), p_(p) {}
+      : lane(lane_of(p.groups, block)), channel(lane.column * kWidth), p_(p) {}
 
-  CT_INLINE Run<kWidth> of_channel(const float* values) const {
-    return seat.active ? load_run<kWidth>(values + channel) : Run<kWidth>{};
+  CT_INLINE Vector<kWidth> of_channel(const float* values) const {
+    return lane.active ? load_vector<kWidth>(values + channel) : Vector<kWidth>{};
   }
 
   CT_INLINE float rows_in(u32 split) const {
@@ -27,10 +27,10 @@ class NormWalk {
   // Calls `visit(offset)` for this thread's rows.
   template <class Visit>
   CT_INLINE void each_row(Visit visit) const {
-    const i64 begin = seat.line * p_.split_rows, channels = p_.norm.channels;
-    const i64 end = seat.active ? lesser(begin + p_.split_rows, p_.norm.rows) * channels : 0;
-    for (i64 offset = (begin + seat.member) * channels + channel; offset < end;
-         offset += seat.members * channels) {
+    const i64 begin = lane.line * p_.split_rows, channels = p_.norm.channels;
+    const i64 end = lane.active ? lesser(begin + p_.split_rows, p_.norm.rows) * channels : 0;
+    for (i64 offset = (begin + lane.member) * channels + channel; offset < end;
+         offset += lane.members * channels) {
       visit(offset);
     }
   }
@@ -38,15 +38,15 @@ class NormWalk {
   // Calls `visit(split, first, second)` with the two statistics of each of this thread's splits.
   template <class Visit>
   CT_INLINE void each_split(Visit visit) const {
-    for (int split = seat.member; seat.active && split < p_.splits; split += seat.members) {
-      visit(split, load_run<kWidth>(partial(split, 0)), load_run<kWidth>(partial(split, 1)));
+    for (int split = lane.member; lane.active && split < p_.splits; split += lane.members) {
+      visit(split, load_vector<kWidth>(partial(split, 0)), load_vector<kWidth>(partial(split, 1)));
     }
   }
 
-  CT_INLINE void save_split(const Run<kWidth>& first, const Run<kWidth>& second) const {
-    if (!seat.leads()) return;
-    store_run(partial(seat.line, 0), first);
-    store_run(partial(seat.line, 1), second);
+  CT_INLINE void save_split(const Vector<kWidth>& first, const Vector<kWidth>& second) const {
+    if (!lane.leads()) return;
+    store_vector(partial(lane.line, 0), first);
+    store_vector(partial(lane.line, 1), second);
   }
 
  private:
@@ -62,11 +62,11 @@ class NormWalk {
 template <int kWidth>
 class Moments {
  public:
-  Run<kWidth> mean{};
-  Run<kWidth> squares{};
+  Vector<kWidth> mean{};
+  Vector<kWidth> squares{};
 
   // Adds `count` values, given by their mean and squares.
-  CT_INLINE void add(float count, const Run<kWidth>& value, const Run<kWidth>& own_squares) {
+  CT_INLINE void add(float count, const Vector<kWidth>& value, const Vector<kWidth>& own_squares) {
     CT_EACH(i, kWidth) {
       first_[i] = count_ == 0.0f ? value[i] : first_[i];
       const float distance = value[i] - first_[i];
@@ -76,24 +76,24 @@ class Moments {
     count_ += count;
   }
 
-  // Gives every member the moments of the team's `total` values.
-  CT_INLINE void combine(const Teams& teams, float total) {
+  // Gives every member the moments of the group's `total` values.
+  CT_INLINE void combine(const ReductionGroups& groups, float total) {
     const float share = count_ > 0.0f ? 1.0f / count_ : 0.0f, weight = count_ / total;
-    Run<kWidth> own;
+    Vector<kWidth> own;
     CT_EACH(i, kWidth) {
       own[i] = first_[i] + distances_[i] * share;
       squares[i] = maths::maximum(squares[i] - distances_[i] * distances_[i] * share, 0.0f);
       mean[i] = own[i] * weight;
     }
-    mean = team_sum(teams, mean);
+    mean = group_sum(groups, mean);
     CT_EACH(i, kWidth) squares[i] += count_ * (own[i] - mean[i]) * (own[i] - mean[i]);
-    squares = team_sum(teams, squares);
+    squares = group_sum(groups, squares);
   }
 
  private:
   float count_ = 0.0f;
-  Run<kWidth> first_{};
-  Run<kWidth> distances_{};
+  Vector<kWidth> first_{};
+  Vector<kWidth> distances_{};
 };
 
 CT_INLINE float inverse_deviation(float variance, float epsilon) {
@@ -102,10 +102,10 @@ CT_INLINE float inverse_deviation(float variance, float epsilon) {
 
 template <int kWidth>
 CT_INLINE void batch_norm(const BatchNormParameters& p, u32 block) {
-  using Values = Run<kWidth>;
+  using Values = Vector<kWidth>;
   const BatchNormArgs& norm = p.norm;
   const NormWalk<kWidth> walk(p, block);
-  if (!walk.seat.needed) return;
+  if (!walk.lane.needed) return;
 
   Values mean, variance;
   if (p.stage == NormStage::apply) {
@@ -121,22 +121,22 @@ CT_INLINE void batch_norm(const BatchNormParameters& p, u32 block) {
       });
     } else {
       walk.each_row([&](i64 offset) {
-        Values x = load_run<kWidth>(norm.x + offset);
+        Values x = load_vector<kWidth>(norm.x + offset);
         CT_EACH(i, kWidth) x[i] -= pivot[i];
         moments.add(1.0f, x, {});
       });
     }
     const bool partial = p.stage == NormStage::measure;
-    const float rows = partial ? walk.rows_in(walk.seat.line) : float(norm.rows);
-    moments.combine(p.teams, rows);
+    const float rows = partial ? walk.rows_in(walk.lane.line) : float(norm.rows);
+    moments.combine(p.groups, rows);
     if (partial) return walk.save_split(moments.mean, moments.squares);
     CT_EACH(i, kWidth) {
       mean[i] = pivot[i] + moments.mean[i];
       variance[i] = moments.squares[i] / rows;
     }
-    if (walk.seat.leads()) {
-      store_run(norm.mean + walk.channel, mean);
-      store_run(norm.variance + walk.channel, variance);
+    if (walk.lane.leads()) {
+      store_vector(norm.mean + walk.channel, mean);
+      store_vector(norm.variance + walk.channel, variance);
     }
     if (p.stage == NormStage::merge) return;
   }
@@ -145,7 +145,7 @@ CT_INLINE void batch_norm(const BatchNormParameters& p, u32 block) {
   const Values shift = walk.of_channel(norm.shift);
   CT_EACH(i, kWidth) factor[i] *= inverse_deviation(variance[i], norm.epsilon);
   walk.each_row([&](i64 offset) {
-    Values x = load_run<kWidth>(norm.x + offset);
+    Values x = load_vector<kWidth>(norm.x + offset);
     CT_EACH(i, kWidth) x[i] = (x[i] - mean[i]) * factor[i] + shift[i];
     finish(norm.epilogue, norm.y, offset, walk.channel, x);
   });
@@ -154,10 +154,10 @@ CT_EITHER_WIDTH(ct_batch_norm, BatchNormParameters, batch_norm)
 
 template <int kWidth>
 CT_INLINE void batch_norm_backward(const BatchNormParameters& p, u32 block) {
-  using Values = Run<kWidth>;
+  using Values = Vector<kWidth>;
   const BatchNormArgs& norm = p.norm;
   const NormWalk<kWidth> walk(p, block);
-  if (!walk.seat.needed) return;
+  if (!walk.lane.needed) return;
   const Values mean = walk.of_channel(norm.mean);
   Values inverse = walk.of_channel(norm.variance);
   CT_EACH(i, kWidth) inverse[i] = inverse_deviation(inverse[i], norm.epsilon);
@@ -174,17 +174,18 @@ CT_INLINE void batch_norm_backward(const BatchNormParameters& p, u32 block) {
       });
     } else {
       walk.each_row([&](i64 offset) {
-        const Values x = load_run<kWidth>(norm.x + offset), g = load_run<kWidth>(norm.y + offset);
+        const Values x = load_vector<kWidth>(norm.x + offset),
+                     g = load_vector<kWidth>(norm.y + offset);
         shift_gradient += g;
         CT_EACH(i, kWidth) scale_gradient[i] += g[i] * ((x[i] - mean[i]) * inverse[i]);
       });
     }
-    shift_gradient = team_sum(p.teams, shift_gradient);
-    scale_gradient = team_sum(p.teams, scale_gradient);
+    shift_gradient = group_sum(p.groups, shift_gradient);
+    scale_gradient = group_sum(p.groups, scale_gradient);
     if (p.stage == NormStage::measure) return walk.save_split(shift_gradient, scale_gradient);
-    if (walk.seat.leads()) {
-      store_run(norm.shift_gradient + walk.channel, shift_gradient);
-      store_run(norm.scale_gradient + walk.channel, scale_gradient);
+    if (walk.lane.leads()) {
+      store_vector(norm.shift_gradient + walk.channel, shift_gradient);
+      store_vector(norm.scale_gradient + walk.channel, scale_gradient);
     }
     if (p.stage == NormStage::merge) return;
   }
@@ -197,8 +198,8 @@ CT_INLINE void batch_norm_backward(const BatchNormParameters& p, u32 block) {
     slope[i] = scale_gradient[i] * share * inverse[i];
   }
   walk.each_row([&](i64 offset) {
-    const Values x = load_run<kWidth>(norm.x + offset);
-    Values g = load_run<kWidth>(norm.y + offset);
+    const Values x = load_vector<kWidth>(norm.x + offset);
+    Values g = load_vector<kWidth>(norm.y + offset);
     CT_EACH(i, kWidth) g[i] = (g[i] - level[i] - (x[i] - mean[i]) * slope[i]) * factor[i];
     finish(norm.epilogue, norm.x_gradient, offset, walk.channel, g);
   });
@@ -206,3 +207,6 @@ CT_INLINE void batch_norm_backward(const BatchNormParameters& p, u32 block) {
 CT_EITHER_WIDTH(ct_batch_norm_backward, BatchNormParameters, batch_norm_backward)
 
 }  // namespace ct::kernels
+
+CT_ENTRY(ct_batch_norm, 256, BatchNormParameters)
+CT_ENTRY(ct_batch_norm_backward, 256, BatchNormParameters)

@@ -1,24 +1,24 @@
-// Softmax cross-entropy with its gradient and its hits. A team takes a row.
+// Softmax cross-entropy with its gradient and its hits. A reduction group takes a row.
 #pragma once
 
 #include "kernels/rows.hpp"
 
 namespace ct::kernels {
 
-CT_INLINE void ct_cross_entropy(const CrossEntropyParameters& p, u32 block) {
-  const CrossEntropyArgs& call = p.entropy;
-  const RowWalk<1> row(p.teams, block, call.classes);
-  if (!row.seat.needed) return;
+CT_INLINE void ct_cross_entropy(const GroupLaunch<CrossEntropyArgs>& p, u32 block) {
+  const CrossEntropyArgs& call = p.call;
+  const RowWalk<1> row(p.groups, block, call.classes);
+  if (!row.lane.needed) return;
 
-  Best top, truth;
+  Best<float> top{-maths::infinity<float>()}, truth = top;
   row.each([&](u32 column) { top.consider(row.read(call.logits, column)[0], column); });
-  top = team_best(p.teams, top);
+  top = group_best(p.groups, top);
   float sum = 0.0f, mass = 0.0f;
   row.scan(call.logits, [&](float x) { sum += maths::exp(x - top.value); });
-  sum = team_sum(p.teams, sum);
+  sum = group_sum(p.groups, sum);
 
   if (call.labels) {
-    if (row.seat.active) truth.index = device::load(call.labels + row.seat.line);
+    if (row.lane.active) truth.index = device::load(call.labels + row.lane.line);
     mass = 1.0f;
   } else {
     row.each([&](u32 column) {
@@ -26,8 +26,8 @@ CT_INLINE void ct_cross_entropy(const CrossEntropyParameters& p, u32 block) {
       truth.consider(target, column);
       mass += target;
     });
-    truth = team_best(p.teams, truth);
-    mass = team_sum(p.teams, mass);
+    truth = group_best(p.groups, truth);
+    mass = group_sum(p.groups, mass);
   }
   const bool valid = truth.index < u32(call.classes);
 
@@ -42,12 +42,14 @@ CT_INLINE void ct_cross_entropy(const CrossEntropyParameters& p, u32 block) {
     device::store(call.gradient + row.start + column,
                   valid ? call.scale * (maths::exp(x) * share - target) : 0.0f);
   });
-  loss = team_sum(p.teams, loss);
+  loss = group_sum(p.groups, loss);
 
-  if (!row.seat.leads()) return;
-  if (call.loss) device::store(call.loss + row.seat.line, loss);
-  if (call.hit) device::store(call.hit + row.seat.line, float(top.index == truth.index));
+  if (!row.lane.leads()) return;
+  if (call.loss) device::store(call.loss + row.lane.line, loss);
+  if (call.hit) device::store(call.hit + row.lane.line, float(top.index == truth.index));
   if (!valid) device::store(call.fault, 1);
 }
 
 }  // namespace ct::kernels
+
+CT_ENTRY(ct_cross_entropy, 256, GroupLaunch<CrossEntropyArgs>)

@@ -3,7 +3,7 @@
 // scratch memory, so each thread keeps the program's registers in its own column of shared memory.
 #pragma once
 
-#include "kernels/runs.hpp"
+#include "kernels/array.hpp"
 
 namespace ct::kernels {
 
@@ -16,28 +16,36 @@ class Interpreter {
         first_(block * kWidth * kThreads + device::thread_index() * (p.wide ? kWidth : 1)),
         spacing_(p.wide ? 1 : kThreads) {}
 
-  CT_INLINE void run() const {
+  CT_INLINE void vector() const {
     if (first_ >= p_.count) return;
-    Step next = p_.steps[0];
+    PackedInstruction next = p_.steps[0];
     CT_ROLLED for (int first = 0; first < p_.input_count; first += kLoadsAtOnce) {
-      Run<kWidth> runs[kLoadsAtOnce] = {};
+      Vector<kWidth> vectors[kLoadsAtOnce] = {};
       CT_EACH(i, kLoadsAtOnce) {
-        if (first + i < p_.input_count) runs[i] = read(p_.inputs[first + i]);
+        if (first + i < p_.input_count) vectors[i] = read(p_.inputs[first + i]);
       }
       CT_EACH(i, kLoadsAtOnce) {
         if (first + i >= p_.input_count) continue;
         const Operand& input = p_.inputs[first + i];
         const bool is_broadcast = wide() && input.strides[0] == 0;
-        store_shared_run(slot(input.slot), is_broadcast ? filled<kWidth>(runs[i][0]) : runs[i]);
+        store_shared_vector(slot(input.slot),
+                            is_broadcast ? filled<kWidth>(vectors[i][0]) : vectors[i]);
       }
     }
+    // Narrow inputs are unpacked afterwards, so that one copy of that code serves them all.
+    CT_ROLLED for (int i = 0; p_.narrow_inputs >> i; ++i) {
+      const Operand& input = p_.inputs[i];
+      if (!(p_.narrow_inputs >> i & 1)) continue;
+      store_shared_vector(slot(input.slot),
+                          widened(input, load_shared_vector<kWidth>(slot(input.slot))));
+    }
     CT_ROLLED for (int i = 0; i < p_.step_count; ++i) {
-      const Step step = next;
+      const PackedInstruction step = next;
       next = p_.steps[i + 1];
-      store_shared_run(slot(field(step, kTargetField)), execute(step));
+      store_shared_vector(slot(field(step, kTargetField)), execute(step));
     }
     CT_ROLLED for (int i = 0; i < p_.output_count; ++i) {
-      write(p_.outputs[i], load_shared_run<kWidth>(slot(p_.outputs[i].slot)));
+      write(p_.outputs[i], load_shared_vector<kWidth>(slot(p_.outputs[i].slot)));
     }
   }
 
@@ -45,8 +53,8 @@ class Interpreter {
   // One wait covers them all.
   static constexpr int kLoadsAtOnce = kWidth == 1 ? kMaxInputs : 4;
 
-  static CT_INLINE int field(const Step& step, int which) {
-    return step.code >> which * kStepFieldBits & ((1 << kStepFieldBits) - 1);
+  static CT_INLINE int field(const PackedInstruction& step, int which) {
+    return step.code >> which * kInstructionFieldBits & ((1 << kInstructionFieldBits) - 1);
   }
 
   struct alignas(16) Registers {
@@ -59,43 +67,52 @@ class Interpreter {
 
   CT_INLINE u32 element(int lane) const { return first_ + lane * spacing_; }
 
-  CT_INLINE float* address(const Operand& operand, u32 index) const {
+  CT_INLINE i64 offset_of(const Operand& operand, u32 index) const {
     i64 offset = 0;
     CT_ROLLED for (int axis = 0; axis < p_.rank - 1; ++axis) {
       const Division place = divide(index, p_.shape[axis]);
       offset += place.remainder * operand.strides[axis];
       index = place.quotient;
     }
-    return static_cast<float*>(operand.data) + offset + index * operand.strides[p_.rank - 1];
+    return offset + index * operand.strides[p_.rank - 1];
   }
 
   // A broadcast value comes in lane 0 alone, since copying it would wait for the load.
-  CT_INLINE Run<kWidth> read(const Operand& operand) const {
+  CT_INLINE Vector<kWidth> read(const Operand& operand) const {
     if (wide()) {
-      const float* first = address(operand, first_);
-      return operand.strides[0] == 0 ? Run<kWidth>{{device::load(first)}} : load_run<kWidth>(first);
+      const i64 first = offset_of(operand, first_);
+      if (operand.strides[0] == 0) return {{load_packed<1>(operand.array, first)[0]}};
+      return load_packed<kWidth>(operand.array, first);
     }
-    Run<kWidth> run{};
+    Vector<kWidth> vector{};
     CT_EACH(i, kWidth) {
-      if (element(i) < p_.count) run[i] = device::load(address(operand, element(i)));
+      if (element(i) >= p_.count) continue;
+      vector[i] = load_packed<1>(operand.array, offset_of(operand, element(i)))[0];
     }
-    return run;
+    return vector;
   }
 
-  CT_INLINE void write(const Operand& operand, const Run<kWidth>& run) const {
-    if (wide()) return store_run(address(operand, first_), run);
+  CT_INLINE Vector<kWidth> widened(const Operand& operand, Vector<kWidth> words) const {
+    if (wide() && operand.strides[0] != 0) return unpacked(operand.array.dtype, words);
+    CT_EACH(i, kWidth) words[i] = to_register<float>(operand.array.dtype, bits_of(words[i]));
+    return words;
+  }
+
+  CT_INLINE void write(const Operand& operand, const Vector<kWidth>& vector) const {
+    if (wide()) return store_array(operand.array, offset_of(operand, first_), vector);
     CT_EACH(i, kWidth) {
-      if (element(i) < p_.count) device::store(address(operand, element(i)), run[i]);
+      if (element(i) >= p_.count) continue;
+      store_array(operand.array, offset_of(operand, element(i)), Vector<1>{{vector[i]}});
     }
   }
 
-  CT_INLINE Run<kWidth> execute(const Step& step) const {
-    Run<kWidth> in[3] = {}, out{};
+  CT_INLINE Vector<kWidth> execute(const PackedInstruction& step) const {
+    Vector<kWidth> in[3] = {}, out{};
     CT_EACH(i, 3) {
       if (i < field(step, kCountField))
-        in[i] = load_shared_run<kWidth>(slot(field(step, kOperandFields + i)));
+        in[i] = load_shared_vector<kWidth>(slot(field(step, kOperandFields + i)));
     }
-    switch (ElementOp(step.code >> kOpField * kStepFieldBits)) {
+    switch (ElementOp(step.code >> kOpField * kInstructionFieldBits)) {
       case ElementOp::constant:
         return filled<kWidth>(bit_cast<float>(step.immediate));
       case ElementOp::position:
@@ -119,16 +136,20 @@ class Interpreter {
 };
 
 CT_INLINE void ct_elementwise(const ElementwiseParameters& p, u32 block) {
-  Interpreter<kFewRegisters, kElementwiseThreads, 4>(p, block).run();
+  Interpreter<kFewRegisters, kElementwiseThreads, 4>(p, block).vector();
 }
 
 CT_INLINE void ct_elementwise_long(const ElementwiseParameters& p, u32 block) {
-  Interpreter<kRegisters, kLongElementwiseThreads, 4>(p, block).run();
+  Interpreter<kRegisters, kLongElementwiseThreads, 4>(p, block).vector();
 }
 
 // With threads to spare, what counts is how long one of them takes.
 CT_INLINE void ct_elementwise_small(const ElementwiseParameters& p, u32 block) {
-  Interpreter<kRegisters, kElementwiseThreads, 1>(p, block).run();
+  Interpreter<kRegisters, kElementwiseThreads, 1>(p, block).vector();
 }
 
 }  // namespace ct::kernels
+
+CT_ENTRY(ct_elementwise, 128, ElementwiseParameters)
+CT_ENTRY(ct_elementwise_long, 64, ElementwiseParameters)
+CT_ENTRY(ct_elementwise_small, 128, ElementwiseParameters)

@@ -1,117 +1,98 @@
 // The kernels that move rows by index. A thread takes one run of one row of the result.
 #pragma once
 
-#include "kernels/teams.hpp"
+#include "kernels/groups.hpp"
+#include "kernels/sort.hpp"
 
 namespace ct::kernels {
 
 template <int kWidth>
 CT_INLINE void gather(const IndexParameters& p, u32 block) {
   const IndexArgs& call = p.index;
-  const Seat seat = take_seat(p.teams, block);
-  if (!seat.active) return;
-  const Division line = divide(seat.line, p.outer_lines);
+  const Lane lane = lane_of(p.groups, block);
+  if (!lane.active) return;
+  const Division line = divide(lane.line, p.outer_lines);
   const i32 index = device::load(call.indices + line.remainder);
-  const u32 column = seat.column * kWidth;
-  Run<kWidth> run{};
+  const u32 column = lane.column * kWidth;
+  Vector<kWidth> vector{};
   if (index >= 0 && index < call.extent) {
-    run =
-        load_run<kWidth>(call.table + (line.quotient * call.extent + index) * call.inner + column);
+    vector =
+        load_array<kWidth>(call.table, (line.quotient * call.extent + index) * call.inner + column);
   } else if (column == 0) {
     device::store(call.fault, 1);
   }
-  store_run(call.rows + seat.line * call.inner + column, run);
+  store_array(call.rows, lane.line * call.inner + column, vector);
 }
 CT_EITHER_WIDTH(ct_gather, IndexParameters, gather)
 
-// How many of `count` ascending keys, given by `key_at`, are below `key`.
-template <class KeyAt>
-CT_INLINE u32 count_below(u64 key, u32 count, KeyAt key_at) {
-  u32 low = 0, high = count;
-  CT_ROLLED while (low < high) {
-    const u32 middle = (low + high) / 2;
-    const bool below = key_at(middle) < key;
-    low = below ? middle + 1 : low;
-    high = below ? high : middle;
+template <int kWidth>
+CT_INLINE void scatter(const IndexParameters& p, u32 block) {
+  const IndexArgs& call = p.index;
+  const Lane lane = lane_of(p.groups, block);
+  if (!lane.active) return;
+  const Division line = divide(lane.line, p.outer_lines);
+  const i32 index = device::load(call.indices + line.remainder);
+  const u32 column = lane.column * kWidth;
+  if (index >= 0 && index < call.extent) {
+    store_array(call.table, (line.quotient * call.extent + index) * call.inner + column,
+                load_array<kWidth>(call.rows, lane.line * call.inner + column));
+  } else if (column == 0) {
+    device::store(call.fault, 1);
   }
-  return low;
 }
-
-// A pass of a merge sort. Keys are distinct, so a key's place is the number of keys below it.
-CT_INLINE void ct_sort_indices(const SortParameters& p, u32 block) {
-  const u32 own = block * kBlockThreads + device::thread_index();
-  if (own >= p.count) return;
-  const auto key_at = [&](u32 i) {
-    return p.run_bits == 0 ? u64{u32(device::load(p.indices + i))} << 32 | i
-                           : device::load(p.source + i);
-  };
-  const u64 key = key_at(own), merged = u64{1} << (p.run_bits + kSortFanBits);
-  const u32 run = 1u << p.run_bits, first = own & ~(merged - 1);
-  const u32 end = lesser<u64>(first + merged, p.count);
-  u32 place = first;
-  CT_ROLLED for (u32 begin = first; begin < end; begin += run) {
-    place += count_below(key, lesser(run, end - begin), [&](u32 i) { return key_at(begin + i); });
-  }
-  device::store(p.target + place, key);
-}
+CT_EITHER_WIDTH(ct_scatter, IndexParameters, scatter)
 
 // Each row of the table collects its own terms, in their order: from the sorted keys, or from a
 // scan of the indices when they are few.
 template <int kWidth>
 CT_INLINE void scatter_add(const IndexParameters& p, u32 block) {
   const IndexArgs& call = p.index;
-  const Seat seat = take_seat(p.teams, block);
-  if (!seat.active) return;
-  const Division line = divide(seat.line, p.outer_lines);
-  const u32 column = seat.column * kWidth, count = call.count, own = line.remainder;
-  const float* rows = call.rows + line.quotient * call.count * call.inner + column;
+  const Lane lane = lane_of(p.groups, block);
+  if (!lane.active) return;
+  const Division line = divide(lane.line, p.outer_lines);
+  const u32 column = lane.column * kWidth, count = call.count, own = line.remainder;
+  const i64 first = line.quotient * call.count * call.inner + column;
 
-  Run<kWidth> sum{};
+  Vector<kWidth> sum{};
+  const auto add_row = [&](u32 row) {
+    const Vector<kWidth> term = load_array<kWidth>(call.rows, first + row * call.inner);
+    if (!is_integer(call.rows.dtype)) return sum += term;
+    CT_EACH(i, kWidth) sum[i] = bit_cast<float>(bits_of(sum[i]) + bits_of(term[i]));
+  };
   u32 largest = 0;  // as unsigned, so that it shows a negative index too
   if (p.sorted) {
     const auto key_at = [&](u32 i) { return device::load(p.sorted + i); };
     const u32 end = count_below(u64{own + 1} << 32, count, key_at);
-    for (u32 i = count_below(u64{own} << 32, end, key_at); i < end; ++i) {
-      sum += load_run<kWidth>(rows + u32(key_at(i)) * call.inner);
-    }
+    for (u32 i = count_below(u64{own} << 32, end, key_at); i < end; ++i) add_row(key_at(i));
     largest = key_at(count - 1) >> 32;
   } else {
     CT_ROLLED for (u32 i = 0; i < count; ++i) {
       const u32 index = device::load(call.indices + i);
-      if (index == own) sum += load_run<kWidth>(rows + i * call.inner);
+      if (index == own) add_row(i);
       largest = greater(largest, index);
     }
   }
-  store_run(call.table + seat.line * call.inner + column, sum);
-  if (largest >= call.extent && seat.line == 0 && column == 0) device::store(call.fault, 1);
+  store_vector(static_cast<float*>(call.table.data) + lane.line * call.inner + column, sum);
+  if (largest >= call.extent && lane.line == 0 && column == 0) device::store(call.fault, 1);
 }
 CT_EITHER_WIDTH(ct_scatter_add, IndexParameters, scatter_add)
 
 template <int kWidth>
-CT_INLINE Run<kWidth> load_bytes(const u8* bytes) {
-  const u32 word =
-      kWidth == 1 ? device::load(bytes) : device::load(reinterpret_cast<const u32*>(bytes));
-  Run<kWidth> run;
-  CT_EACH(i, kWidth) run[i] = float(word >> (8 * i) & 0xff);
-  return run;
-}
-
-template <int kWidth>
 CT_INLINE void move_batch(const BatchParameters& p, const BatchPart& part, u32 block) {
   const BatchArray& array = part.array;
-  const Seat seat = take_seat(part.teams, block - part.first_block);
-  if (!seat.active) return;
-  i64 sample = i64{device::load(p.cursor)} + seat.line;
+  const Lane lane = lane_of(part.groups, block - part.first_block);
+  if (!lane.active) return;
+  i64 sample = i64{device::load(p.cursor)} + lane.line;
   if (p.order) sample = device::load(p.order + sample);
-  const i64 column = i64{seat.column} * kWidth, offset = sample * array.width + column;
-  float* batch = static_cast<float*>(array.batch) + seat.line * array.width + column;
-  if (p.storing) {
-    store_run(static_cast<float*>(array.samples) + offset, load_run<kWidth>(batch));
-  } else if (array.dtype == DType::uint8) {
-    store_run(batch, load_bytes<kWidth>(static_cast<const u8*>(array.samples) + offset));
-  } else {
-    store_run(batch, load_run<kWidth>(static_cast<const float*>(array.samples) + offset));
+  const i64 column = i64{lane.column} * kWidth, offset = sample * array.width + column;
+  const i64 in_batch = lane.line * array.width + column;
+  const Array& source = p.storing ? array.batch : array.samples;
+  const Array& target = p.storing ? array.samples : array.batch;
+  Vector<kWidth> vector = load_array<kWidth>(source, p.storing ? in_batch : offset);
+  if (is_integer(source.dtype) && !is_integer(target.dtype)) {
+    CT_EACH(i, kWidth) vector[i] = float(int_bits_of(vector[i]));
   }
+  store_array(target, p.storing ? offset : in_batch, vector);
 }
 
 // load_batch and store_batch. The arrays have a range of blocks each.
@@ -124,3 +105,8 @@ CT_INLINE void ct_move_batch(const BatchParameters& p, u32 block) {
 }
 
 }  // namespace ct::kernels
+
+CT_ENTRY(ct_gather, 256, IndexParameters)
+CT_ENTRY(ct_scatter, 256, IndexParameters)
+CT_ENTRY(ct_scatter_add, 256, IndexParameters)
+CT_ENTRY(ct_move_batch, 256, BatchParameters)

@@ -5,11 +5,11 @@
 // sizes and addresses let four floats move as one.
 #pragma once
 
-#include "crosstrain/kernels.hpp"
+#include "crosstrain/dtypes.hpp"
 
 namespace ct {
 
-// The block of every entry point that neither is a tiled product nor names a size below.
+// The block of every entry point that neither is a tiled GEMM nor names a size below.
 constexpr int kBlockBits = 8;
 constexpr int kBlockThreads = 1 << kBlockBits;
 
@@ -20,14 +20,24 @@ struct Divisor {
   u32 shift;
 };
 
-// Lays threads over a sheet of lines × columns, with a team of 2^team_bits threads on each cell.
-// From the lowest, the bits of a thread's index give its column, its place in the team, its line.
-struct Teams {
+// Lays threads over a sheet of lines × columns, with a reduction group of 2^group_bits threads on
+// each cell. From the lowest, the bits of a thread's index give its column, its place in the group,
+// its line.
+struct ReductionGroups {
   u32 lines;
   u32 columns;
   Divisor column_blocks;
   i32 column_bits;
-  i32 team_bits;
+  i32 group_bits;
+};
+
+// Serves any kernel that needs only its call, and a layout of its threads.
+template <class Arguments>
+struct GroupLaunch {
+  u32 first_block;
+  ReductionGroups groups;
+  i32 wide;
+  Arguments call;
 };
 
 // An array that a gradient is written to or, with an optimizer, applied to.
@@ -46,35 +56,35 @@ struct Destination {
   UpdateRule update;
 };
 
-// Blocks count through column tiles, row tiles, splits of the depth and matrices, in that order.
+// Blocks count through column tiles, row tiles, splits of K and matrices, in that order.
 // Split s writes its share of the sums s · split_stride floats beyond the destination.
 struct TileGrid {
   i32 rows;
   i32 columns;
-  i32 depth;
-  i32 split_depth;
+  i32 k;
+  i32 k_per_split;
   Divisor column_tiles;
   Divisor row_tiles;
   Divisor splits;
   i64 split_stride;
 };
 
-// A factor of a product. Its lines are the rows of the left factor, or the columns of the right.
-struct Factor {
+// An operand of a GEMM. Its lines are the rows of the left operand, or the columns of the right.
+struct GemmOperand {
   const float* values;
   i64 outer_stride;
   i64 inner_stride;
   i64 line_stride;
-  i64 depth_stride;
-  i32 along_depth;  // neighbouring threads should read along the depth, not across lines
+  i64 k_stride;
+  i32 k_major;  // neighbouring threads should read along K, not across lines
 };
 
 struct GemmParameters {
   u32 first_block;
   TileGrid grid;
   Divisor inner;
-  Factor a;
-  Factor b;
+  GemmOperand a;
+  GemmOperand b;
   MatrixStrides c_strides;
   Destination destination;
 };
@@ -84,7 +94,7 @@ constexpr int kMaxPhases = 8;
 constexpr u32 kMaxAxisSpan = 1u << 29;
 
 // The targets along one axis that share a set of taps. A convolution has one phase. Its data
-// gradient has one for each remainder of the stride, so that no product is spent on a skipped tap.
+// gradient has one for each remainder of the stride, so that no work is spent on a skipped tap.
 // Position q is target first_target + q · target_step, and its tap t reads the source at
 // origin + q · position_step + t · tap_step, against weights at first_weight + t · weight_step.
 struct Phase {
@@ -135,9 +145,9 @@ struct ConvWeightsParameters {
 };
 
 // Each split holds `matrix_lines` contiguous rows, then a line of column sums if they are wanted.
-struct SumSplitsParameters {
+struct SplitKParameters {
   u32 first_block;
-  Teams teams;
+  ReductionGroups groups;
   const float* partial;
   i64 split_stride;
   i32 splits;
@@ -149,10 +159,10 @@ struct SumSplitsParameters {
   Destination destination;
 };
 
-// One thread for each run of channels in (batch, height, width, channels).
+// One thread for each vector of channels in (batch, height, width, channels).
 struct Cells {
   u32 count;
-  Divisor runs;
+  Divisor vectors;
   Divisor width;
   Divisor height;
 };
@@ -180,7 +190,7 @@ struct DepthwiseParameters {
 // A line is a split and a tap. One more tap than the window has stands for the bias.
 struct DepthwiseWeightsParameters {
   u32 first_block;
-  Teams teams;
+  ReductionGroups groups;
   Cells positions;
   Divisor multiplier;
   Divisor taps;
@@ -196,7 +206,7 @@ enum class NormStage : i32 { whole, measure, merge, apply };
 
 struct BatchNormParameters {
   u32 first_block;
-  Teams teams;
+  ReductionGroups groups;
   NormStage stage;
   i32 splits;
   i64 split_rows;
@@ -205,24 +215,11 @@ struct BatchNormParameters {
   BatchNormArgs norm;
 };
 
-struct RowParameters {
-  u32 first_block;
-  Teams teams;
-  i32 wide;
-  RowArgs rows;
-};
-
-struct CrossEntropyParameters {
-  u32 first_block;
-  Teams teams;
-  CrossEntropyArgs entropy;
-};
-
 // (outer, splits, inner) from (outer, extent, inner). A later pass reads what an earlier one wrote.
 struct ReduceParameters {
   u32 first_block;
-  Teams teams;
-  const float* x;
+  ReductionGroups groups;
+  Array x;
   const i32* x_indices;  // optional: where each of x came from
   float* values;         // optional
   i32* indices;          // optional
@@ -241,13 +238,13 @@ constexpr int kLongElementwiseThreads = 64;
 
 // An Instruction in two words, which every GPU can read with one load for the wave. A program then
 // takes few lines of the cache for constants, which is cold at each launch.
-struct alignas(8) Step {
+struct alignas(8) PackedInstruction {
   u32 code;  // from the lowest, 4 bits for each of 3 operands, their count and the target; the op
   u32 immediate;
 };
-constexpr int kStepFieldBits = 4;
-enum StepField { kOperandFields, kCountField = 3, kTargetField, kOpField };
-static_assert(kRegisters <= 1 << kStepFieldBits);
+constexpr int kInstructionFieldBits = 4;
+enum InstructionField { kOperandFields, kCountField = 3, kTargetField, kOpField };
+static_assert(kRegisters <= 1 << kInstructionFieldBits);
 
 // Axis 0 is the fastest here. When `wide`, its stride is 1 or, for an input, 0.
 struct ElementwiseParameters {
@@ -259,10 +256,11 @@ struct ElementwiseParameters {
   i32 input_count;
   i32 output_count;
   i32 step_count;
+  u32 narrow_inputs;  // a bit for each that has fewer than 32
   Divisor shape[kMaxRank];
   Operand inputs[kMaxInputs];
   Operand outputs[kMaxOutputs];
-  Step steps[kMaxInstructions + 1];  // each is read a turn ahead
+  PackedInstruction steps[kMaxInstructions + 1];  // each is read an iteration ahead
 };
 
 constexpr int kTransposeSide = 32;
@@ -278,7 +276,7 @@ struct TransposeParameters {
 
 struct IndexParameters {
   u32 first_block;
-  Teams teams;
+  ReductionGroups groups;
   Divisor outer_lines;  // lines for each outer index
   const u64* sorted;    // optional: index · 2^32 + place, ascending
   i32 wide;
@@ -287,19 +285,24 @@ struct IndexParameters {
 
 constexpr int kSortFanBits = 4;
 
-// Merges each 2^kSortFanBits sorted runs of 2^run_bits keys. The first pass reads `indices`.
+// Merges each 2^kSortFanBits sorted runs of 2^run_bits keys, in each row. A key holds the value's
+// order, then its column. The first pass reads `x`, and the last may write `indices` instead.
 struct SortParameters {
   u32 first_block;
-  const i32* indices;
+  Array x;
+  u32 flipped_bits;  // of each value's order
   const u64* source;
   u64* target;
+  i32* indices;
+  u32 kept;  // of each row's indices
   u32 count;
+  Divisor columns;
   i32 run_bits;
 };
 
 struct BatchPart {
   BatchArray array;
-  Teams teams;
+  ReductionGroups groups;
   u32 first_block;
   i32 wide;
 };
@@ -322,11 +325,11 @@ struct UpdateParameters {
   UpdateArgs update;
 };
 
-constexpr int kTallyThreads = 64;
+constexpr int kMetricUpdateThreads = 64;
 
-struct TallyParameters {
+struct MetricUpdateParameters {
   u32 first_block;
-  TallyArgs tally;
+  MetricUpdateArgs update_metrics;
 };
 
 }  // namespace ct

@@ -1,8 +1,8 @@
-// Pooling. A thread computes a run of channels at one position. Going backward it gathers from the
-// windows that cover its input, so nothing is scattered and the order of the sum is fixed.
+// Pooling. A thread computes a vector of channels at one position. Going backward it gathers from
+// the windows that cover its input, so nothing is scattered and the order of the sum is fixed.
 #pragma once
 
-#include "kernels/results.hpp"
+#include "kernels/epilogue.hpp"
 
 namespace ct::kernels {
 
@@ -22,7 +22,7 @@ CT_INLINE float cells_in(const Span& down, const Span& across) {
   return float((down.end - down.begin) * (across.end - across.begin));
 }
 
-// Winners travel as the bits of floats, which lets them move four at a time.
+// Argmax indices travel as the bits of floats, which lets them move four at a time.
 CT_INLINE float tap_bits(const PoolArgs& pool, const Span& down, const Span& across, i32 y, i32 x) {
   return bit_cast<float>(u32(y - down.origin) * pool.width.size + (x - across.origin));
 }
@@ -36,31 +36,31 @@ CT_INLINE void pool(const PoolParameters& p, u32 block) {
   const Span down = span_of(pool.height, cell.y), across = span_of(pool.width, cell.x);
   const bool maximum = pool.mode == PoolMode::max;
 
-  Run<kWidth> result = filled<kWidth>(maximum ? -maths::infinity<float>() : 0.0f);
-  Run<kWidth> winners = filled<kWidth>(tap_bits(pool, down, across, down.begin, across.begin));
+  Vector<kWidth> result = filled<kWidth>(maximum ? -maths::infinity<float>() : 0.0f);
+  Vector<kWidth> argmax = filled<kWidth>(tap_bits(pool, down, across, down.begin, across.begin));
   CT_ROLLED for (i32 y = down.begin; y < down.end; ++y) {
     const i32 row = (cell.image * pool.height.input + y) * pool.width.input;
     CT_ROLLED for (i32 x = across.begin; x < across.end; ++x) {
-      const Run<kWidth> run =
-          load_run<kWidth>(pool.x + ((row + x) * pool.channels + cell.run * kWidth));
+      const Vector<kWidth> vector =
+          load_vector<kWidth>(pool.x + ((row + x) * pool.channels + cell.vector * kWidth));
       if (!maximum) {
-        result += run;
+        result += vector;
         continue;
       }
       CT_EACH(i, kWidth) {
-        const bool wins = displaces(run[i], result[i]);
-        result[i] = wins ? run[i] : result[i];
-        winners[i] = wins ? tap_bits(pool, down, across, y, x) : winners[i];
+        const bool wins = displaces(vector[i], result[i]);
+        result[i] = wins ? vector[i] : result[i];
+        argmax[i] = wins ? tap_bits(pool, down, across, y, x) : argmax[i];
       }
     }
   }
   if (!maximum) {
     const float share = 1.0f / cells_in(down, across);
     CT_EACH(i, kWidth) result[i] *= share;
-  } else if (pool.winners) {
-    store_run(reinterpret_cast<float*>(pool.winners) + index * kWidth, winners);
+  } else if (pool.argmax) {
+    store_vector(reinterpret_cast<float*>(pool.argmax) + index * kWidth, argmax);
   }
-  finish(pool.epilogue, pool.y, index * kWidth, cell.run * kWidth, result);
+  finish(pool.epilogue, pool.y, index * kWidth, cell.vector * kWidth, result);
 }
 CT_EITHER_WIDTH(ct_pool, PoolParameters, pool)
 
@@ -85,26 +85,29 @@ CT_INLINE void pool_backward(const PoolParameters& p, u32 block) {
   const Covering rows = covering(pool.height, p.height_stride, cell.y);
   const Covering columns = covering(pool.width, p.width_stride, cell.x);
 
-  Run<kWidth> sum{};
+  Vector<kWidth> sum{};
   CT_ROLLED for (i32 y = rows.first; y <= rows.last; ++y) {
     const Span down = span_of(pool.height, y);
     const i32 row = (cell.image * pool.height.output + y) * pool.width.output;
     CT_ROLLED for (i32 x = columns.first; x <= columns.last; ++x) {
       const Span across = span_of(pool.width, x);
-      const i32 offset = (row + x) * pool.channels + cell.run * kWidth;
-      const Run<kWidth> gradient = load_run<kWidth>(pool.y + offset);
+      const i32 offset = (row + x) * pool.channels + cell.vector * kWidth;
+      const Vector<kWidth> gradient = load_vector<kWidth>(pool.y + offset);
       if (pool.mode == PoolMode::max) {
-        const auto winners = load_run<kWidth>(reinterpret_cast<float*>(pool.winners) + offset);
+        const auto argmax = load_vector<kWidth>(reinterpret_cast<float*>(pool.argmax) + offset);
         const u32 tap = bits_of(tap_bits(pool, down, across, cell.y, cell.x));
-        CT_EACH(i, kWidth) sum[i] += bits_of(winners[i]) == tap ? gradient[i] : 0.0f;
+        CT_EACH(i, kWidth) sum[i] += bits_of(argmax[i]) == tap ? gradient[i] : 0.0f;
       } else {
         const float share = 1.0f / cells_in(down, across);
         CT_EACH(i, kWidth) sum[i] += gradient[i] * share;
       }
     }
   }
-  finish(pool.epilogue, pool.x, index * kWidth, cell.run * kWidth, sum);
+  finish(pool.epilogue, pool.x, index * kWidth, cell.vector * kWidth, sum);
 }
 CT_EITHER_WIDTH(ct_pool_backward, PoolParameters, pool_backward)
 
 }  // namespace ct::kernels
+
+CT_ENTRY(ct_pool, 256, PoolParameters)
+CT_ENTRY(ct_pool_backward, 256, PoolParameters)

@@ -2,7 +2,7 @@
 // shared memory, so that it both reads and writes whole lines.
 #pragma once
 
-#include "kernels/runs.hpp"
+#include "kernels/vector.hpp"
 
 namespace ct::kernels {
 
@@ -12,9 +12,9 @@ struct Square {
 };
 
 CT_INLINE void ct_transpose(const TransposeParameters& p, u32 block) {
-  constexpr int kRowStep = kBlockThreads / kTransposeSide, kTurns = kTransposeSide / kRowStep;
-  const float* source = static_cast<const float*>(p.source.data);
-  float* target = static_cast<float*>(p.target.data);
+  constexpr int kRowStep = kBlockThreads / kTransposeSide, kPasses = kTransposeSide / kRowStep;
+  const float* source = static_cast<const float*>(p.source.array.data);
+  float* target = static_cast<float*>(p.target.array.data);
   int left[2];  // of each of the square's axes, from its corner
   CT_EACH(axis, kMaxRank) {
     const Division place = divide(block, p.blocks[axis]);
@@ -28,18 +28,18 @@ CT_INLINE void ct_transpose(const TransposeParameters& p, u32 block) {
   auto& square = device::shared<Square>().values;
   const u32 thread = device::thread_index();
   const int across = thread % kTransposeSide, first_row = thread / kTransposeSide;
-  float held[kTurns] = {};
-  CT_EACH(turn, kTurns) {
-    const int row = first_row + turn * kRowStep;
+  float held[kPasses] = {};
+  CT_EACH(pass, kPasses) {
+    const int row = first_row + pass * kRowStep;
     if (across < left[0] && row < left[1]) {
-      held[turn] = device::load(source + row * p.source.strides[1] + across);
+      held[pass] = device::load(source + row * p.source.strides[1] + across);
     }
   }
-  CT_EACH(turn, kTurns)
-  device::store_shared(&square[first_row + turn * kRowStep][across], held[turn]);
+  CT_EACH(pass, kPasses)
+  device::store_shared(&square[first_row + pass * kRowStep][across], held[pass]);
   device::barrier();
-  CT_EACH(turn, kTurns) {
-    const int row = first_row + turn * kRowStep;
+  CT_EACH(pass, kPasses) {
+    const int row = first_row + pass * kRowStep;
     if (across < left[1] && row < left[0]) {
       device::store(target + row * p.target.strides[0] + across,
                     device::load_shared(&square[across][row]));
@@ -48,3 +48,5 @@ CT_INLINE void ct_transpose(const TransposeParameters& p, u32 block) {
 }
 
 }  // namespace ct::kernels
+
+CT_ENTRY(ct_transpose, 256, TransposeParameters)

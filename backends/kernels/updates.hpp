@@ -1,8 +1,8 @@
-// The kernels that end a step: the optimizer's update and the tally.
+// The kernels that end a step: the optimizer's update and the metric and counter update.
 #pragma once
 
-#include "kernels/results.hpp"
-#include "kernels/teams.hpp"
+#include "kernels/epilogue.hpp"
+#include "kernels/groups.hpp"
 
 namespace ct::kernels {
 
@@ -21,33 +21,37 @@ CT_INLINE void ct_update(const UpdateParameters& p, u32 block) {
   const StepSizes sizes = load_step_sizes(rule);
   const Trained array{parameter.value, parameter.first_moment, parameter.second_moment};
   if (wide) {
-    train(rule, sizes, array, first, load_run<4>(parameter.gradient + first));
+    train(rule, sizes, array, first, load_vector<4>(parameter.gradient + first));
     return;
   }
   CT_ROLLED for (i64 i = first; i < end; i += kBlockThreads) {
-    train(rule, sizes, array, i, load_run<1>(parameter.gradient + i));
+    train(rule, sizes, array, i, load_vector<1>(parameter.gradient + i));
   }
 }
 
 // A block sums each total, in its first wave. Block 0 also moves the counters.
-CT_INLINE void ct_tally(const TallyParameters& p, u32 block) {
-  static_assert(kTallyThreads >= device::kWaveSize && device::kWaveSize >= kMaxTallies);
+CT_INLINE void ct_update_metrics(const MetricUpdateParameters& p, u32 block) {
+  static_assert(kMetricUpdateThreads >= device::kWaveSize &&
+                device::kWaveSize >= kMaxMetricUpdates);
   const int thread = device::thread_index();
   if (thread >= device::kWaveSize) return;
-  if (block == 0 && thread < p.tally.counter_count) {
-    const Counter& counter = p.tally.counters[thread];
+  if (block == 0 && thread < p.update_metrics.counter_count) {
+    const Counter& counter = p.update_metrics.counters[thread];
     device::store(counter.value, device::load(counter.value) + counter.increment);
   }
-  if (i32(block) >= p.tally.total_count) return;
+  if (i32(block) >= p.update_metrics.total_count) return;
 
-  const Total& total = p.tally.totals[block];
+  const Total& total = p.update_metrics.totals[block];
   double sum = 0;
   for (int i = thread; i < total.size; i += device::kWaveSize)
     sum += device::load(total.values + i);
   CT_ROLLED for (int mask = 1; mask < lesser(total.size, device::kWaveSize); mask *= 2) {
-    sum += bit_cast<double>(shuffled(bit_cast<Run<2>>(sum), mask));
+    sum += bit_cast<double>(shuffled(bit_cast<Vector<2>>(sum), mask));
   }
   if (thread == 0) device::store(total.total, device::load(total.total) + sum * total.scale);
 }
 
 }  // namespace ct::kernels
+
+CT_ENTRY(ct_update, 256, UpdateParameters)
+CT_ENTRY(ct_update_metrics, 64, MetricUpdateParameters)

@@ -33,7 +33,9 @@ def host_entries() -> dict[str, Entry]:
     """The entry points as the host's compiler lays them out."""
     with tempfile.TemporaryDirectory() as folder:
         program = os.path.join(folder, "entries")
-        includes = f"-I{ROOT / 'backends'}", f"-I{ROOT / 'backends/include'}"
+        places = f"-DPROJECT_SOURCE_DIR={ROOT}", f"-DPROJECT_BINARY_DIR={folder}"
+        run("cmake", *places, "-P", ROOT / "cmake/lists.cmake")
+        includes = f"-I{ROOT}/backends", f"-I{ROOT}/backends/include", f"-I{folder}/generated"
         source = Path(__file__).with_name("entries.cpp")
         run(os.environ.get("CXX", "c++"), "-std=c++17", *includes, source, "-o", program)
         rows = map(str.split, run(program).splitlines())

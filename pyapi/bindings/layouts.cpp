@@ -3,7 +3,7 @@
 
 #include <type_traits>
 
-#include "crosstrain/kernels.hpp"
+#include "crosstrain/backend.hpp"
 
 namespace nb = nanobind;
 
@@ -11,10 +11,9 @@ namespace {
 
 using namespace ct;
 
-// The code of Python's `struct` module for a number or pointer; null for a struct or an enum.
+// The code of Python's `struct` module for a number; null for any other type.
 template <class T>
 const char* scalar_code() {
-  if constexpr (std::is_pointer_v<T>) return "P";
   if constexpr (std::is_same_v<T, float>) return "f";
   if constexpr (std::is_same_v<T, i64>) return "q";
   if constexpr (std::is_same_v<T, i32>) return "i";
@@ -39,7 +38,7 @@ struct Fields {
 };
 
 struct Description {
-  nb::dict limits, enums, structs;
+  nb::dict limits, enums, structs, kernels;
 
   // Lets a struct's braces in arguments.def serve as the body of a lambda.
   template <class Struct>
@@ -61,6 +60,8 @@ struct Description {
 #define CT_STRUCT(Name) Recorder<Name>{*this, #Name} << [](Fields<Name>& fields)
 #define CT_FIELD(Type, name) fields.add(#name, #Type, fields.instance.name, 0)
 #define CT_ARRAY(Type, name, count) fields.add(#name, #Type, fields.instance.name[0], count)
+#define CT_CALL(name, Arguments, writes, updates) \
+  kernels[#name] = nb::make_tuple(static_cast<int>(Kernel::name), #Arguments, writes, updates);
 #include "crosstrain/arguments.def"
   }
 };
@@ -81,16 +82,11 @@ nb::dict describe_layouts() {
 #include "crosstrain/element_ops.def"
   description.enums["ElementOp"] = element_ops;
 
-  nb::dict kernels;
-#define CT_DESCRIBE_KERNEL(name, Arguments) \
-  kernels[#name] = nb::make_tuple(static_cast<int>(Kernel::name), #Arguments);
-  CT_KERNELS(CT_DESCRIBE_KERNEL)
-
   nb::dict layouts;
   layouts["limits"] = description.limits;
   layouts["enums"] = description.enums;
   layouts["structs"] = description.structs;
-  layouts["kernels"] = kernels;
+  layouts["kernels"] = description.kernels;
   layouts["operand_counts"] = operand_counts;
   return layouts;
 }

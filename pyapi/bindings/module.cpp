@@ -205,6 +205,12 @@ NB_MODULE(_native, module) {
              self.call(&ct_backend::describe_device, self.handle, sink_into(facts));
              return facts;
            })
+      .def("supports",
+           [](Device& self, int32_t kernel, int32_t dtype) {
+             int32_t answer = 0;
+             self.call(&ct_backend::supports, self.handle, kernel, dtype, &answer);
+             return answer != 0;
+           })
       .def("load_code",
            [](Device& self, const nb::bytes& code) {
              self.call(&ct_backend::load_code, self.handle, code.data(), code.size());

@@ -2,6 +2,7 @@
 
 import importlib as _importlib
 import typing as _typing
+from importlib.util import find_spec as _find_spec
 
 from crosstrain import backend
 from crosstrain._keras.absent import explaining as _explaining
@@ -48,12 +49,10 @@ __all__ = [
 
 def __getattr__(name: str) -> object:
     """The front ends load on first use: the command line and the GPU probe need none of them."""
-    if name in ("caffe", "custom"):
+    if name.isidentifier() and name[0] != "_" and _find_spec(f"crosstrain.{name}"):
         return _importlib.import_module(f"crosstrain.{name}")
     if name not in __all__:
         return _explaining(__name__, "docs/keras.md lists what it has.")(name)
-    if name.islower():  # a module, which may be one that the rest of the API is importing
-        return _importlib.import_module(f"crosstrain.{name}")
     globals()[name] = getattr(_importlib.import_module("crosstrain._api"), name)
     return globals()[name]
 

@@ -1,4 +1,4 @@
-"""The top-level names of the Keras API. Importing this registers all that a config can name."""
+"""The top-level names of the Keras API."""
 
 from crosstrain import (
     activations,
@@ -21,10 +21,10 @@ from crosstrain import (
 )
 from crosstrain._keras.engine.input_layer import Input
 from crosstrain._keras.engine.layer import Layer
-from crosstrain._keras.engine.model import Model
-from crosstrain._keras.engine.sequential import Sequential
-from crosstrain._keras.engine.symbolic import KerasTensor
 from crosstrain._keras.engine.weight import Weight as Variable
+from crosstrain._keras.models.model import Model
+from crosstrain._keras.models.sequential import Sequential
+from crosstrain._keras.symbolic import KerasTensor
 from crosstrain.initializers import Initializer
 from crosstrain.losses import Loss
 from crosstrain.metrics import Metric

@@ -2,7 +2,6 @@
 
 import functools
 import re
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -13,6 +12,7 @@ from crosstrain._runtime.device import Pointer
 from crosstrain._runtime.dispatch import open_device
 from crosstrain._selftest import quick_check
 from crosstrain._selftest.checks import SelfTest
+from gates.entries import ENTRIES
 
 
 def faulty(spoil, when=lambda options: True):
@@ -70,8 +70,7 @@ def test_the_whole_self_test_launches_every_entry_point_of_a_large_card():
     for name, check in SelfTest(open_large_card, placements=["aligned"]).checks().items():
         cases, failures, _ = check()
         assert cases and not failures, name
-    source = (Path(__file__).parents[2] / "backends/kernels/entries.def").read_text()
-    assert launched_entries(*devices) == set(re.findall(r"\((ct_\w+),", source))
+    assert launched_entries(*devices) == ENTRIES
 
 
 def test_the_quick_check_reaches_the_largest_tiles_of_a_large_card():
@@ -126,7 +125,7 @@ def test_a_fault_in_one_variant_is_caught():
 def test_a_graph_that_loses_one_node_is_caught():
     open_faulty = faulty(lambda calls: calls[:-1], lambda options: "graphs" not in options)
     (failure,) = SelfTest(functools.partial(open_faulty, "sim32")).check_replay().failures
-    assert "differs from direct launches in tally" in failure
+    assert "differs from direct launches in update_metrics" in failure
 
 
 def test_replay_that_is_off_is_skipped_and_not_passed():

@@ -17,10 +17,10 @@ from convnet.jobs import (
     write_data,
     write_job,
 )
+from crosstrain._convnet.conv_pool import max_pool_with_ties
 from crosstrain._convnet.schedules import schedule
-from crosstrain._convnet.windows import max_pool_with_ties
 from crosstrain._graph import ops
-from crosstrain._graph.autodiff import backpropagate
+from crosstrain._graph.ops.autodiff import backpropagate
 
 # With these, a step's increment is minus its gradient.
 BARE = dict(epsW=1, epsB=1, momW=0, momB=0, wc=0)

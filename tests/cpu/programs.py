@@ -38,8 +38,11 @@ def binary(op, a, b, c, rows, columns, a_strides=None):
         "elementwise",
         dict(
             dict(rank=2, shape=[rows, columns], input_count=2, output_count=1, instruction_count=1),
-            inputs=[dict(data=a, strides=a_strides or plain), dict(data=b, strides=plain, slot=1)],
-            outputs=[dict(data=c, strides=plain)],
+            inputs=[
+                dict(array=a, strides=a_strides or plain),
+                dict(array=b, strides=plain, slot=1),
+            ],
+            outputs=[dict(array=c, strides=plain)],
             program=[dict(op=op, a=0, b=1)],
         ),
     )

@@ -16,21 +16,20 @@ UPDATE = dict(a="transposed", column_sums=True)
 # Each shape, with the words by which the backend must describe it on two threads.
 PATHS = {
     "in_place": (dict(mnk=(70, 110, 60), epilogue="bias+relu"), "tiles, 2 threads"),
-    "packed_b": (dict(mnk=(300, 131, 150), epilogue="accumulate+relu_gate"), "b packed"),
+    "packed_b": (dict(mnk=(300, 131, 150), epilogue="accumulate+relu_backward"), "b packed"),
     "copied_b": (dict(mnk=(60, 531, 300), epilogue="bias+tanh"), "b copied by tiles"),
     "copied_b_update": (dict(mnk=(60, 531, 90), optimizer="sgd", **UPDATE), "b copied by tiles"),
     "copied_stack": (dict(mnk=(50, 43, 30), stack=(4, 3)), "b copied by tiles"),
     "transposed_b": (dict(mnk=(33, 531, 141), b="transposed", epilogue="tanh"), "b packed"),
     "one_vector": (dict(mnk=(700, 3, 300), a="stepped", epilogue="accumulate"), "b packed"),
-    "narrow": (dict(mnk=(701, 1, 300), epilogue="bias+addend+tanh+sigmoid_gate"), "narrow"),
+    "narrow": (dict(mnk=(701, 1, 300), epilogue="bias+addend+tanh+sigmoid_backward"), "narrow"),
     "narrow_update": (dict(mnk=(2701, 1, 100), optimizer="adam", **UPDATE), "narrow"),
     "narrow_rest": (dict(mnk=(37, 33, 70), epilogue="bias+relu"), "narrow rest"),
-    "picked_narrow_rest": (dict(mnk=(19, 34, 301), picks=True, epilogue="bias"), "narrow rest"),
     "narrow_rest_update": (dict(mnk=(37, 33, 70), optimizer="sgd", **UPDATE), "narrow rest"),
     "one_row": (dict(mnk=(1, 2503, 150), a="stepped", epilogue="bias+relu"), "one row"),
     "one_row_of_dots": (dict(mnk=(1, 2503, 150), b="transposed", epilogue="accumulate"), "one row"),
     "one_deep_row": (dict(mnk=(1, 37, 9000), optimizer="adam"), "one row"),
-    "slices": (dict(mnk=(18, 100, 1000), epilogue="bias+addend+tanh+sigmoid_gate"), "2 slices"),
+    "slices": (dict(mnk=(18, 100, 1000), epilogue="bias+addend+tanh+sigmoid_backward"), "2 slices"),
     "narrow_slices": (dict(mnk=(6, 3, 9000), **UPDATE), "2 slices"),
     "updated_slices": (dict(mnk=(30, 50, 900), optimizer="nesterov", **UPDATE), "2 slices"),
     "columns": (dict(mnk=(9, 2500, 130), epilogue="bias"), "2 threads"),
@@ -69,13 +68,13 @@ def test_strips_of_a_deep_product(rows):
 @pytest.mark.parametrize("height", range(1, 9))
 def test_every_size_of_tile(height):
     for width in [3, 4, 7, 8, 11, 16, 29, 41, 61]:
-        case = case_of("gemm", gemm, mnk=(height, width, 3), epilogue="accumulate+relu_gate")
+        case = case_of("gemm", gemm, mnk=(height, width, 3), epilogue="accumulate+relu_backward")
         check_every_instruction_set(case, [1])
 
 
 @pytest.mark.parametrize("columns", [2, 3, 4, 18, 35, 36, 100])
 def test_every_narrow_width(columns):
-    for more in [dict(epilogue="accumulate+relu_gate"), dict(optimizer="momentum", **UPDATE)]:
+    for more in [dict(epilogue="accumulate+relu_backward"), dict(optimizer="momentum", **UPDATE)]:
         for m, k in [(150, 77), (21, 1500), (700, 67)]:
             case = case_of("gemm", gemm, mnk=(m, columns, k), **more)
             check_every_instruction_set(case, [1, 3])
@@ -112,19 +111,6 @@ def test_any_product(threads, cache_kib, **shape):
 )
 def test_any_weight_gradient(threads, cache_kib, **shape):
     check_every_instruction_set(case_of("gemm", gemm, **shape), [threads], cache_kib)
-
-
-@settings(max_examples=60)
-@given(
-    mnk=st.tuples(extents, extents, extents),
-    a=st.sampled_from(["plain", "transposed"]),
-    b=layouts,
-    optimizer=st.sampled_from([None, "sgd", "adam"]),
-    column_sums=st.booleans(),
-    **machines,
-)
-def test_any_product_of_picked_samples(threads, cache_kib, **shape):
-    check_every_instruction_set(case_of("gemm", gemm, picks=True, **shape), [threads], cache_kib)
 
 
 def test_results_do_not_depend_on_which_thread_takes_a_task():

@@ -7,7 +7,7 @@ import pytest
 
 from cpu.devices import INSTRUCTION_SETS, cpu
 from crosstrain._selftest.case import Case
-from crosstrain._selftest.cases.windows import axis, conv
+from crosstrain._selftest.cases.conv_pool import axis, conv
 from crosstrain._selftest.runner import PlacedCase, run_case
 from kernels.oracles import expected_results
 

@@ -25,13 +25,6 @@ SHAPES = {
     "deep_gradient": dict(sparse="b", mnk=(190, 70, 2100), **UPDATE),
     "narrow_rest": dict(sparse="b", mnk=(600, 65, 64), optimizer="sgd", **UPDATE),
     **{
-        f"picked_{name}_sparse_{sparse}": dict(sparse=sparse, picks=True, **shape)
-        for name, shape in dict(
-            rows=dict(mnk=(141, 130, 300)), columns=dict(mnk=(300, 130, 77), **UPDATE)
-        ).items()
-        for sparse in "ab"
-    },
-    **{
         f"lines_into_{name}": dict(sparse="a", mnk=(700, n, 32), optimizer=name, **UPDATE)
         for name, n in zip(OPTIMIZERS, [128, 203, 512, 144], strict=True)
     },

@@ -16,7 +16,7 @@ from caffe.running import GOLDENS, curves
 from crosstrain import layers
 from crosstrain._cli import main
 from crosstrain._pictures.layout import arrange
-from crosstrain._training import team
+from crosstrain._training import process_group
 from crosstrain.utils import plot_history, plot_model
 from keras_api.small_models import classifier, labels, numbers
 
@@ -156,7 +156,7 @@ def test_tensorboard_draws_a_constant_weight_at_its_value():
 
 
 def test_only_the_first_rank_writes_events(monkeypatch):
-    monkeypatch.setattr(team.ALONE, "rank", 1)
+    monkeypatch.setattr(process_group.ALONE, "rank", 1)
     board = crosstrain.callbacks.TensorBoard("logs")
     board.set_model(classifier())
     board.on_train_begin()

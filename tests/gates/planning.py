@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from crosstrain._runtime.arguments import Call
 from crosstrain._runtime.dispatch import open_device
-from crosstrain._selftest.cases.windows import axis
+from crosstrain._selftest.cases.conv_pool import axis
 
 SOMEWHERE = 1 << 40
 

@@ -47,8 +47,8 @@ def test_a_product(variant):
     np.testing.assert_array_equal(c.read(), values[0] @ values[1])
 
 
-@pytest.mark.parametrize("turned", [False, True])
-def test_a_copy(turned):
+@pytest.mark.parametrize("transposed", [False, True])
+def test_a_copy(transposed):
     device = open_device("sim32")
     values, (source, _, target) = matrices(device)
     run(
@@ -56,8 +56,10 @@ def test_a_copy(turned):
         "elementwise",
         **dict(rank=2, shape=[SIDE, SIDE], input_count=1, output_count=1),
         inputs=[
-            dict(data=source.first, strides=[1, source.stride] if turned else [source.stride, 1])
+            dict(
+                array=source.first, strides=[1, source.stride] if transposed else [source.stride, 1]
+            )
         ],
-        outputs=[dict(data=target.first, strides=[target.stride, 1])],
+        outputs=[dict(array=target.first, strides=[target.stride, 1])],
     )
-    np.testing.assert_array_equal(target.read(), values[0].T if turned else values[0])
+    np.testing.assert_array_equal(target.read(), values[0].T if transposed else values[0])

@@ -22,7 +22,7 @@ SMALL_BATCHES = {
 
 
 def copy(shape, strides):
-    operand = dict(data=SOMEWHERE, strides=strides)
+    operand = dict(array=SOMEWHERE, strides=strides)
     counts = dict(rank=len(shape), input_count=1, output_count=1)
     return call("elementwise", "", shape=shape, inputs=[operand], outputs=[operand], **counts)
 

@@ -7,7 +7,7 @@ import pytest
 
 from crosstrain._runtime.dispatch import open_device
 from crosstrain._selftest.case import Case
-from crosstrain._selftest.cases import elementwise, gemm, moves, rows, updates, windows
+from crosstrain._selftest.cases import conv_pool, elementwise, gemm, moves, rows, updates
 from crosstrain._selftest.runner import run_case
 
 MOST_REQUESTED_PER_USED = 1.25
@@ -26,14 +26,14 @@ def of_kernel(kernel, name, build, variant="", **settings):
 
 
 def window(side, size, stride=1):
-    axis = windows.axis(side, size, stride, (size // 2, size // 2))
+    axis = conv_pool.axis(side, size, stride, (size // 2, size // 2))
     return dict(height=axis, width=axis)
 
 
 def products():
     layouts = {
         "forward": dict(epilogue="bias+relu"),
-        "data_gradient": dict(b="transposed", epilogue="relu_gate"),
+        "data_gradient": dict(b="transposed", epilogue="relu_backward"),
         "weight_gradient": dict(a="transposed", column_sums=True, optimizer="adam"),
     }
     for tile in ["128x128", "64x64", "32x32", "16x16"]:
@@ -49,17 +49,19 @@ def products():
     for kernel in CONVOLUTIONS:
         for tile in ["128x128", "64x64", "64x64_sliced", "128x32", "128x16", "32x32", "32x16"]:
             shape = dict(window(8, 3), channels=(32, 32), batch=1)
-            yield of_kernel(kernel, "3x3", windows.conv, tile, **shape)
-        yield of_kernel(kernel, "strided", windows.conv, **window(8, 3, 2), channels=(16, 32))
+            yield of_kernel(kernel, "3x3", conv_pool.conv, tile, **shape)
+        yield of_kernel(kernel, "strided", conv_pool.conv, **window(8, 3, 2), channels=(16, 32))
         yield of_kernel(
-            kernel, "depthwise", windows.conv, **window(8, 3), channels=(32, 32), groups=32
+            kernel, "depthwise", conv_pool.conv, **window(8, 3), channels=(32, 32), groups=32
         )
 
 
 def others():
     for kernel in ["pool", "pool_backward"]:
         for mode in ["max", "average"]:
-            yield of_kernel(kernel, mode, windows.pool, **window(16, 3, 2), mode=mode, channels=32)
+            yield of_kernel(
+                kernel, mode, conv_pool.pool, **window(16, 3, 2), mode=mode, channels=32
+            )
     for kernel in ["batch_norm", "batch_norm_backward"]:
         yield of_kernel(kernel, "whole", rows.batch_norm, shape=(128, 64), epilogue="relu")
         yield of_kernel(kernel, "long", rows.batch_norm, "split", shape=(1024, 16))
@@ -73,8 +75,8 @@ def others():
         yield of_kernel(kernel, "rows", moves.index, outer=1, extent=50, count=4, inner=256)
     yield of_kernel("load_batch", "images", moves.batch, rows=8, arrays=[("float32", 784)])
     yield case("update", "adam", updates.update, optimizer="adam", sizes=[4096, 1001])
-    turned = dict(source=dict(order=(0, 2, 1)), target={})
-    yield case("elementwise", "transpose", elementwise.copy, shape=(2, 64, 96), **turned)
+    transposed = dict(source=dict(order=(0, 2, 1)), target={})
+    yield case("elementwise", "transpose", elementwise.copy, shape=(2, 64, 96), **transposed)
     for name, (shape, layouts) in {
         "flat": ((4096,), [{}] * 4),
         "odd": ((4099,), [{}] * 4),

@@ -2,7 +2,6 @@
 
 import functools
 import math
-from pathlib import Path
 
 import pytest
 from hypothesis import assume, given, settings
@@ -10,9 +9,10 @@ from hypothesis import strategies as st
 
 from crosstrain._runtime.arguments import KERNELS
 from crosstrain._selftest.case import Case
-from crosstrain._selftest.cases import CASES, elementwise, gemm, moves, windows
+from crosstrain._selftest.cases import CASES, conv_pool, elementwise, gemm, moves
 from crosstrain._selftest.cases.epilogues import FEW_EPILOGUES
 from crosstrain._selftest.runner import compare, run_case
+from gates.entries import ENTRIES
 from gates.planning import simulator
 from kernels.checking import check
 from kernels.oracles import expected_results
@@ -25,9 +25,8 @@ PRODUCTS = {
     "conv_backward_data": "ct_conv",
     "conv_backward_weights": "ct_conv_weights",
 }
-ENTRIES = Path(__file__).parents[2].joinpath("backends/kernels/entries.def").read_text()
 ABSENT_TILES = {
-    entry: {tile for tile in TILES if f"({entry}_{tile}," not in ENTRIES}
+    entry: {tile for tile in TILES if f"{entry}_{tile}" not in ENTRIES}
     for entry in PRODUCTS.values()
 }
 WAVES = pytest.mark.parametrize("waves", ["sim32", "sim64"])
@@ -48,14 +47,14 @@ def launches(device, entry):
 def ragged_products(kernel):
     """More than one of the largest tiles each way, the last of them partly filled."""
     if kernel != "gemm":
-        window = windows.axis(9, 3, 1, (1, 1))
+        window = conv_pool.axis(9, 3, 1, (1, 1))
         channels = (132, 8) if kernel == "conv_backward_data" else (16, 132)
         shape = dict(height=window, width=window, channels=channels, epilogue="bias+relu")
-        return [Case(kernel, "ragged", functools.partial(windows.conv, kernel), shape)]
+        return [Case(kernel, "ragged", functools.partial(conv_pool.conv, kernel), shape)]
     return [
         Case(kernel, "ragged", gemm.gemm, dict(mnk=(132, 136, 84), **settings))
         for settings in [
-            dict(epilogue="bias+addend+tanh+sigmoid_gate"),
+            dict(epilogue="bias+addend+tanh+sigmoid_backward"),
             dict(a="transposed", b="transposed", column_sums=True, optimizer="adam"),
         ]
     ]
@@ -72,11 +71,13 @@ def test_each_tile_runs_when_named_and_has_no_race(kernel, tile):
         return
     for waves, splitting in [("sim32", "split"), ("sim64", "unsplit")]:
         device = simulator(waves, variant=f"{tile}+{splitting}", watch="1")
-        before = launches(device, f"{entry}_{tile}"), launches(device, "ct_sum_splits")
+        before = launches(device, f"{entry}_{tile}"), launches(device, "ct_split_k_reduce")
         for case in cases:
             check(device, case, ["aligned"])
         assert launches(device, f"{entry}_{tile}") - before[0] == len(cases)
-        assert launches(device, "ct_sum_splits") - before[1] == len(cases) * (splitting == "split")
+        assert launches(device, "ct_split_k_reduce") - before[1] == len(cases) * (
+            splitting == "split"
+        )
 
 
 @pytest.mark.parametrize("tile", TILES)
@@ -101,7 +102,7 @@ def test_each_division_of_work_passes_the_table(waves, options):
 
 
 @WAVES
-def test_teams_have_no_race(waves):
+def test_reduction_groups_have_no_race(waves):
     device = simulator(waves, variant="split", watch="1")
     check_table(device, ["batch_norm", "batch_norm_backward", "cross_entropy", "layer_norm"])
 
@@ -118,7 +119,7 @@ def axes(draw, dilations=(1, 1, 2, 3, 4)):
     reach = (size - 1) * dilation
     pad = draw(st.tuples(st.integers(0, reach), st.integers(0, reach)))
     extent = max(reach + 1 - sum(pad), 1) + draw(st.integers(0, 12))
-    return windows.axis(extent, size, draw(st.sampled_from([1, 1, 2, 3, 4, 9])), pad, dilation)
+    return conv_pool.axis(extent, size, draw(st.sampled_from([1, 1, 2, 3, 4, 9])), pad, dilation)
 
 
 EPILOGUES = st.sampled_from(["", *FEW_EPILOGUES])
@@ -130,7 +131,7 @@ def test_any_convolution(data, device, height, width, groups, batch, epilogue):
     kernel = data.draw(st.sampled_from([name for name in PRODUCTS if name != "gemm"]))
     channels = [groups * data.draw(st.sampled_from([1, 3, 4, 4, 8, 20])) for _ in range(2)]
     shape = dict(height=height, width=width, channels=channels, groups=groups, batch=batch)
-    build = functools.partial(windows.conv, kernel)
+    build = functools.partial(conv_pool.conv, kernel)
     check(device, Case(kernel, "drawn", build, dict(shape, epilogue=epilogue), least_magnitude=1))
 
 
@@ -140,7 +141,7 @@ def test_any_pooling(data, device, height, width, channels, epilogue):
     kernel = data.draw(st.sampled_from(["pool", "pool_backward"]))
     mode = data.draw(st.sampled_from(["max", "average"]))
     shape = dict(mode=mode, height=height, width=width, channels=channels, epilogue=epilogue)
-    build = functools.partial(windows.pool, kernel)
+    build = functools.partial(conv_pool.pool, kernel)
     check(device, Case(kernel, "drawn", build, shape, least_magnitude=1))
 
 

@@ -139,7 +139,7 @@ def run_out_of_memory():
 def fault():
     model, device = fitted_cnn(), default_device()
     counter = dict(value=Pointer(device.allocate(4), 4), increment=1)
-    device.compile([Call("tally", dict(counter_count=1, counters=[counter]))]).run()
+    device.compile([Call("update_metrics", dict(counter_count=1, counters=[counter]))]).run()
     uses = [device.synchronize, lambda: model.predict(data(2, 8, 8, 3)[0], verbose=0)]
     return dict(errors=[outcome_of(use, DeviceFaultError) for use in uses])
 

@@ -115,7 +115,7 @@ def lstm_case(reverse):
 
 
 def counting_scan(scan, where):
-    """An integer state, states that swap, and an output that is the same on each turn."""
+    """An integer state, states that swap, and an output that is the same on each iteration."""
 
     def function(x, a, b, scale):
         def body(states, slices):

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from crosstrain import ops
-from crosstrain._graph.autodiff import gradients
+from crosstrain._graph.ops.autodiff import gradients
 from crosstrain._graph.tensor import Placeholder
 from crosstrain._plan.plan import Plan
 from crosstrain._plan.workspace import Workspace

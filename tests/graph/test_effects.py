@@ -1,4 +1,4 @@
-"""A step's changes to variables all start from the state before it."""
+"""A step's changes to variables, and the memory that plans use."""
 
 import gc
 
@@ -8,9 +8,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from crosstrain._graph import ops
-from crosstrain._graph.autodiff import gradients
+from crosstrain._graph.ops.autodiff import gradients
+from crosstrain._graph.ops.updates import OptimizerStep
 from crosstrain._graph.tensor import Placeholder
-from crosstrain._graph.trace import Effects, Update, UpdateRule, trace
+from crosstrain._graph.trace import trace
 from crosstrain._graph.variable import Total, Variable
 from crosstrain._plan.plan import Plan
 from crosstrain._plan.workspace import Workspace
@@ -36,15 +37,19 @@ def normal(*shape):
 
 
 def kernels(plan):
-    return [step.kernel for step in plan.schedule.steps]
+    return [step.kernel for step in plan.schedule.calls]
 
 
 @given(st.lists(CHOICES, min_size=4, max_size=4))
 def test_assignments_and_outputs_read_old_values(choices):
     arrays = np.random.default_rng(1).standard_normal((3, 20, 20)).astype(np.float32)
     variables = [Variable(array) for array in arrays]
-    output, *values = (formula(variables[a], variables[b]) for formula, a, b in choices)
-    (result,) = Plan([output], Effects(dict(zip(variables, values, strict=True))))()
+    with trace() as effects:
+        old = [ops.as_tensor(variable) for variable in variables]
+        output, *values = (formula(old[a], old[b]) for formula, a, b in choices)
+        for variable, value in zip(variables, values, strict=True):
+            variable.assign(value)
+    (result,) = Plan([output], effects)()
     for actual, (formula, a, b) in zip([result, *variables], choices, strict=True):
         assert_close(np.asarray(actual), formula(*arrays[[a, b]].astype(np.float64)))
 
@@ -88,12 +93,17 @@ def test_an_update_waits_for_every_reader_of_the_old_weights(shared, device):
     x, first, second, bias = normal(6, 4), normal(4, 4), normal(4, 4), normal(4)
     variables = [Variable(array) for array in (first, second, bias)]
     w, v, b = variables
-    loss = ops.sum(ops.tanh(ops.tanh(x @ w + b) @ (w if shared else v)) + x @ (w @ v))
-    found = gradients(loss, variables)
-    expected = [v.numpy() - 0.5 * g.numpy() for v, g in zip(variables, found, strict=True)]
-    rule = UpdateRule("sgd", ops.full((), 0.5), Variable(0))
-    updates = [Update(rule, *pair, ()) for pair in zip(variables, found, strict=True)]
-    (late,) = Plan([w * 2], Effects(updates=updates), Workspace(device))()
+
+    def slopes():
+        loss = ops.sum(ops.tanh(ops.tanh(x @ w + b) @ (w if shared else v)) + x @ (w @ v))
+        return zip(variables, gradients(loss, variables), strict=True)
+
+    expected = [variable.numpy() - 0.5 * gradient.numpy() for variable, gradient in slopes()]
+    with trace() as effects:
+        old = ops.as_tensor(w)
+        for variable, gradient in slopes():
+            OptimizerStep("sgd").apply(gradient, 0.5, 0, [variable])
+    (late,) = Plan([old * 2], effects, Workspace(device))()
     assert_close(late, first * 2)
     for variable, wanted in zip(variables, expected, strict=True):
         assert_close(variable.numpy(), wanted)
@@ -101,7 +111,8 @@ def test_an_update_waits_for_every_reader_of_the_old_weights(shared, device):
 
 def test_a_variable_follows_the_plan_that_runs(device):
     variable = Variable(np.arange(3.0))
-    effects = Effects({variable: variable * 2})
+    with trace() as effects:
+        variable.assign(variable * 2)
     here, there = (Plan([], effects, Workspace(each)) for each in (device, open_device("cpu")))
     for plan in (here, there, here):
         plan()
@@ -123,7 +134,8 @@ def test_a_variable_gets_the_memory_of_one_that_was_dropped():
         for value in (1, 2):
             variable = Variable(np.full(1 << 19, value, np.float32))
             variable.cycle = variable  # as between a model and its layers
-            assert Plan([variable[0] + 1], workspace=workspace)() == [value + 1]
+            with trace():
+                assert Plan([variable[0] + 1], workspace=workspace)() == [value + 1]
     finally:
         gc.enable()
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from crosstrain._graph import ops
-from crosstrain._graph.autodiff import gradients
+from crosstrain._graph.ops.autodiff import gradients
 from crosstrain._graph.tensor import Placeholder
 from crosstrain._plan.plan import Plan
 from graph.checking import check
@@ -26,7 +26,7 @@ def planned(function, *shapes):
     inputs = [Placeholder(shape) for shape in shapes]
     result = function(*inputs)
     found = gradients(result * Placeholder(result.shape), inputs)
-    return Plan([result, *found]).schedule.steps
+    return Plan([result, *found]).schedule.calls
 
 
 @pytest.mark.parametrize("order", list(itertools.permutations(range(4))), ids=str)
@@ -65,7 +65,7 @@ def test_a_bias_of_several_axes_joins_the_product_if_it_runs_along_its_rows(bias
         return ops.reshape(x @ w, (3, 3, 4)) + b
 
     shapes = (3, 5), (5, 12), bias
-    assert len(Plan([function(*map(Placeholder, shapes))]).schedule.steps) == calls
+    assert len(Plan([function(*map(Placeholder, shapes))]).schedule.calls) == calls
     check(function, lambda x, w, b: (x @ w).reshape(3, 3, 4) + b, normal(*shapes), device)
 
 

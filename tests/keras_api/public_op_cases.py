@@ -46,6 +46,7 @@ LIKE_NUMPY = {
     **each("add subtract multiply maximum minimum logaddexp", (2, 3), (3,)),
     **each("divide true_divide power mod floor_divide", Positive((2, 3)), Positive((3,))),
     **each("equal not_equal less less_equal greater greater_equal", *[Labels((9,), 3)] * 2),
+    **each("bitwise_and bitwise_or bitwise_xor left_shift right_shift", *[Labels((9,), 9)] * 2),
     **each("logical_and logical_or logical_xor", *[Labels((9,), 2)] * 2),
     **each("sum mean max min amax amin prod var std argmax argmin", (2, 3, 4), axis=1),
     **each("any all count_nonzero", Labels((5, 2), 2), axis=-1),

@@ -64,7 +64,7 @@ def test_a_small_networks_step_is_ten_calls():
     profile = digit_classifier().profile(numbers(32, 28, 28), labels(32))
     assert [each.kernel for each in profile.kernels] == [
         *("load_batch", "gemm", "elementwise", "gemm", "cross_entropy"),
-        *("gemm", "elementwise", "gemm", "gemm", "tally"),
+        *("gemm", "gemm", "elementwise", "gemm", "update_metrics"),
     ]
 
 

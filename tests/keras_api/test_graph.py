@@ -135,7 +135,7 @@ WEIGHT = graph.Variable([1.0, 2.0], name="weight")
         (lambda: graph.function([LABELS], LABELS)([0.5, 1]), "expected int32"),
         (lambda: graph.function([LABELS], WEIGHT[LABELS])([0, 2]), "from 0 to 1"),
         (lambda: graph.gradients(ops.sum(ROWS), WEIGHT), "depends on none"),
-        (lambda: graph.gradients(ops.sum(ROWS), LABELS), "expected float32"),
+        (lambda: graph.gradients(ops.sum(ROWS), LABELS), "expected float tensors"),
         (lambda: graph.compile(lambda x: x if x > 0 else -x)(1.0), "ops.where or ops.cond"),
         (lambda: graph.compile(len)({1}), "hashable"),
     ],

@@ -192,7 +192,7 @@ def extremes(dtype):
 
 def assert_rounded(found, exact, dtype):
     limits = np.iinfo(dtype)
-    assert found.dtype == "int32"
+    assert found.dtype == ("uint8" if dtype == "uint8" else "int32")
     # Half a level, and float32's error in a sum of 16-bit values.
     np.testing.assert_allclose(found, np.clip(exact, limits.min, limits.max), 0, 0.55)
 

@@ -33,7 +33,7 @@ def test_a_profile_counts_the_work_and_changes_nothing(device, tmp_path):
 
 
 def test_a_loops_calls_are_added_up():
-    model = keras.Sequential([keras.layers.SimpleRNN(3)])
+    model = keras.Sequential([keras.layers.SimpleRNN(3, return_sequences=True)])
     looped = [each for each in model.profile(numbers(2, 5, 4)).kernels if each.calls > 1]
     assert [(each.kernel, each.calls, each.flops) for each in looped] == [
         ("gemm", 5, 5 * 2 * 2 * 3 * 3)
@@ -54,7 +54,7 @@ def test_a_wrong_kernel_is_named(monkeypatch):
     def compile_wrongly(calls, address_of):
         (call,) = calls
         if call.kernel == "batch_norm_backward":
-            call = call._replace(fields={**call.fields, "epsilon": 0.5})
+            call = call._replace(fields={**vars(call.fields), "epsilon": 0.5})
         return runtime.Device.compile(broken, [call], address_of)
 
     monkeypatch.setattr(broken, "compile", compile_wrongly)

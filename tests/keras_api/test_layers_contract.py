@@ -9,7 +9,7 @@ import pytest
 
 import crosstrain
 from crosstrain._graph import ops
-from crosstrain._graph.autodiff import gradients
+from crosstrain._graph.ops.autodiff import gradients
 from crosstrain._graph.tensor import Placeholder
 from crosstrain._graph.trace import trace
 from crosstrain._keras import config, tree

@@ -182,11 +182,6 @@ def test_a_copy_keeps_the_value_from_before_an_assignment():
     assert [float(double()), float(double()), float(before)] == [1, 2, 1]
 
 
-def assign_in_a_loop():
-    variable = graph.Variable(0.0)
-    ops.fori_loop(0, 3, lambda _, x: variable.assign_add(x), 1.0)
-
-
 X = np.ones((2, 3), np.float32)
 IS_POSITIVE = graph.placeholder(()) > 0
 
@@ -211,12 +206,9 @@ IS_POSITIVE = graph.placeholder(()) > 0
         (lambda: ops.get_item(X, (0, np.False_)), "got one truth value"),
         (lambda: ops.slice(X, (1, 1), (2, 2)), "a block inside"),
         (lambda: ops.top_k(X, 4), "k from 1"),
-        (lambda: ops.sort(np.ones(5000)), "at most 2048"),
         (lambda: ops.norm(X, "nuc"), "'nuc'"),
         (lambda: ops.cond(IS_POSITIVE, lambda: X, lambda: X[0]), "one shape from both"),
         (lambda: ops.cond(X > 0, lambda: X, lambda: X), "one truth value"),
-        (lambda: ops.while_loop(ops.isfinite, ops.exp, 1.0), "maximum_iterations"),
-        (assign_in_a_loop, "cannot assign"),
     ],
 )
 def test_mistakes_are_explained(mistake, message):

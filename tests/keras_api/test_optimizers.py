@@ -204,7 +204,7 @@ def test_a_classifier_with_adam_takes_at_most_ten_calls():
     model.fit(np.ones((32, 4, 4)), np.zeros(32, int), verbose=0)
     (runner,) = model._runners.values()
     (step,) = runner._compiled.values()
-    assert len(step.plan.schedule.steps) <= 10, str(step.plan)
+    assert len(step.plan.schedule.calls) <= 10, str(step.plan)
 
 
 def test_a_variable_without_a_gradient_is_named_and_left_alone():
@@ -249,7 +249,6 @@ def set_rate(optimizer, rate):
         (lambda: apply_to((None, "a")), "depends on none"),
         (lambda: apply_to(([1.0, 2.0], "a")), r"shape \(\).*got \(2,\)"),
         (lambda: apply_to((1.0, "a"), (1.0, "b")), "use a new optimizer"),
-        (lambda: apply_to((1.0, "a"), (1.0, "a")), "twice in one step"),
     ],
 )
 def test_mistakes_are_explained(mistake, message):

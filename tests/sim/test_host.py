@@ -15,7 +15,9 @@ from crosstrain.backend import DeviceFaultError, DeviceMemoryError
 
 
 def increment(counter, by=1):
-    return Call("tally", dict(counter_count=1, counters=[dict(value=counter, increment=by)]))
+    return Call(
+        "update_metrics", dict(counter_count=1, counters=[dict(value=counter, increment=by)])
+    )
 
 
 def new_counter(device):
@@ -100,7 +102,7 @@ def test_a_fault_is_sticky():
     device.compile([increment(Pointer(counter, 4))]).run()
     for use in (device.synchronize, lambda: device.allocate(4)):
         with pytest.raises(
-            DeviceFaultError, match=r"ct_tally.* byte 4 of an allocation of 4 bytes"
+            DeviceFaultError, match=r"ct_update_metrics.* byte 4 of an allocation of 4 bytes"
         ):
             use()
 

@@ -6,9 +6,9 @@
 #include <memory>
 #include <vector>
 
+#include "cpu/array.hpp"
 #include "cpu/elementwise/layout.hpp"
 #include "cpu/elementwise/operations.hpp"
-#include "cpu/rows.hpp"
 
 namespace ct::cpu::elementwise {
 namespace {
@@ -31,8 +31,6 @@ bool uses_position(const ElementwiseArgs& e) {
   return std::any_of(e.program, e.program + e.instruction_count,
                      [](const Instruction& step) { return step.op == ElementOp::position; });
 }
-
-float* data_of(const Operand& operand) { return static_cast<float*>(operand.data); }
 
 class Interpreter {
  public:
@@ -73,7 +71,8 @@ class Interpreter {
     for (int input = 0; input < e_.input_count; ++input) {
       for (int output = 0; output < e_.output_count; ++output) {
         is_overwritten_early_[input] |=
-            e_.inputs[input].data == e_.outputs[output].data && stored_[output] < last_use[input];
+            e_.inputs[input].array.data == e_.outputs[output].array.data &&
+            stored_[output] < last_use[input];
       }
     }
   }
@@ -106,7 +105,7 @@ class Interpreter {
  private:
   // What an input's buffer holds. A broadcast input is often the same from block to block.
   struct Buffered {
-    const float* source;
+    const void* source;
     i64 rows;
     i64 columns;
   };
@@ -120,8 +119,8 @@ class Interpreter {
              places[step.value].data, vectors);
   }
 
-  bool is_usable_in_place(int operand, const Block& block) const {
-    return layout_.is_flat(operand, block) && block.size() % kLanes == 0;
+  bool is_usable_in_place(const Array& array, int operand, const Block& block) const {
+    return !is_narrow(array) && layout_.is_flat(operand, block) && block.size() % kLanes == 0;
   }
 
   void compute_scalars(Place* places, float* memory) const {
@@ -131,7 +130,13 @@ class Interpreter {
     };
     store(place(kZero), Vec{});
     for (int input = 0; input < e_.input_count; ++input) {
-      if (is_scalar_[input]) store(place(input), broadcast_bits(data_of(e_.inputs[input])));
+      if (!is_scalar_[input]) continue;
+      const Array& array = e_.inputs[input].array;
+      if (is_narrow(array)) {
+        load_registers(array, 0, kLanes, place(input));
+      } else {
+        store(place(input), broadcast_bits(words_of(array)));
+      }
     }
     for (const Step& step : scalar_steps_) {
       store(place(step.value), bit_cast<Vec>(BitsVec{} + step.immediate));
@@ -142,22 +147,22 @@ class Interpreter {
   void place_inputs(const Block& block, Place* places, Buffered* buffered, float* scratch) const {
     for (int input = 0; input < e_.input_count; ++input) {
       if (is_scalar_[input]) continue;
-      float* source = data_of(e_.inputs[input]) + block.offsets[input];
-      if (is_usable_in_place(input, block) && !is_overwritten_early_[input]) {
-        places[input] = {source, kLanes};
+      const Array source = e_.inputs[input].array + block.offsets[input];
+      if (is_usable_in_place(source, input, block) && !is_overwritten_early_[input]) {
+        places[input] = {words_of(source), kLanes};
         continue;
       }
       places[input] = buffer_place(input, scratch);
       Buffered& held = buffered[input];
-      if (held.source == source && held.rows == block.rows && held.columns == block.columns)
+      if (held.source == source.data && held.rows == block.rows && held.columns == block.columns)
         continue;
       layout_.read(input, source, block, places[input].data);
-      held = {source, block.rows, block.columns};
+      held = {source.data, block.rows, block.columns};
     }
   }
 
-  float* target_of(int output, const Block& block) const {
-    return data_of(e_.outputs[output]) + block.offsets[kFirstOutput + output];
+  Array target_of(int output, const Block& block) const {
+    return e_.outputs[output].array + block.offsets[kFirstOutput + output];
   }
 
   void place_outputs(const Block& block, Place* places, float* scratch) const {
@@ -165,21 +170,22 @@ class Interpreter {
       const int value = stored_[output];
       if (value < kMaxInputs || is_scalar_[value]) continue;
       // Positions are written a row at a time, and spill past its end.
-      const bool is_direct = is_usable_in_place(kFirstOutput + output, block) &&
+      const Array target = target_of(output, block);
+      const bool is_direct = is_usable_in_place(target, kFirstOutput + output, block) &&
                              e_.program[value - kMaxInputs].op != ElementOp::position;
-      places[value] =
-          is_direct ? Place{target_of(output, block), kLanes} : buffer_place(value, scratch);
+      places[value] = is_direct ? Place{words_of(target), kLanes} : buffer_place(value, scratch);
     }
   }
 
   void write_outputs(const Block& block, const Place* places, float* scratch) const {
     for (int output = 0; output < e_.output_count; ++output) {
       const Place& place = places[stored_[output]];
-      float* target = target_of(output, block);
+      const Array target = target_of(output, block);
       if (place.step != 0) {
-        if (place.data != target) layout_.write(kFirstOutput + output, target, block, place.data);
-      } else if (layout_.is_flat(kFirstOutput + output, block)) {
-        fill_run(target, load(place.data), block.size());
+        if (place.data != target.data)
+          layout_.write(kFirstOutput + output, target, block, place.data);
+      } else if (!is_narrow(target) && layout_.is_flat(kFirstOutput + output, block)) {
+        fill_run(words_of(target), load(place.data), block.size());
       } else {
         // The register holds this value, so its buffer is free.
         float* buffer = scratch + e_.outputs[output].slot * kBufferFloats;
@@ -217,10 +223,10 @@ void ct::cpu::prepare_elementwise(const ElementwiseArgs& e, Builder& builder) {
       kScratchFloats,
       [&](i64 part, Footprint& footprint) {
         for (int input = 0; input < e.input_count; ++input) {
-          footprint.reads(data_of(e.inputs[input]), layout.span(input, shares[part]));
+          footprint.reads(e.inputs[input].array, layout.span(input, shares[part]));
         }
         for (int output = 0; output < e.output_count; ++output) {
-          footprint.writes(data_of(e.outputs[output]),
+          footprint.writes(e.outputs[output].array,
                            layout.span(kFirstOutput + output, shares[part]));
         }
       });

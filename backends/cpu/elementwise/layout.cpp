@@ -1,6 +1,6 @@
 #include "cpu/elementwise/layout.hpp"
 
-#include "cpu/rows.hpp"
+#include "cpu/array.hpp"
 
 namespace ct::cpu::elementwise {
 namespace {
@@ -114,10 +114,17 @@ double Layout::move_cycles(int operand) const {
   return is_scattered(column_stride(operand)) ? 1 : 0.2 + 2.0 / block_columns_;
 }
 
-void Layout::read(int operand, const float* source, const Block& block, float* buffer) const {
+void Layout::read(int operand, const Array& array, const Block& block, float* buffer) const {
   const i64 down = row_stride(operand), along = column_stride(operand);
   const i64 rows = block.rows, columns = block.columns;
-  if (is_flat(operand, block)) return copy_run(buffer, source, block.size());
+  if (is_flat(operand, block)) return load_registers(array, 1, block.size(), buffer);
+  if (is_narrow(array)) {
+    for (i64 row = 0; row < rows; ++row) {
+      load_registers(array + row * down, along, columns, buffer + row * columns);
+    }
+    return;
+  }
+  const float* source = words_of(array);
   if (is_scattered(along) && down == 1 && is_worth_transposing(block)) {
     return copy_transposed(source, along, columns, rows, buffer, columns);
   }
@@ -135,10 +142,17 @@ void Layout::read(int operand, const float* source, const Block& block, float* b
   }
 }
 
-void Layout::write(int operand, float* target, const Block& block, const float* buffer) const {
+void Layout::write(int operand, const Array& array, const Block& block, const float* buffer) const {
   const i64 down = row_stride(operand), along = column_stride(operand);
   const i64 rows = block.rows, columns = block.columns;
-  if (is_flat(operand, block)) return copy_run(target, buffer, block.size());
+  if (is_flat(operand, block)) return store_registers(array, 1, block.size(), buffer);
+  if (is_narrow(array)) {
+    for (i64 row = 0; row < rows; ++row) {
+      store_registers(array + row * down, along, columns, buffer + row * columns);
+    }
+    return;
+  }
+  float* target = words_of(array);
   if (is_scattered(along) && down == 1 && is_worth_transposing(block)) {
     return copy_transposed(buffer, columns, rows, columns, target, along);
   }

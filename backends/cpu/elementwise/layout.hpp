@@ -53,8 +53,8 @@ class Layout {
   double move_cycles(int operand) const;
 
   // A buffer has room for kBlockFloats and one vector more.
-  void read(int operand, const float* source, const Block& block, float* buffer) const;
-  void write(int operand, float* target, const Block& block, const float* buffer) const;
+  void read(int operand, const Array& array, const Block& block, float* buffer) const;
+  void write(int operand, const Array& array, const Block& block, const float* buffer) const;
   void write_positions(const Block& block, float* buffer) const;
 
  private:

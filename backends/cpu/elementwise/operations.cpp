@@ -5,33 +5,6 @@
 namespace ct::cpu::elementwise {
 namespace {
 
-constexpr int cycles_of(ElementOp op) {
-  switch (op) {
-    case ElementOp::divide:
-    case ElementOp::zero_or_divide:
-    case ElementOp::sqrt:
-      return 5;
-    case ElementOp::exp:
-    case ElementOp::expm1:
-    case ElementOp::log:
-    case ElementOp::log1p:
-    case ElementOp::sin:
-    case ElementOp::cos:
-    case ElementOp::sigmoid:
-    case ElementOp::tanh:
-      return 16;
-    case ElementOp::erf:
-    case ElementOp::log2:
-    case ElementOp::log10:
-    case ElementOp::mod:
-    case ElementOp::power:
-    case ElementOp::uniform:
-      return 28;
-    default:
-      return 2;
-  }
-}
-
 // A costly op is one long chain of dependent instructions, so several vectors go through abreast.
 constexpr int kAbreast = 4;
 
@@ -106,9 +79,9 @@ void run(const Place& first, const Place& second, const Place& third, float* tar
 
 OperationFacts facts_of(ElementOp op) {
   switch (op) {
-#define CT_ELEMENT_OP(name, operands, ...) \
-  case ElementOp::name:                    \
-    return {run<ElementOp::name>, operands, cycles_of(op)};
+#define CT_ELEMENT_OP(name, operands, cycles, ...) \
+  case ElementOp::name:                            \
+    return {run<ElementOp::name>, operands, cycles};
 #include "crosstrain/element_ops.def"
 #undef CT_ELEMENT_OP
     default:

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cpu/epilogue.hpp"
-#include "cpu/gemm/tile.hpp"
+#include "cpu/gemm/microkernel.hpp"
 #include "cpu/optimizer.hpp"
 #include "cpu/rows.hpp"
 
@@ -19,7 +19,7 @@ struct Destination {
     return {{output, {}, {}}, stride, {}, {}, {}};
   }
 
-  static Destination of_product(const GemmArgs& g) {
+  static Destination of_gemm(const GemmArgs& g) {
     const bool updates = g.update.optimizer != Optimizer::none;
     return {{g.c, g.first_moment, g.second_moment},
             g.c_strides.row,
@@ -35,7 +35,8 @@ struct Destination {
   // Whether a tile can do all of it while the sums are still in registers.
   bool suits_tiles() const {
     if (rule) return rule->optimizer == Optimizer::sgd;
-    return epilogue.activation <= Activation::relu && epilogue.gate_activation <= Activation::relu;
+    return epilogue.activation <= Activation::relu &&
+           epilogue.backward_activation <= Activation::relu;
   }
 
   // `index` is the offset in the output of the first result, which lies in `column`.
@@ -43,7 +44,7 @@ struct Destination {
     tile.bias = epilogue.bias ? epilogue.bias + column : nullptr;
     tile.addend = epilogue.addend ? epilogue.addend + index : nullptr;
     tile.relu = epilogue.activation == Activation::relu;
-    tile.relu_gate = epilogue.gate ? epilogue.gate + index : nullptr;
+    tile.relu_output = epilogue.forward_output ? epilogue.forward_output + index : nullptr;
     tile.descent = rule ? &sizes : nullptr;
     tile.c = arrays.value + index;
     tile.c_stride = stride;
@@ -62,9 +63,9 @@ struct Destination {
     }
   }
 
-  // The sums lie as (columns, rows), with both padded to whole vectors. `turned` has room for a
+  // The sums lie as (columns, rows), with both padded to whole vectors. `transposed` has room for a
   // vector of each column.
-  void finish_transposed(const float* sums, Range rows, Range columns, float* turned) const {
+  void finish_transposed(const float* sums, Range rows, Range columns, float* transposed) const {
     if (rule) {
       return update_transposed(*rule, sizes, sums, arrays, rows.begin * stride + columns.begin,
                                stride, rows.size(), columns.size());
@@ -78,18 +79,20 @@ struct Destination {
           transpose_strip(sums + i * height, height, width, count, arrays.value + index + i, stride,
                           width);
         } else {
-          transpose_strip(sums + i * height, height, width, kLanes, turned + i, pitch, kLanes);
+          transpose_strip(sums + i * height, height, width, kLanes, transposed + i, pitch, kLanes);
         }
       }
-      if (!is_empty(epilogue)) finish(turned, pitch, index, columns.begin, count, columns.size());
+      if (!is_empty(epilogue))
+        finish(transposed, pitch, index, columns.begin, count, columns.size());
     }
   }
 
   // Lists the start of each row that finishing will touch, and returns the list's new end.
   const float** list_rows(const float** list, i64 index, i64 rows) const {
     const float* addend = epilogue.addend == arrays.value ? nullptr : epilogue.addend;
-    for (const float* array : std::initializer_list<const float*>{
-             arrays.value, rule ? arrays.first : addend, rule ? arrays.second : epilogue.gate}) {
+    for (const float* array :
+         std::initializer_list<const float*>{arrays.value, rule ? arrays.first : addend,
+                                             rule ? arrays.second : epilogue.forward_output}) {
       for (i64 row = 0; array && row < rows; ++row) *list++ = array + index + row * stride;
     }
     return list;

@@ -1,18 +1,19 @@
 // c (m, n) = a (m, k) · b (k, n), in up to three stages: pack a, multiply, and add up the slices of
-// k. A small product has only the middle one, and reads both operands where they lie.
-#include "cpu/gemm/product.hpp"
+// k. A small GEMM has only the middle one, and reads both operands where they lie.
+#include "cpu/gemm/gemm.hpp"
+
 #include "cpu/rows.hpp"
 
 namespace ct::cpu::gemm {
 namespace {
 
-void add_slices(const Product& product, Range rows, float* sums) {
-  const GemmArgs& g = product.arguments;
-  const Destination results = Destination::of_product(g);
-  const i64 slices = product.plan.slices;
-  const i64 slice_floats = product.slice_floats();
+void add_slices(const Gemm& gemm, Range rows, float* sums) {
+  const GemmArgs& g = gemm.arguments;
+  const Destination results = Destination::of_gemm(g);
+  const i64 slices = gemm.plan.slices;
+  const i64 slice_floats = gemm.slice_floats();
   for (i64 row = rows.begin; row < rows.end; ++row) {
-    const float* first = product.slices.data() + row * product.slice_stride();
+    const float* first = gemm.slices.data() + row * gemm.slice_stride();
     for_each_vector(g.n, [&](i64 i, i64 count) CT_LAMBDA {
       Vec sum = load(first + i, count);
       for (i64 slice = 1; slice < slices; ++slice) {
@@ -48,45 +49,21 @@ void declare_results(const GemmArgs& g, Range matrices, Range rows, bool has_col
   declare_writes(footprint, {g.column_sums, g.bias_first_moment, g.bias_second_moment}, {0, g.n});
 }
 
-void declare_piece(const Product& product, const Piece& piece, Footprint& footprint) {
-  const GemmArgs& g = product.arguments;
-  const Plan& plan = product.plan;
+void declare_piece(const Gemm& gemm, const Piece& piece, Footprint& footprint) {
+  const GemmArgs& g = gemm.arguments;
+  const Plan& plan = gemm.plan;
   const Range rows = plan.bands.span(piece.bands);
   const Range steps = part_of(g.k, plan.slices, piece.slice);
   if (plan.packs_a) {
-    footprint.reads(product.packed_a, piece.bands * packed_band_floats(plan, g.k));
+    footprint.reads(gemm.packed_a, piece.bands * packed_band_floats(plan, g.k));
   }
-  if (!is_picked(g)) {
-    footprint.reads(g.a, span_of(g, g.a_strides, piece.matrices, rows, steps));
-  }
-  footprint.reads(g.a_picks.cursor, 1);
+  footprint.reads(g.a, span_of(g, g.a_strides, piece.matrices, rows, steps));
   footprint.reads(g.b, span_of(g, g.b_strides, piece.matrices, steps, {0, g.n}));
   if (plan.slices > 1) {
-    footprint.writes(product.slices, Range{piece.slice, piece.slice + 1} * product.slice_floats());
+    footprint.writes(gemm.slices, Range{piece.slice, piece.slice + 1} * gemm.slice_floats());
   } else {
     declare_results(g, piece.matrices, rows, rows.begin == 0, footprint);
   }
-}
-
-// A layer's forward product and its update find each other by the address of its weights.
-void join_turned_weights(Product& product, Builder& builder) {
-  const GemmArgs& g = product.arguments;
-  const bool updates = TurnedWeights::suits_update(g, product.plan);
-  if (!updates && !TurnedWeights::suits_forward(g, product.plan)) return;
-  GemmArgs others = g;
-  if (updates) {
-    others.c = others.first_moment = others.second_moment = nullptr;
-  } else {
-    others.b = nullptr;
-  }
-  Footprint rest;
-  if (!is_picked(g)) rest.reads(others.a, span_of(g, g.a_strides, {0, 1}, {0, g.m}, {0, g.k}));
-  rest.reads(others.b, span_of(g, g.b_strides, {0, 1}, {0, g.k}, {0, g.n}));
-  declare_results(others, {0, 1}, {0, g.m}, true, rest);
-  std::shared_ptr<WorkingCopy>& copy = builder.working_copy(updates ? g.c : g.b, rest);
-  if (!copy) copy = std::make_shared<TurnedWeights>();
-  product.turned = std::static_pointer_cast<TurnedWeights>(copy);
-  updates ? product.turned->add_update(g, product.plan) : product.turned->add_forward(g);
 }
 
 std::string describe(const Plan& plan, i64 n) {
@@ -106,45 +83,40 @@ std::string describe(const Plan& plan, i64 n) {
 
 void ct::cpu::prepare_gemm(const GemmArgs& g, Builder& builder) {
   using namespace gemm;
-  const auto product = std::make_shared<Product>(Product{g, make_plan(g, builder), {}, {}, {}});
-  const Plan& plan = product->plan;
+  const auto gemm = std::make_shared<Gemm>(Gemm{g, make_plan(g, builder), {}, {}});
+  const Plan& plan = gemm->plan;
   builder.variant(describe(plan, g.n));
-  join_turned_weights(*product, builder);
   if (plan.slices > 1) {
-    product->slices = builder.shared_scratch(plan.slices * product->slice_floats());
+    gemm->slices = builder.shared_scratch(plan.slices * gemm->slice_floats());
   }
   if (plan.packs_a) {
     const i64 band_floats = packed_band_floats(plan, g.k);
-    product->packed_a = builder.shared_scratch(plan.bands.count() * band_floats);
+    gemm->packed_a = builder.shared_scratch(plan.bands.count() * band_floats);
     builder.split_rows(
         plan.bands.count(), g.m * g.k / 2,
-        [product](Range bands, float*) {
-          pack_a(product->arguments, product->plan, bands, product->packed_a.data());
+        [gemm](Range bands, float*) {
+          pack_a(gemm->arguments, gemm->plan, bands, gemm->packed_a.data());
         },
         [&](Range bands, Footprint& footprint) {
           footprint.reads(g.a, span_of(g, g.a_strides, {0, 1}, plan.bands.span(bands), {0, g.k}));
-          footprint.writes(product->packed_a, bands * band_floats);
+          footprint.writes(gemm->packed_a, bands * band_floats);
         });
   }
   builder.stage(
       plan.pieces.size(),
-      [product](i64 task, float* scratch) {
-        multiply_piece(*product, product->plan.pieces[task], scratch);
-      },
-      product->scratch_floats(),
-      [&](i64 task, Footprint& footprint) {
-        declare_piece(*product, plan.pieces[task], footprint);
-      });
+      [gemm](i64 task, float* scratch) { multiply_piece(*gemm, gemm->plan.pieces[task], scratch); },
+      gemm->scratch_floats(),
+      [&](i64 task, Footprint& footprint) { declare_piece(*gemm, plan.pieces[task], footprint); });
   if (plan.slices > 1) {
-    const i64 floats = plan.slices * product->slice_floats();
+    const i64 floats = plan.slices * gemm->slice_floats();
     builder.split_rows(
         g.m + (g.column_sums != nullptr), floats / 4,
-        [product](Range rows, float* sums) { add_slices(*product, rows, sums); },
+        [gemm](Range rows, float* sums) { add_slices(*gemm, rows, sums); },
         [&](Range rows, Footprint& footprint) {
-          footprint.reads(product->slices, {0, floats});
+          footprint.reads(gemm->slices, {0, floats});
           declare_results(g, {0, 1}, {rows.begin, std::min(rows.end, g.m)}, rows.end > g.m,
                           footprint);
         },
-        product->slice_stride());
+        gemm->slice_stride());
   }
 }

@@ -1,5 +1,5 @@
-// Works through one piece of a product, by whichever method suits its shape and its data.
-#include "cpu/gemm/product.hpp"
+// Works through one piece of a GEMM, by whichever method suits its shape and its data.
+#include "cpu/gemm/gemm.hpp"
 #include "cpu/rows.hpp"
 
 namespace ct::cpu::gemm {
@@ -11,22 +11,22 @@ i64 matrix_offset(const GemmArgs& g, const MatrixStrides& strides, i64 matrix) {
 
 class Multiplier {
  public:
-  Multiplier(const Product& product, const Piece& piece, float* scratch)
-      : product_(product),
-        g_(product.arguments),
-        plan_(product.plan),
+  Multiplier(const Gemm& gemm, const Piece& piece, float* scratch)
+      : gemm_(gemm),
+        g_(gemm.arguments),
+        plan_(gemm.plan),
         piece_(piece),
         packed_b_(scratch),
-        strip_(packed_b_ + product.packed_b_floats()),
-        sums_(strip_ + product.strip_floats()),
-        unfinished_(sums_ + product.sums_floats()) {
+        strip_(packed_b_ + gemm.packed_b_floats()),
+        sums_(strip_ + gemm.strip_floats()),
+        unfinished_(sums_ + gemm.sums_floats()) {
     if (plan_.slices == 1) {
-      results_ = Destination::of_product(g_);
+      results_ = Destination::of_gemm(g_);
       column_sums_ = results_.of_column_sums(g_);
     } else {
-      float* slice = product.slices.data() + piece.slice * product.slice_floats();
-      results_ = Destination::plain(slice, product.slice_stride());
-      column_sums_ = Destination::plain(slice + g_.m * product.slice_stride(), 0);
+      float* slice = gemm.slices.data() + piece.slice * gemm.slice_floats();
+      results_ = Destination::plain(slice, gemm.slice_stride());
+      column_sums_ = Destination::plain(slice + g_.m * gemm.slice_stride(), 0);
     }
   }
 
@@ -38,10 +38,7 @@ class Multiplier {
       a_.first = g_.a + matrix_offset(g_, g_.a_strides, matrix);
       b_ = g_.b + matrix_offset(g_, g_.b_strides, matrix);
       c_offset_ = matrix_offset(g_, g_.c_strides, matrix);
-      if (plan_.fetches_samples && !product_.is_turned()) fetch_samples(slice);
-      if (product_.is_turned()) {
-        multiply_turned_weights();
-      } else if (plan_.is_one_row) {
+      if (plan_.is_one_row) {
         multiply_one_row(slice);
       } else if (plan_.tiled_columns > 0 && !skips_zeros()) {
         multiply_panels(slice);
@@ -51,43 +48,11 @@ class Multiplier {
   }
 
  private:
-  // Samples lie anywhere in memory. Asked for together, their pages are looked up side by side;
-  // one at a time, each would stall a tile.
-  CT_INLINE void fetch_samples(Range slice) const {
-    const Range rows = plan_.bands.span(piece_.bands);
-    for (i64 row = rows.begin; row < rows.end; ++row) {
-      prefetch_run(a_.at(row, slice.begin), 1);
-      prefetch_run(a_.at(row, slice.end - 1), 1);
-    }
-    for (i64 row = rows.begin; row < rows.end; ++row) {
-      prefetch_run(a_.at(row, slice.begin), slice.size());
-    }
-  }
-
   bool skips_zeros() {
-    const Region region = product_.tiled_region(piece_);
-    const Skipped skipped = multiply_sparse(g_, plan_, region, results_, packed_b_);
-    if (TurnedWeights* turned = product_.turned.get()) {
-      product_.updates() ? turned->note_update(skipped) : turned->note_forward(skipped);
-    }
-    if (skipped == Skipped::none) return false;
-    sum_columns_of(region);
+    const Region region = gemm_.tiled_region(piece_);
+    if (!multiply_sparse(g_, plan_, region, results_, packed_b_)) return false;
+    if (g_.column_sums && region.rows.begin == 0) sum_columns(g_, plan_, region, column_sums_);
     return true;
-  }
-
-  void multiply_turned_weights() {
-    const Region region = product_.tiled_region(piece_);
-    if (product_.updates()) {
-      sum_columns_of(region);
-      update_turned(g_, region, *product_.turned, results_.sizes, packed_b_);
-    } else {
-      multiply_turned(g_, plan_, region, *product_.turned, results_, packed_b_);
-    }
-  }
-
-  void sum_columns_of(const Region& region) {
-    if (!g_.column_sums || region.rows.begin > 0) return;
-    sum_columns(g_, plan_, region, column_sums_);
   }
 
   void multiply_panels(Range slice) {
@@ -97,7 +62,7 @@ class Multiplier {
       for (i64 block = 0; block < band_blocks.count(); ++block) {
         const i64 first_band = piece_.bands.begin + band_blocks.begin(block);
         for (i64 step = slice.begin; step < slice.end; step = steps_.end) {
-          steps_ = {step, std::min(step + plan_.block_depth, slice.end)};
+          steps_ = {step, std::min(step + plan_.block_k, slice.end)};
           is_first_ = step == slice.begin;
           is_last_ = steps_.end == slice.end;
           const bool is_still_packed = block > 0 && is_first_ && is_last_;
@@ -130,25 +95,20 @@ class Multiplier {
     const i64 column = plan_.tiled_columns;
     const i64 columns = g_.n - column;
     const i64 rows_at_once = kMaxNarrowSums / columns;
-    const i64 depth = slice.size();
-    if (product_.is_turned()) {
-      for (i64 i = 0; i < columns; ++i)
-        product_.turned->read_unit(column + i, slice, packed_b_ + i * depth);
-    } else {
-      pack_columns(b_ + slice.begin * g_.b_strides.row + column * g_.b_strides.column, g_.b_strides,
-                   depth, columns, packed_b_);
-    }
+    const i64 k_count = slice.size();
+    pack_columns(b_ + slice.begin * g_.b_strides.row + column * g_.b_strides.column, g_.b_strides,
+                 k_count, columns, packed_b_);
     const Range rows = plan_.bands.span(piece_.bands);
     for (i64 row = rows.begin; row < rows.end; row += rows_at_once) {
       const i64 height = std::min(rows_at_once, rows.end - row);
-      multiply_narrow({a_.from(row, slice.begin), packed_b_, height, columns, depth}, sums_);
+      multiply_narrow({a_.from(row, slice.begin), packed_b_, height, columns, k_count}, sums_);
       results_.finish(sums_, columns, c_offset_ + row * results_.stride + column, column, height,
                       columns);
     }
     if (!g_.column_sums || rows.begin > 0) return;
     for (i64 number = 0; number < columns; ++number) {
-      sums_[number] = sum_lanes(sum_vectors(depth, [&](i64 i, i64 count) CT_LAMBDA {
-        return load(packed_b_ + number * depth + i, count);
+      sums_[number] = sum_lanes(sum_vectors(k_count, [&](i64 i, i64 count) CT_LAMBDA {
+        return load(packed_b_ + number * k_count + i, count);
       }));
     }
     column_sums_.finish(sums_, 0, column, column, 1, columns);
@@ -156,10 +116,10 @@ class Multiplier {
 
   void multiply_block(Range bands) {
     float* unfinished = unfinished_;
-    const i64 band_floats = panels_.size() * product_.tile_floats();
+    const i64 band_floats = panels_.size() * gemm_.tile_floats();
     Tile tile{};
     tile.upcoming = upcoming_;
-    tile.depth = steps_.size();
+    tile.k_count = steps_.size();
     for (i64 band = bands.begin; band < bands.end; ++band, unfinished += band_floats) {
       const i64 row = plan_.bands.begin(band);
       const i64 height = plan_.bands.size(band);
@@ -179,12 +139,12 @@ class Multiplier {
     const i64 row = plan_.bands.begin(band), height = plan_.bands.size(band);
     Strip a = a_.from(row, steps_.begin);
     if (plan_.packs_a) {
-      const float* packed = product_.packed_a.data() + band * packed_band_floats(plan_, g_.k);
+      const float* packed = gemm_.packed_a.data() + band * packed_band_floats(plan_, g_.k);
       a = {packed + steps_.begin * height, {1}, {height}};
     } else if (plan_.copies_a) {
       const i64 first = band - (band - bands.begin) % kBandsPerStrip;
       const Range rows = plan_.bands.span({first, std::min(first + kBandsPerStrip, bands.end)});
-      if (band == first) copy_strip(plan_, a, rows.size(), tile.depth, strip_);
+      if (band == first) copy_strip(plan_, a, rows.size(), tile.k_count, strip_);
       a = {strip_ + (row - rows.begin), {1}, {strip_stride(plan_)}};
     }
     tile.a = a.first;
@@ -206,7 +166,7 @@ class Multiplier {
         finishes_after && (block.size() == destination.stride || block.size() >= kLongRun);
     const bool prefetches = is_last_ && plan_.output_is_cold && !is_streamed;
     const i64 packed_floats = packed_panel_floats(plan_);
-    const i64 tile_floats = product_.tile_floats();
+    const i64 tile_floats = gemm_.tile_floats();
     float* packed = packed_b_;
     const float* in_place = b_ + steps_.begin * g_.b_strides.row;
     for (i64 panel = panels_.begin, column = block.begin; panel < panels_.end; ++panel) {
@@ -228,7 +188,7 @@ class Multiplier {
       } else {
         Destination::plain(unfinished, width).aim(tile, 0, 0);
       }
-      multiply_tile(tile, height, vectors);
+      run_microkernel(tile, height, vectors);
       column += width;
       packed += packed_floats;
       unfinished += tile_floats;
@@ -240,7 +200,7 @@ class Multiplier {
     }
   }
 
-  const Product& product_;
+  const Gemm& gemm_;
   const GemmArgs& g_;
   const Plan& plan_;
   const Piece& piece_;
@@ -266,8 +226,8 @@ class Multiplier {
 
 }  // namespace
 
-void multiply_piece(const Product& product, const Piece& piece, float* scratch) {
-  Multiplier(product, piece, scratch).run();
+void multiply_piece(const Gemm& gemm, const Piece& piece, float* scratch) {
+  Multiplier(gemm, piece, scratch).run();
 }
 
 }  // namespace ct::cpu::gemm

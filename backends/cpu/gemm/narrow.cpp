@@ -1,6 +1,6 @@
 #include "cpu/gemm/narrow.hpp"
 
-#include "cpu/gemm/tile.hpp"
+#include "cpu/gemm/microkernel.hpp"
 #include "cpu/rows.hpp"
 
 namespace ct::cpu::gemm {
@@ -20,7 +20,7 @@ CT_INLINE void for_each_sum(Body body) {
 }
 
 template <int kColumns>
-void along_depth(const NarrowProduct p, float* results) {
+void along_depth(const NarrowGemm p, float* results) {
   for (i64 first = 0; first < p.rows; first += kWays<kColumns>) {
     // Past the end, the last row is done again.
     const auto row = [&](int way) CT_LAMBDA { return std::min(first + way, p.rows - 1); };
@@ -29,10 +29,10 @@ void along_depth(const NarrowProduct p, float* results) {
     for (int way = 0; way < kWays<kColumns>; ++way) a[way] = p.a.first + p.a.items.offset(row(way));
     Vec sums[kWays<kColumns>][kColumns];
     for_each_sum<kColumns>([&](int way, int column) CT_LAMBDA { sums[way][column] = Vec{}; });
-    for_each_vector(p.depth, [&](i64 i, i64 count) CT_LAMBDA {
+    for_each_vector(p.k_count, [&](i64 i, i64 count) CT_LAMBDA {
       for_each_sum<kColumns>([&](int way, int column) CT_LAMBDA {
         sums[way][column] = multiply_add(
-            load(a[way] + i, count), load(p.b + column * p.depth + i, count), sums[way][column]);
+            load(a[way] + i, count), load(p.b + column * p.k_count + i, count), sums[way][column]);
       });
     });
     for_each_sum<kColumns>([&](int way, int column) CT_LAMBDA {
@@ -42,7 +42,7 @@ void along_depth(const NarrowProduct p, float* results) {
 }
 
 template <int kColumns>
-void along_rows(const NarrowProduct p, float* results) {
+void along_rows(const NarrowGemm p, float* results) {
   constexpr i64 kHeight = kWays<kColumns> * kLanes;
   // Few enough streams through a for the prefetcher to follow.
   constexpr i64 kStepsAtOnce = 16;
@@ -55,7 +55,7 @@ void along_rows(const NarrowProduct p, float* results) {
       for_each_sum<kColumns>([&](int way, int column) CT_LAMBDA {
         const Vec x = load(a + way * kLanes, std::max<i64>(0, rows - way * kLanes));
         sums[way][column] =
-            multiply_add(x, broadcast(p.b[column * p.depth + step]), sums[way][column]);
+            multiply_add(x, broadcast(p.b[column * p.k_count + step]), sums[way][column]);
       });
     }
     for_each_sum<kColumns>([&](int way, int column) CT_LAMBDA {
@@ -63,8 +63,8 @@ void along_rows(const NarrowProduct p, float* results) {
       store(total, steps.begin == 0 ? sums[way][column] : load(total) + sums[way][column]);
     });
   };
-  for (i64 step = 0; step < p.depth; step += kStepsAtOnce) {
-    const Range steps{step, std::min(step + kStepsAtOnce, p.depth)};
+  for (i64 step = 0; step < p.k_count; step += kStepsAtOnce) {
+    const Range steps{step, std::min(step + kStepsAtOnce, p.k_count)};
     i64 first = 0;
     for (; first + kHeight <= p.rows; first += kHeight) add_products(steps, first, kHeight);
     if (first < p.rows) add_products(steps, first, p.rows - first);
@@ -76,17 +76,17 @@ void along_rows(const NarrowProduct p, float* results) {
 }
 
 template <int kColumns>
-void multiply(const NarrowProduct& product, float* sums) {
+void multiply(const NarrowGemm& gemm, float* sums) {
   if constexpr (kColumns > 1) {
-    if (product.columns < kColumns) return multiply<kColumns - 1>(product, sums);
+    if (gemm.columns < kColumns) return multiply<kColumns - 1>(gemm, sums);
   }
-  (product.a.steps.is_contiguous() ? along_depth<kColumns> : along_rows<kColumns>)(product, sums);
+  (gemm.a.steps.is_contiguous() ? along_depth<kColumns> : along_rows<kColumns>)(gemm, sums);
 }
 
 }  // namespace
 
-void multiply_narrow(const NarrowProduct& product, float* sums) {
-  multiply<kMaxNarrowColumns>(product, sums);
+void multiply_narrow(const NarrowGemm& gemm, float* sums) {
+  multiply<kMaxNarrowColumns>(gemm, sums);
 }
 
 }  // namespace ct::cpu::gemm

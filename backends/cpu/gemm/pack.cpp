@@ -8,12 +8,12 @@
 namespace ct::cpu::gemm {
 namespace {
 
-void pack_rows(const GemmArgs& g, const Plan& plan, const float* b, i64 depth, Range panels,
+void pack_rows(const GemmArgs& g, const Plan& plan, const float* b, i64 k_count, Range panels,
                float* packed) {
   const i64 stride = g.b_strides.row;
   const i64 panel_floats = packed_panel_floats(plan);
-  for (i64 first = 0; first < depth; first += kRunsAhead) {
-    const i64 rows = std::min(kRunsAhead, depth - first);
+  for (i64 first = 0; first < k_count; first += kRunsAhead) {
+    const i64 rows = std::min(kRunsAhead, k_count - first);
     for (i64 panel = panels.begin; panel < panels.end; ++panel) {
       const Range columns = columns_of(plan, panel);
       const i64 width = round_up(columns.size(), kLanes);
@@ -34,15 +34,15 @@ void pack_rows(const GemmArgs& g, const Plan& plan, const float* b, i64 depth, R
   }
 }
 
-void pack_one_vector(const float* source, i64 stride, i64 depth, i64 columns, float* target) {
-  for (i64 row = 0; row < depth; ++row) {
+void pack_one_vector(const float* source, i64 stride, i64 k_count, i64 columns, float* target) {
+  for (i64 row = 0; row < k_count; ++row) {
     store(target + row * kLanes, load(source + row * stride, columns));
   }
 }
 
-void pack_strided(const float* source, MatrixStrides strides, i64 depth, i64 columns, float* target,
-                  i64 width) {
-  for (i64 row = 0; row < depth; ++row) {
+void pack_strided(const float* source, MatrixStrides strides, i64 k_count, i64 columns,
+                  float* target, i64 width) {
+  for (i64 row = 0; row < k_count; ++row) {
     for (i64 column = 0; column < width; ++column) {
       target[row * width + column] =
           column < columns ? source[row * strides.row + column * strides.column] : 0.0f;
@@ -79,16 +79,16 @@ void pack_a(const GemmArgs& g, const Plan& plan, Range bands, float* packed) {
   }
 }
 
-void copy_strip(const Plan& plan, const Strip& source, i64 rows, i64 depth, float* strip) {
-  copy_runs({source.first, source.steps, depth, rows}, strip, strip_stride(plan));
+void copy_strip(const Plan& plan, const Strip& source, i64 rows, i64 k_count, float* strip) {
+  copy_runs({source.first, source.steps, k_count, rows}, strip, strip_stride(plan));
 }
 
-void pack_b(const GemmArgs& g, const Plan& plan, const float* b, i64 depth, Range panels,
+void pack_b(const GemmArgs& g, const Plan& plan, const float* b, i64 k_count, Range panels,
             float* packed) {
   if (g.b_strides.column == 1 && g.n < kLanes) {
-    return pack_one_vector(b, g.b_strides.row, depth, g.n, packed);
+    return pack_one_vector(b, g.b_strides.row, k_count, g.n, packed);
   }
-  if (g.b_strides.column == 1) return pack_rows(g, plan, b, depth, panels, packed);
+  if (g.b_strides.column == 1) return pack_rows(g, plan, b, k_count, panels, packed);
   for (i64 panel = panels.begin; panel < panels.end; ++panel) {
     const Range columns = columns_of(plan, panel);
     const float* source = b + columns.begin * g.b_strides.column;
@@ -97,20 +97,20 @@ void pack_b(const GemmArgs& g, const Plan& plan, const float* b, i64 depth, Rang
     if (g.b_strides.row == 1) {
       for (i64 i = 0; i < width; i += kLanes) {
         transpose_strip(source + i * g.b_strides.column, g.b_strides.column,
-                        std::min<i64>(kLanes, columns.size() - i), depth, target + i, width,
+                        std::min<i64>(kLanes, columns.size() - i), k_count, target + i, width,
                         kLanes);
       }
     } else {
-      pack_strided(source, g.b_strides, depth, columns.size(), target, width);
+      pack_strided(source, g.b_strides, k_count, columns.size(), target, width);
     }
   }
 }
 
-void pack_columns(const float* b, MatrixStrides strides, i64 depth, i64 columns, float* packed) {
-  // transpose_strip would take its slow edge for every square, and double a small product's time.
+void pack_columns(const float* b, MatrixStrides strides, i64 k_count, i64 columns, float* packed) {
+  // transpose_strip would take its slow edge for every square, and double a small GEMM's time.
   if (strides.column == 1 && columns > 1) {
-    for (i64 row = 0; row < depth; row += kLanes) {
-      const i64 rows = std::min<i64>(kLanes, depth - row);
+    for (i64 row = 0; row < k_count; row += kLanes) {
+      const i64 rows = std::min<i64>(kLanes, k_count - row);
       Vec square[kLanes];
       CT_UNROLL
       for (int i = 0; i < kLanes; ++i) {
@@ -119,16 +119,16 @@ void pack_columns(const float* b, MatrixStrides strides, i64 depth, i64 columns,
       transpose(square);
       CT_UNROLL
       for (int i = 0; i < kMaxNarrowColumns; ++i) {
-        if (i < columns) store(packed + i * depth + row, square[i], rows);
+        if (i < columns) store(packed + i * k_count + row, square[i], rows);
       }
     }
     return;
   }
-  for (i64 column = 0; column < columns; ++column, b += strides.column, packed += depth) {
+  for (i64 column = 0; column < columns; ++column, b += strides.column, packed += k_count) {
     if (strides.row == 1) {
-      copy_run(packed, b, depth);
+      copy_run(packed, b, k_count);
     } else {
-      for (i64 row = 0; row < depth; ++row) packed[row] = b[row * strides.row];
+      for (i64 row = 0; row < k_count; ++row) packed[row] = b[row * strides.row];
     }
   }
 }

@@ -29,7 +29,7 @@ struct Grid {
 
 i64 output_arrays(const GemmArgs& g) {
   return 1 + (g.first_moment != nullptr) + (g.second_moment != nullptr) +
-         (g.epilogue.gate != nullptr) + (g.epilogue.addend && g.epilogue.addend != g.c);
+         (g.epilogue.forward_output != nullptr) + (g.epilogue.addend && g.epilogue.addend != g.c);
 }
 
 double matrix_cycles(const GemmArgs& g) {
@@ -41,26 +41,26 @@ double matrix_cycles(const GemmArgs& g) {
 }
 
 // The slowest thread's arithmetic, and the data that it has to fetch. For a layer whose weights
-// outweigh its batch, the cheapest grid hands out rows of the weights in all three products: it
+// outweigh its batch, the cheapest grid hands out rows of the weights in all three GEMMs: it
 // cuts k going forward, n for the input's gradient, and m for the update. So each thread keeps the
 // same weights and moments in its own cache from step to step.
 double grid_cycles(const GemmArgs& g, const Plan& plan, Grid grid, bool is_b_cached) {
   const double rows = divide_up(g.m, grid.rows);
   const double columns =
       static_cast<double>(g.n) * divide_up(plan.panels.count(), grid.columns) / plan.panels.count();
-  const double depth = static_cast<double>(g.k) / grid.slices;
+  const double k_count = static_cast<double>(g.k) / grid.slices;
   const double touched = std::min<double>(g.n, std::max<double>(columns, kLeastPrivateRun));
-  double fetched = rows * depth + rows * touched * output_arrays(g) / grid.slices;
+  double fetched = rows * k_count + rows * touched * output_arrays(g) / grid.slices;
   if (!is_b_cached || g.b_strides.column != 1) {
-    fetched += depth * (g.b_strides.column == 1 ? touched : columns);
+    fetched += k_count * (g.b_strides.column == 1 ? touched : columns);
   }
   if (grid.slices > 1) fetched += 2 * rows * columns + kStageCycles / kFetchCycles;
   return matrix_cycles(g) * rows / g.m * columns / g.n / grid.slices + fetched * kFetchCycles;
 }
 
 Grid choose_grid(const GemmArgs& g, const Plan& plan, i64 threads, bool is_b_cached) {
-  constexpr i64 kLeastSliceDepth = 32;
-  const i64 most_slices = g.outer * g.inner > 1 ? 1 : std::max<i64>(1, g.k / kLeastSliceDepth);
+  constexpr i64 kLeastSliceK = 32;
+  const i64 most_slices = g.outer * g.inner > 1 ? 1 : std::max<i64>(1, g.k / kLeastSliceK);
   // A lower band could not keep the multipliers busy.
   const i64 most_row_parts = std::max<i64>(1, g.m / 4);
   Grid best;
@@ -128,12 +128,12 @@ void share_out(const GemmArgs& g, Plan& plan, Grid grid, i64 groups) {
   }
 }
 
-// A narrow product passes over a once more. Beside tiles, that pays only while a is in the cache
+// A narrow GEMM passes over a once more. Beside tiles, that pays only while a is in the cache
 // and the vector that it saves is one of few.
 i64 narrow_columns(const GemmArgs& g, i64 cache_bytes) {
   const i64 rest = g.n % kLanes;
-  const bool has_rows = g.a_strides.column == 1 && g.a_picks.axis != MatrixAxis::column;
-  const bool has_columns = g.a_strides.row == 1 && g.m >= kLanes && !is_picked(g);
+  const bool has_rows = g.a_strides.column == 1;
+  const bool has_columns = g.a_strides.row == 1 && g.m >= kLanes;
   if (rest > kMaxNarrowColumns || !(has_rows || has_columns)) return 0;
   // Half a vector is saved only in long sums, and is lost again if it leaves a panel of one vector.
   const bool is_long = has_rows && g.k >= 32 * kLanes;
@@ -166,7 +166,7 @@ void choose_packing(const GemmArgs& g, Plan& plan, Grid grid, Caches caches) {
   plan.tiles_pack_b = plan.packs_b && has_vectors && !repays_copy;
   // Walking down a's columns touches a line for each few floats, and at a long stride those lines
   // compete for a few cache sets.
-  const bool can_pack_a = g.a_strides.row == 1 && g.outer * g.inner == 1 && !is_picked(g) &&
+  const bool can_pack_a = g.a_strides.row == 1 && g.outer * g.inner == 1 &&
                           g.m >= 4 * plan.bands.count() && plan.tiled_columns == g.n;
   plan.packs_a =
       can_pack_a && g.n >= kLeastUsesOfA && bytes_spanned(g.a_strides.column) > caches.level2;
@@ -176,34 +176,31 @@ void choose_packing(const GemmArgs& g, Plan& plan, Grid grid, Caches caches) {
   const bool is_crowded = g.a_strides.row == 1 && g.a_strides.column != 0 &&
                           g.a_strides.column % kCrowdedStride == 0 &&
                           plan.panels.count() / grid.columns >= kLeastPanelsPerCopy;
-  // A tile takes even steps, so picked columns are always copied.
-  plan.copies_a = is_picked(g) ? g.a_picks.axis == MatrixAxis::column : is_crowded && !plan.packs_a;
+  plan.copies_a = is_crowded && !plan.packs_a;
 }
 
 void choose_blocks(const GemmArgs& g, Plan& plan, Grid grid, Caches caches) {
-  const i64 depth = divide_up(g.k, grid.slices);
+  const i64 k_count = divide_up(g.k, grid.slices);
   const i64 panels = divide_up(plan.panels.count(), grid.columns);
   const i64 width = plan.panels.largest() * kLanes;
   const i64 level2 = caches.level2 / sizeof(float);
   // A block of b leaves room for a and c to pass through, and more room for an optimizer's state.
   const i64 block_floats = level2 / (g.update.optimizer == Optimizer::none ? 2 : 4);
   constexpr i64 kLeastBlockColumns = 128;
-  constexpr i64 kLeastDepth = 64;
-  constexpr i64 kMostDepth = 1024;
+  constexpr i64 kLeastK = 64;
+  constexpr i64 kMostK = 1024;
   // An operand that is read in place must fit with the gaps between its rows.
   const i64 step = std::max({plan.packs_a ? 1 : std::abs(g.a_strides.column),
                              plan.packs_b ? 1 : std::abs(g.b_strides.row), i64{1}});
   const i64 fitting = std::min(level2 / 2 / kLeastBlockColumns, level2 / 4 / step);
-  plan.block_depth = EvenCuts(depth, std::clamp(fitting, kLeastDepth, kMostDepth)).largest();
-  const i64 most_panels = std::max<i64>(1, block_floats / (plan.block_depth * width));
+  plan.block_k = EvenCuts(k_count, std::clamp(fitting, kLeastK, kMostK)).largest();
+  const i64 most_panels = std::max<i64>(1, block_floats / (plan.block_k * width));
   plan.block_panels = EvenCuts(panels, most_panels).largest();
   // This bounds the memory for unfinished sums.
   constexpr i64 kMostBlockRows = 1024;
   plan.block_bands = divide_up(kMostBlockRows, plan.bands.largest());
   plan.block_bands = std::min(plan.block_bands, divide_up(plan.bands.count(), grid.rows));
   plan.output_is_cold = g.outer * g.inner * g.m * g.n * output_arrays(g) > level2 * plan.threads;
-  plan.fetches_samples =
-      g.a_picks.axis == MatrixAxis::row && divide_up(g.m, grid.rows) * depth <= level2 / 2;
 }
 
 }  // namespace
@@ -213,14 +210,14 @@ Plan make_plan(const GemmArgs& g, const Builder& builder) {
   const i64 matrices = g.outer * g.inner;
   const double cycles = std::min(matrix_cycles(g) * matrices, 1e15);
   const i64 threads = builder.threads_to_follow(static_cast<i64>(cycles), builder.threads());
-  plan.is_one_row = g.m == 1 && g.n >= kLanes && g.k >= kLanes && !g.column_sums && !is_picked(g) &&
+  plan.is_one_row = g.m == 1 && g.n >= kLanes && g.k >= kLanes && !g.column_sums &&
                     (g.b_strides.row == 1 || g.b_strides.column == 1);
   const i64 cache_bytes = builder.caches().level2 * threads;
   plan.tiled_columns = plan.is_one_row ? g.n : g.n - narrow_columns(g, cache_bytes);
   plan.panels = EvenCuts(std::max<i64>(1, divide_up(plan.tiled_columns, kLanes)), kMaxVectors);
   // Groups of threads take whole matrices, if there are enough to go round evenly.
   const i64 groups = matrices >= 4 * threads ? threads : std::gcd(matrices, threads);
-  // A recurrent layer's weights are read turn after turn, so every thread can keep all of them.
+  // A recurrent layer's weights are read at every timestep, so every thread can keep all of them.
   const bool is_b_cached = builder.earlier_reads(g.b) >= 4 &&
                            g.k * g.n * i64{sizeof(float)} <= builder.caches().level2 / 2;
   const Grid grid = choose_grid(g, plan, threads / groups, is_b_cached);

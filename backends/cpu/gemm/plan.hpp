@@ -1,10 +1,10 @@
-// How one matrix product is cut into tiles, blocks and tasks.
+// How one GEMM is cut into tiles, blocks and tasks.
 #pragma once
 
 #include <vector>
 
 #include "cpu/builder.hpp"
-#include "cpu/gemm/tile.hpp"
+#include "cpu/gemm/microkernel.hpp"
 
 namespace ct::cpu::gemm {
 
@@ -31,7 +31,7 @@ class EvenCuts {
   i64 fraction_ = 0;  // of 2^32
 };
 
-// A task's part of the product.
+// A task's part of the GEMM.
 struct Piece {
   Range matrices;
   Range bands;
@@ -42,25 +42,22 @@ struct Piece {
 // c is cut into bands of rows and panels of columns; a tile is where one of each meets. A block of
 // b, some panels wide and some rows deep, stays in the cache while the bands pass over it.
 struct Plan {
-  i64 tiled_columns;  // any others make a narrow product, which goes with the last panel
+  i64 tiled_columns;  // any others make a narrow GEMM, which goes with the last panel
   EvenCuts bands;     // in rows
   EvenCuts panels;    // in vectors
   i64 block_bands;
   i64 block_panels;
-  i64 block_depth;
-  i64 slices;       // of k. With more than one, a last stage adds up their products.
-  bool is_one_row;  // and so a narrow product with the operands swapped, instead of tiles
+  i64 block_k;
+  i64 slices;       // of k. With more than one, a last stage adds them up, as in split-K.
+  bool is_one_row;  // and so a narrow GEMM with the operands swapped, instead of tiles
   bool packs_a;     // all of it, in a stage of its own
   bool copies_a;    // a few bands at a time, just before they are used
   bool packs_b;
-  bool tiles_pack_b;     // the first band reads it in place, and leaves a copy for the others
-  bool output_is_cold;   // too large to be in the cache from the last run
-  bool fetches_samples;  // all of a task's picked rows of a, before it starts
+  bool tiles_pack_b;    // the first band reads it in place, and leaves a copy for the others
+  bool output_is_cold;  // too large to be in the cache from the last run
   i64 threads;
   std::vector<Piece> pieces;
 };
-
-inline bool is_picked(const GemmArgs& g) { return g.a_picks.axis != MatrixAxis::none; }
 
 Plan make_plan(const GemmArgs& arguments, const Builder& builder);
 

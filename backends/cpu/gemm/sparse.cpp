@@ -17,7 +17,7 @@ bool can_update_rows(const GemmArgs& g, const Region& region) {
   return g.update.optimizer != Optimizer::none && is_one_chunk && g.n <= kMostColumns;
 }
 
-// The product as sums (lines, across), where the lines are the sparse factor's. If that is b, the
+// The GEMM as sums (lines, across), where the lines are the sparse operand's. If that is b, the
 // sums are the transpose of the results.
 struct Orientation {
   bool transposed;
@@ -48,7 +48,7 @@ struct Orientation {
 };
 
 bool can_skip(const GemmArgs& g, const Region& region) {
-  // Below this many multiply-adds, looking for zeros would cost a dense product over a hundredth.
+  // Below this many multiply-adds, looking for zeros would cost a dense GEMM over a hundredth.
   constexpr i64 kLeastWork = 64'000 * kLanes;
   const bool has_runs = (g.a_strides.row == 1 || g.a_strides.column == 1) &&
                         (g.b_strides.column == 1 || (g.b_strides.row == 1 && !g.column_sums));
@@ -65,7 +65,7 @@ double break_even(const Orientation& o, const Plan& plan) {
   constexpr double kLoadCycles = kLanes == 4 && kVectorRegisters == 32 ? 0.9 : 0.58;
   constexpr double kLatency = 4, kLineCycles = 12, kCopyCycles = 4, kFinishCycles = 2;
   const double vectors = 1.0 * divide_up(o.across.size(), kLanes) / o.panels().count();
-  const double steps = std::min<i64>(o.steps.size(), plan.block_depth);
+  const double steps = std::min<i64>(o.steps.size(), plan.block_k);
   const double chunks = divide_up(steps, kChunkSteps);
   const double copies =
       steps * (vectors / o.line_blocks().largest() + 1.5 / kLanes / o.block_panels());
@@ -76,7 +76,7 @@ double break_even(const Orientation& o, const Plan& plan) {
   return (steps * vectors * kTileCycles - fixed) / (steps * term);
 }
 
-// The share of values that are not zero, in vectors from all over the sparse factor.
+// The share of values that are not zero, in vectors from all over the sparse operand.
 double sampled_density(const Orientation& o, const Strip& sparse) {
   constexpr int kSamples = 32, kEnoughWithoutZeros = 8;
   const bool along_steps = sparse.steps.is_contiguous();
@@ -98,17 +98,17 @@ double sampled_density(const Orientation& o, const Strip& sparse) {
 struct Layout {
   i64 panel_sums;  // the distance from one panel's sums to the next's
   i64 values = kChunkSteps * kPanelVectors * kLanes;
-  i64 masks, turned, running, earlier, end;
+  i64 masks, transposed, running, earlier, end;
 
   Layout(const Orientation& o, const Plan& plan) {
     const i64 lines = round_up(o.line_blocks().largest(), kCacheLineFloats);
-    const bool has_chunks = std::min(o.steps.size(), plan.block_depth) > kChunkSteps;
-    const bool has_blocks = o.steps.size() > plan.block_depth;
+    const bool has_chunks = std::min(o.steps.size(), plan.block_k) > kChunkSteps;
+    const bool has_blocks = o.steps.size() > plan.block_k;
     const i64 floats = lines * o.panels().largest() * kLanes;
     panel_sums = has_chunks || has_blocks ? floats : 0;
     masks = values + lines * kChunkSteps;
-    turned = masks + 2 * lines;
-    running = turned + kLanes * lines;
+    transposed = masks + 2 * lines;
+    running = transposed + kLanes * lines;
     earlier = running + (o.block_panels() - 1) * panel_sums + floats;
     end = earlier + (has_blocks ? o.block_panels() * panel_sums : 0);
   }
@@ -121,7 +121,7 @@ class SparseMultiplier {
       : o_(orientation),
         sparse_(orientation.sparse(g)),
         dense_(orientation.dense(g)),
-        block_depth_(plan.block_depth),
+        block_k_(plan.block_k),
         results_(results),
         layout_(orientation, plan),
         panels_(orientation.panels()),
@@ -141,8 +141,8 @@ class SparseMultiplier {
 
  private:
   void multiply_block(Range lines, Range panels) {
-    for (i64 first = o_.steps.begin; first < o_.steps.end; first += block_depth_) {
-      const Range stretch{first, std::min(first + block_depth_, o_.steps.end)};
+    for (i64 first = o_.steps.begin; first < o_.steps.end; first += block_k_) {
+      const Range stretch{first, std::min(first + block_k_, o_.steps.end)};
       const EvenCuts chunks(stretch.size(), kChunkSteps);
       for (i64 chunk = 0; chunk < chunks.count(); ++chunk) {
         const i64 step = first + chunks.begin(chunk);
@@ -186,7 +186,7 @@ class SparseMultiplier {
 
   void finish(const float* sums, Range lines, Range across) const {
     if (o_.transposed) {
-      return results_.finish_transposed(sums, across, lines, scratch_ + layout_.turned);
+      return results_.finish_transposed(sums, across, lines, scratch_ + layout_.transposed);
     }
     results_.finish(sums, round_up(across.size(), kLanes),
                     lines.begin * results_.stride + across.begin, across.begin, lines.size(),
@@ -196,14 +196,14 @@ class SparseMultiplier {
   const Orientation& o_;
   const Strip sparse_;
   const Strip dense_;
-  const i64 block_depth_;
+  const i64 block_k_;
   const Destination& results_;
   const Layout layout_;
   const EvenCuts panels_;
   float* const scratch_;
 };
 
-// A factor is seldom sparser than this, so a product that would need it to be is not sampled.
+// An operand is seldom sparser than this, so a GEMM that would need it to be is not sampled.
 constexpr double kLeastDensity = 0.1;
 
 }  // namespace
@@ -218,9 +218,9 @@ i64 sparse_scratch_floats(const GemmArgs& g, const Plan& plan, const Region& reg
   return floats;
 }
 
-Skipped multiply_sparse(const GemmArgs& g, const Plan& plan, const Region& region,
-                        const Destination& results, float* scratch) {
-  if (!can_skip(g, region)) return Skipped::none;
+bool multiply_sparse(const GemmArgs& g, const Plan& plan, const Region& region,
+                     const Destination& results, float* scratch) {
+  if (!can_skip(g, region)) return false;
   const Orientation choices[] = {{g, region, false}, {g, region, true}};
   const Orientation* best = nullptr;
   double widest_margin = 0;
@@ -231,9 +231,9 @@ Skipped multiply_sparse(const GemmArgs& g, const Plan& plan, const Region& regio
     widest_margin = margin;
     best = &o;
   }
-  if (!best) return Skipped::none;
+  if (!best) return false;
   SparseMultiplier(g, *best, plan, results, scratch).run();
-  return best->transposed ? Skipped::of_b : Skipped::of_a;
+  return true;
 }
 
 void sum_columns(const GemmArgs& g, const Plan& plan, const Region& region,
@@ -242,9 +242,9 @@ void sum_columns(const GemmArgs& g, const Plan& plan, const Region& region,
   constexpr i64 kColumns = kVectors * kLanes;
   const auto sum_some = [&](i64 column, i64 width) CT_LAMBDA {
     float sums[kColumns] = {};
-    for (i64 first = region.steps.begin; first < region.steps.end; first += plan.block_depth) {
+    for (i64 first = region.steps.begin; first < region.steps.end; first += plan.block_k) {
       Vec stretch[kVectors] = {};
-      for (i64 step = first; step < std::min(first + plan.block_depth, region.steps.end); ++step) {
+      for (i64 step = first; step < std::min(first + plan.block_k, region.steps.end); ++step) {
         const float* row = g.b + step * g.b_strides.row + column;
         CT_UNROLL
         for (int v = 0; v < kVectors; ++v) {

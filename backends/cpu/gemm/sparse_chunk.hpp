@@ -1,4 +1,4 @@
-// The innermost sparse product: a few steps of k, for many lines of the sparse factor against one
+// The innermost sparse GEMM: a few steps of k, for many lines of the sparse operand against one
 // panel of the other. A line's sums stay in registers, and each of its terms that is not zero
 // reads a row of the panel from the first-level cache.
 #pragma once

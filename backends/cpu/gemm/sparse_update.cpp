@@ -23,7 +23,7 @@ void update_with(const Terms& given, const Update& shared, i64 index, i64 stride
     Vec sums[kVectors] = {};
     values += terms.pitch;
     u64 mask = line < terms.lines ? terms.masks[line] | terms.unskipped : 0;
-    // A vector's update ends a turn after it begins, when its square root is ready.
+    // A vector's update ends an iteration after it begins, when its square root is ready.
     HalfUpdate<Vec> half{};
     CT_UNROLL
     for (int v = 0; v < kVectors; ++v) {

@@ -1,4 +1,4 @@
-// A sparse product whose lines go straight into an optimizer.
+// A sparse GEMM whose lines go straight into an optimizer.
 #pragma once
 
 #include "cpu/gemm/sparse_chunk.hpp"

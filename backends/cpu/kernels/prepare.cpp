@@ -2,17 +2,19 @@
 #include <cstring>
 
 #include "cpu/builder.hpp"
+#include "crosstrain/backend.hpp"
 
 namespace ct::cpu {
 namespace {
 
 template <class Arguments>
 bool prepare_with(void (*prepare)(const Arguments&, Builder&), const ct_call& call,
-                  Builder& builder) {
+                  Builder* builder) {
+  if (!builder) return prepare != nullptr;
   if (!prepare || call.size != sizeof(Arguments)) return false;
   Arguments arguments;
   std::memcpy(&arguments, call.arguments, sizeof arguments);
-  prepare(arguments, builder);
+  prepare(arguments, *builder);
   return true;
 }
 
@@ -21,11 +23,11 @@ bool prepare_with(void (*prepare)(const Arguments&, Builder&), const ct_call& ca
 
 bool ct_cpu_prepare(const ct_call* call, ct::cpu::Builder* builder) {
   switch (static_cast<ct::Kernel>(call->kernel)) {
-#define CT_PREPARE(name, Arguments) \
-  case ct::Kernel::name:            \
-    return ct::cpu::prepare_with(ct::cpu::prepare_##name, *call, *builder);
-    CT_KERNELS(CT_PREPARE)
-#undef CT_PREPARE
+#define CT_CALL(name, Arguments, ...) \
+  case ct::Kernel::name:              \
+    return ct::cpu::prepare_with(ct::cpu::prepare_##name, *call, builder);
+#include "crosstrain/calls.def"
+#undef CT_CALL
   }
   return false;
 }

@@ -57,16 +57,21 @@ class CpuDevice final : public Device {
  public:
   explicit CpuDevice(const Options& options)
       : instruction_set_(chosen_instruction_set(options)),
-        workshop_(std::make_shared<Workshop>(load_kernels(instruction_set_),
-                                             whole_option(options, "threads", 1, kMaxThreads, 1),
-                                             chosen_caches(options))) {}
+        device_(std::make_shared<DeviceContext>(load_kernels(instruction_set_),
+                                                whole_option(options, "threads", 1, kMaxThreads, 1),
+                                                chosen_caches(options))) {}
 
   Facts describe() override {
     return {{"name", processor_name()},
             {"architecture", instruction_set_},
             {"instruction_sets", joined(usable_instruction_sets(), ",")},
-            {"threads", std::to_string(workshop_->threads)},
+            {"threads", std::to_string(device_->threads)},
             {"host_memory", "1"}};
+  }
+
+  bool supports(Kernel kernel, DType) override {
+    const ct_call call{static_cast<i32>(kernel), 0, nullptr};
+    return device_->prepare(&call, nullptr);
   }
 
   void load_code(const void*, size_t) override {
@@ -95,14 +100,14 @@ class CpuDevice final : public Device {
   }
 
   std::unique_ptr<Program> compile(const std::vector<ct_call>& calls) override {
-    return compile_program(workshop_, calls);
+    return compile_program(device_, calls);
   }
 
   void synchronize() override {}  // a run returns when its work is done
 
  private:
   std::string instruction_set_;
-  std::shared_ptr<Workshop> workshop_;
+  std::shared_ptr<DeviceContext> device_;
   std::unordered_map<ct_address, Block> blocks_;
 };
 

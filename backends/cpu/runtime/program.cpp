@@ -4,8 +4,6 @@
 #include <limits>
 #include <map>
 
-#include "cpu/runtime/working_copies.hpp"
-
 namespace ct::cpu {
 namespace {
 
@@ -41,22 +39,13 @@ class ReadCounts {
 // Records what one call's kernel asks for.
 class CallBuilder final : public Builder {
  public:
-  CallBuilder(Workshop& workshop, std::vector<Stage>& stages, const ReadCounts& reads,
-              WorkingCopies& copies, size_t call)
-      : workshop_(workshop),
-        stages_(stages),
-        reads_(reads),
-        copies_(copies),
-        call_(call),
-        first_stage_(stages.size()) {}
+  CallBuilder(DeviceContext& device, std::vector<Stage>& stages, const ReadCounts& reads)
+      : device_(device), stages_(stages), reads_(reads), first_stage_(stages.size()) {}
 
-  int threads() const override { return workshop_.threads; }
-  Caches caches() const override { return workshop_.caches; }
+  int threads() const override { return device_.threads; }
+  Caches caches() const override { return device_.caches; }
   int earlier_reads(const void* data) const override {
     return reads_.at(reinterpret_cast<uintptr_t>(data));
-  }
-  std::shared_ptr<WorkingCopy>& working_copy(const void* array, const Footprint& rest) override {
-    return copies_.join(array, call_, rest);
   }
   void variant(const std::string& name) override { variant_ = name; }
 
@@ -72,7 +61,7 @@ class CallBuilder final : public Builder {
   }
 
   SharedScratch shared_scratch(i64 floats) override {
-    const SharedScratch scratch(&workshop_.shared_scratch, shared_floats_);
+    const SharedScratch scratch(&device_.shared_scratch, shared_floats_);
     shared_floats_ += round_up(floats, kCacheLineFloats);
     return scratch;
   }
@@ -102,22 +91,20 @@ class CallBuilder final : public Builder {
   }
 
   void reserve_scratch() {
-    if (shared_floats_ * sizeof(float) > workshop_.shared_block.bytes()) {
-      workshop_.shared_block = Block(shared_floats_ * sizeof(float));
-      workshop_.shared_scratch = workshop_.shared_block.data();
+    if (shared_floats_ * sizeof(float) > device_.shared_block.bytes()) {
+      device_.shared_block = Block(shared_floats_ * sizeof(float));
+      device_.shared_scratch = device_.shared_block.data();
     }
     const i64 stride = round_up(thread_floats_, kPageFloats) + kPageFloats;
-    if (stride > workshop_.thread_scratch.stride) {
-      workshop_.thread_block = Block(stride * threads() * sizeof(float));
-      workshop_.thread_scratch = {workshop_.thread_block.data(), stride};
+    if (stride > device_.thread_scratch.stride) {
+      device_.thread_block = Block(stride * threads() * sizeof(float));
+      device_.thread_scratch = {device_.thread_block.data(), stride};
     }
   }
 
-  Workshop& workshop_;
+  DeviceContext& device_;
   std::vector<Stage>& stages_;
   const ReadCounts& reads_;
-  WorkingCopies& copies_;
-  size_t call_;
   size_t first_stage_;
   std::string variant_;
   i64 shared_floats_ = 0;
@@ -126,12 +113,12 @@ class CallBuilder final : public Builder {
 
 class CpuProgram final : public Program {
  public:
-  CpuProgram(std::shared_ptr<Workshop> workshop, const std::vector<ct_call>& calls)
-      : workshop_(std::move(workshop)) {
+  CpuProgram(std::shared_ptr<DeviceContext> device, const std::vector<ct_call>& calls)
+      : device_(std::move(device)) {
     ReadCounts reads;
     for (const ct_call& call : calls) {
-      CallBuilder builder(*workshop_, stages_, reads, copies_, variants_.size());
-      if (!workshop_->prepare(&call, &builder)) {
+      CallBuilder builder(*device_, stages_, reads);
+      if (!device_->prepare(&call, &builder)) {
         throw Error(CT_INVALID, "cpu: this build has no kernel " + std::to_string(call.kernel) +
                                     " that takes " + std::to_string(call.size) +
                                     " bytes of arguments. Reinstall crosstrain.");
@@ -143,23 +130,11 @@ class CpuProgram final : public Program {
       call_starts_.push_back(stages_.size());
     }
     schedule_ = schedule_of(0, calls.size());
-    const u64 bytes = copies_.settle(stages_, call_starts_, schedule_.threads) * sizeof(float);
-    if (bytes > workshop_->copies_block.bytes()) workshop_->copies_block = Block(bytes);
   }
 
-  ~CpuProgram() override { workshop_->pool.forget_schedules(); }
+  ~CpuProgram() override { device_->pool.forget_schedules(); }
 
-  void run(int64_t times) override {
-    // Making the copies and writing them back costs what a few steps gain.
-    constexpr i64 kLeastCopiedSteps = 16;
-    Pool& pool = workshop_->pool;
-    const ThreadScratch scratch = workshop_->thread_scratch;
-    if (copies_.is_empty() || times < kLeastCopiedSteps) return pool.run(schedule_, times, scratch);
-    pool.run(schedule_, 1, scratch);
-    if (copies_.run(pool, schedule_, times - 1, scratch, workshop_->copies_block.data())) {
-      copied_steps_ += times - 1;
-    }
-  }
+  void run(int64_t times) override { device_->pool.run(schedule_, times, device_->thread_scratch); }
 
   void time_calls(double* seconds) override {
     using Clock = std::chrono::steady_clock;
@@ -168,14 +143,13 @@ class CpuProgram final : public Program {
     }
     for (const auto& schedule : call_schedules_) {
       const auto start = Clock::now();
-      workshop_->pool.run(*schedule, 1, workshop_->thread_scratch);
+      device_->pool.run(*schedule, 1, device_->thread_scratch);
       *seconds++ = std::chrono::duration<double>(Clock::now() - start).count();
     }
   }
 
   Facts describe() override {
-    Facts facts{{"phases", std::to_string(schedule_.phases.size())},
-                {"steps_on_copies", std::to_string(copied_steps_)}};
+    Facts facts{{"phases", std::to_string(schedule_.phases.size())}};
     for (size_t call = 0; call < variants_.size(); ++call) {
       facts["variant." + std::to_string(call)] = variants_[call];
     }
@@ -185,24 +159,22 @@ class CpuProgram final : public Program {
  private:
   Schedule schedule_of(size_t first_call, size_t end_call) const {
     return make_schedule(stages_.data() + call_starts_[first_call],
-                         stages_.data() + call_starts_[end_call], workshop_->threads);
+                         stages_.data() + call_starts_[end_call], device_->threads);
   }
 
-  std::shared_ptr<Workshop> workshop_;
+  std::shared_ptr<DeviceContext> device_;
   std::vector<Stage> stages_;
   std::vector<size_t> call_starts_{0};
   std::vector<std::string> variants_;
   Schedule schedule_;
-  WorkingCopies copies_;
-  i64 copied_steps_ = 0;
   std::vector<std::unique_ptr<Schedule>> call_schedules_;
 };
 
 }  // namespace
 
-std::unique_ptr<Program> compile_program(std::shared_ptr<Workshop> workshop,
+std::unique_ptr<Program> compile_program(std::shared_ptr<DeviceContext> device,
                                          const std::vector<ct_call>& calls) {
-  return std::make_unique<CpuProgram>(std::move(workshop), calls);
+  return std::make_unique<CpuProgram>(std::move(device), calls);
 }
 
 }  // namespace ct::cpu

@@ -9,8 +9,8 @@
 namespace ct::cpu {
 
 // What the programs of one device have in common. They run one at a time, so they share scratch.
-struct Workshop {
-  Workshop(Prepare prepare, int threads, Caches caches)
+struct DeviceContext {
+  DeviceContext(Prepare prepare, int threads, Caches caches)
       : prepare(prepare), threads(threads), caches(caches), pool(threads) {}
 
   const Prepare prepare;
@@ -18,13 +18,12 @@ struct Workshop {
   const Caches caches;
   Block shared_block;
   float* shared_scratch = nullptr;
-  Block copies_block;
   Block thread_block;
   ThreadScratch thread_scratch{};
   Pool pool;
 };
 
-std::unique_ptr<Program> compile_program(std::shared_ptr<Workshop> workshop,
+std::unique_ptr<Program> compile_program(std::shared_ptr<DeviceContext> device,
                                          const std::vector<ct_call>& calls);
 
 }  // namespace ct::cpu

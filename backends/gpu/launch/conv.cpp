@@ -1,8 +1,8 @@
-// Describes each direction of a convolution as a tiled product.
+// Describes each direction of a convolution as a tiled GEMM.
 #include <numeric>
 
 #include "gpu/launch/images.hpp"
-#include "gpu/launch/products.hpp"
+#include "gpu/launch/tiling.hpp"
 
 namespace ct::gpu {
 namespace {
@@ -72,9 +72,7 @@ bool has_wide_groups(const ConvArgs& call) {
          aligned(call.x, call.weights, call.y);
 }
 
-}  // namespace
-
-void plan_conv(Planner& planner, const ConvArgs& call, bool backward) {
+void plan_correlation(Planner& planner, const ConvArgs& call, bool backward) {
   if (is_depthwise(call)) return plan_depthwise(planner, call, backward);
   const std::vector<Chunk> chunks = chunks_of(planner, call);
   const i32 tap_weights = call.in_channels / call.groups * call.out_channels;
@@ -102,7 +100,7 @@ void plan_conv(Planner& planner, const ConvArgs& call, bool backward) {
        most_taps(heights) * most_taps(widths) * p.images.group_channels.value,
        matrices(heights[0], widths[0]), result.destination.wide && has_wide_groups(call)});
 
-  const SplitSum sum(planner, result, tiling.splits());
+  const SplitK sum(planner, result, tiling.splits());
   for (const Chunk& chunk : chunks) {
     const Tiling part = tiling.with_rows(chunk.images * positions);
     const i64 target_offset = backward ? chunk.x_offset : chunk.y_offset;
@@ -125,7 +123,15 @@ void plan_conv(Planner& planner, const ConvArgs& call, bool backward) {
   sum.finish();
 }
 
-void plan_conv_weights(Planner& planner, const ConvArgs& call) {
+}  // namespace
+
+void plan_conv(Planner& planner, const ConvArgs& call) { plan_correlation(planner, call, false); }
+
+void plan_conv_backward_data(Planner& planner, const ConvArgs& call) {
+  plan_correlation(planner, call, true);
+}
+
+void plan_conv_backward_weights(Planner& planner, const ConvArgs& call) {
   if (is_depthwise(call)) return plan_depthwise_weights(planner, call);
   const std::vector<Chunk> chunks = chunks_of(planner, call);
   ConvWeightsParameters p{};
@@ -141,15 +147,15 @@ void plan_conv_weights(Planner& planner, const ConvArgs& call) {
       {rows, columns, chunks[0].images * positions, call.groups, has_wide_groups(call)});
 
   // Each chunk of the batch brings its own splits to the one sum.
-  const SplitSum sum(
-      planner, contiguous_result(call.weights, rows, call.out_channels, {}, call.bias_gradient),
-      tiling.splits() * chunks.size());
+  const SplitK sum(planner,
+                   contiguous_result(call.weights, rows, call.out_channels, {}, call.bias_gradient),
+                   tiling.splits() * chunks.size());
   p.grid = tiling.grid;
   p.grid.split_stride = sum.split_stride();
   p.destination = sum.target().destination;
   p.destination.wide &= columns % 4 == 0;
   for (const Chunk& chunk : chunks) {
-    p.grid.depth = i32(chunk.images * positions);
+    p.grid.k = i32(chunk.images * positions);
     p.images.source = advanced(call.x, chunk.x_offset);
     p.gradient = advanced(call.y, chunk.y_offset);
     planner.launch(tiling.entry, tiling.blocks_per_matrix() * call.groups, p);

@@ -22,8 +22,10 @@ class ElementwisePlan {
     p_.input_count = call.input_count;
     p_.output_count = call.output_count;
     p_.step_count = call.instruction_count;
-    for (int i = 0; i < call.input_count; ++i)
+    for (int i = 0; i < call.input_count; ++i) {
       operands_.push_back(&(p_.inputs[i] = call.inputs[i]));
+      p_.narrow_inputs |= u32{size_of(call.inputs[i].array.dtype) < 4} << i;
+    }
     for (int i = 0; i < call.output_count; ++i) {
       operands_.push_back(&(p_.outputs[i] = call.outputs[i]));
     }
@@ -66,7 +68,9 @@ class ElementwisePlan {
     for (int i = 0; i < call.instruction_count; ++i) {
       const Instruction& given = call.program[i];
       const i32 operands[] = {given.a, given.b, given.c};
-      const auto field = [](i32 value, int which) { return u32(value) << which * kStepFieldBits; };
+      const auto field = [](i32 value, int which) {
+        return u32(value) << which * kInstructionFieldBits;
+      };
       const int count = operand_count(given.op);
       u32 code = field(i32(given.op), kOpField) | field(count, kCountField);
       code |= field(slot_of(given.target), kTargetField);
@@ -87,7 +91,8 @@ class ElementwisePlan {
 
   bool try_transpose() {
     const Operand &source = p_.inputs[0], &target = p_.outputs[0];
-    const bool copies = p_.input_count == 1 && p_.output_count == 1 && p_.step_count == 0;
+    const bool copies = p_.input_count == 1 && p_.output_count == 1 && p_.step_count == 0 &&
+                        size_of(source.array.dtype) == 4 && size_of(target.array.dtype) == 4;
     std::vector<int> axes{contiguous_axis(source), contiguous_axis(target)};
     if (!copies || axes[0] < 0 || axes[1] < 0 || axes[0] == axes[1]) return false;
     for (int axis = 0; axis < kMaxRank; ++axis) {
@@ -111,7 +116,7 @@ class ElementwisePlan {
     for (size_t i = 0; i < operands_.size(); ++i) {
       const Operand& operand = *operands_[i];
       if (operand.strides[0] == 0 && int(i) < p_.input_count) continue;
-      wide &= operand.strides[0] == 1 && aligned(operand.data);
+      wide &= operand.strides[0] == 1 && aligned(operand.array);
       for (int axis = 1; axis < p_.rank; ++axis) wide &= operand.strides[axis] % 4 == 0;
     }
     return wide;
@@ -119,7 +124,7 @@ class ElementwisePlan {
 
   void move_along(int axis, i64 steps) {
     for (Operand* operand : operands_) {
-      operand->data = advanced(static_cast<float*>(operand->data), steps * operand->strides[axis]);
+      operand->array = operand->array + steps * operand->strides[axis];
     }
   }
 

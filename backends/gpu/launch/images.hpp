@@ -36,6 +36,21 @@ inline std::vector<Chunk> chunks_of(const Planner& planner, const ConvArgs& call
                    call.out_channels);
 }
 
+inline Cells cells_of(i64 images, const WindowAxis& height, const WindowAxis& width, bool inputs,
+                      i64 vectors) {
+  const i64 down = inputs ? height.input : height.output;
+  const i64 across = inputs ? width.input : width.output;
+  return {u32(images * down * across * vectors), divisor(vectors), divisor(across), divisor(down)};
+}
+
+template <class Arguments>
+Arguments for_chunk(Arguments call, const Chunk& chunk, bool backward) {
+  call.x = advanced(call.x, chunk.x_offset);
+  call.y = advanced(call.y, chunk.y_offset);
+  call.epilogue = advanced(call.epilogue, backward ? chunk.x_offset : chunk.y_offset);
+  return call;
+}
+
 inline bool is_depthwise(const ConvArgs& call) {
   return call.groups > 1 && call.groups == call.in_channels;
 }

@@ -2,15 +2,15 @@
 #include <charconv>
 #include <sstream>
 
-#include "gpu/launch/products.hpp"
+#include "gpu/launch/tiling.hpp"
 
 namespace ct::gpu {
 namespace {
 
 constexpr const char* kKernelNames[] = {
-#define CT_KERNEL_NAME(name, Arguments) #name,
-    CT_KERNELS(CT_KERNEL_NAME)
-#undef CT_KERNEL_NAME
+#define CT_CALL(name, ...) #name,
+#include "crosstrain/calls.def"
+#undef CT_CALL
 };
 
 // The N of "split:N", or 0.
@@ -52,56 +52,31 @@ Variant read_variant(const Options& options) {
 }
 
 void plan_call(Planner& planner, const ct_call& call) {
-  const Kernel kernel = static_cast<Kernel>(call.kernel);
-  switch (kernel) {
-    case Kernel::gemm:
-      return plan_gemm(planner, arguments_of<GemmArgs>(call));
-    case Kernel::conv:
-    case Kernel::conv_backward_data:
-      return plan_conv(planner, arguments_of<ConvArgs>(call), kernel != Kernel::conv);
-    case Kernel::conv_backward_weights:
-      return plan_conv_weights(planner, arguments_of<ConvArgs>(call));
-    case Kernel::pool:
-    case Kernel::pool_backward:
-      return plan_pool(planner, arguments_of<PoolArgs>(call), kernel != Kernel::pool);
-    case Kernel::batch_norm:
-      return plan_batch_norm(planner, arguments_of<BatchNormArgs>(call), Entry::ct_batch_norm);
-    case Kernel::batch_norm_backward:
-      return plan_batch_norm(planner, arguments_of<BatchNormArgs>(call),
-                             Entry::ct_batch_norm_backward);
-    case Kernel::layer_norm:
-      return plan_rows(planner, arguments_of<RowArgs>(call), Entry::ct_layer_norm);
-    case Kernel::layer_norm_backward:
-      return plan_rows(planner, arguments_of<RowArgs>(call), Entry::ct_layer_norm_backward);
-    case Kernel::softmax:
-      return plan_rows(planner, arguments_of<RowArgs>(call), Entry::ct_softmax);
-    case Kernel::softmax_backward:
-      return plan_rows(planner, arguments_of<RowArgs>(call), Entry::ct_softmax_backward);
-    case Kernel::cross_entropy:
-      return plan_cross_entropy(planner, arguments_of<CrossEntropyArgs>(call));
-    case Kernel::reduce:
-      return plan_reduce(planner, arguments_of<ReduceArgs>(call));
-    case Kernel::elementwise:
-      return plan_elementwise(planner, arguments_of<ElementwiseArgs>(call));
-    case Kernel::gather:
-      return plan_gather(planner, arguments_of<IndexArgs>(call));
-    case Kernel::scatter_add:
-      return plan_scatter_add(planner, arguments_of<IndexArgs>(call));
-    case Kernel::update:
-      return plan_update(planner, arguments_of<UpdateArgs>(call));
-    case Kernel::load_batch:
-    case Kernel::store_batch:
-      return plan_batch(planner, arguments_of<BatchArgs>(call), kernel == Kernel::store_batch);
-    case Kernel::tally:
-      return plan_tally(planner, arguments_of<TallyArgs>(call));
+  switch (static_cast<Kernel>(call.kernel)) {
+#define CT_CALL(name, Arguments, ...) \
+  case Kernel::name:                  \
+    return plan_##name(planner, arguments_of<Arguments>(call));
+#include "crosstrain/calls.def"
+#undef CT_CALL
   }
 }
 
 }  // namespace
 
+bool can_plan(Kernel kernel) {
+  switch (kernel) {
+#define CT_CALL(name, ...) \
+  case Kernel::name:       \
+    return plan_##name != nullptr;
+#include "crosstrain/calls.def"
+#undef CT_CALL
+  }
+  return false;
+}
+
 LaunchPlan plan_launches(const ct_call& call, const DeviceTraits& device, ct_address workspace,
                          const Options& options) {
-  if (size_t(call.kernel) >= std::size(kKernelNames)) {
+  if (!can_plan(Kernel{call.kernel})) {
     throw Error(CT_INVALID,
                 "there is no kernel " + std::to_string(call.kernel) + ". Reinstall crosstrain.");
   }

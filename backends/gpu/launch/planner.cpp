@@ -5,8 +5,10 @@ namespace {
 
 constexpr const char* kEntryNames[] = {
 #define CT_ENTRY(name, threads, Parameters) #name,
+#define CT_TILED_ENTRY(name, threads, Parameters, ...) CT_ENTRY(name, threads, Parameters)
 #include "kernels/entries.def"
 #undef CT_ENTRY
+#undef CT_TILED_ENTRY
 };
 
 // Some drivers count a grid's threads in 32 bits.
@@ -58,19 +60,20 @@ LaunchPlan Planner::finish() {
   return std::move(plan_);
 }
 
-Teams make_teams(const Planner& planner, i64 lines, i64 columns, i64 members, i64 neighbours) {
-  Teams teams{};
-  teams.lines = planner.narrow(lines, "rows");
-  teams.columns = planner.narrow(columns, "columns");
-  teams.column_bits = bits_for(std::min(columns, neighbours));
-  teams.team_bits = std::min(bits_for(members), kBlockBits - teams.column_bits);
-  teams.column_blocks = divisor(ceil_divide(columns, 1 << teams.column_bits));
-  return teams;
+ReductionGroups make_groups(const Planner& planner, i64 lines, i64 columns, i64 members,
+                            i64 neighbours) {
+  ReductionGroups groups{};
+  groups.lines = planner.narrow(lines, "rows");
+  groups.columns = planner.narrow(columns, "columns");
+  groups.column_bits = bits_for(std::min(columns, neighbours));
+  groups.group_bits = std::min(bits_for(members), kBlockBits - groups.column_bits);
+  groups.column_blocks = divisor(ceil_divide(columns, 1 << groups.column_bits));
+  return groups;
 }
 
-i64 blocks_of(const Teams& teams) {
-  const i64 lines_per_block = kBlockThreads >> (teams.column_bits + teams.team_bits);
-  return ceil_divide(teams.lines, lines_per_block) * teams.column_blocks.value;
+i64 blocks_of(const ReductionGroups& groups) {
+  const i64 lines_per_block = kBlockThreads >> (groups.column_bits + groups.group_bits);
+  return ceil_divide(groups.lines, lines_per_block) * groups.column_blocks.value;
 }
 
 }  // namespace ct::gpu

@@ -16,7 +16,7 @@ struct Variant {
   std::string tile;      // such as "64x64" or "64x64_scalar"
   bool split = false;    // split every sum that is long enough, as for a card much too large
   bool unsplit = false;  // split no sum that needn't be, as for a card that is already full
-  i64 splits = 0;        // split each tiled product this many ways, as far as it can be
+  i64 splits = 0;        // split each tiled GEMM this many ways, as far as it can be
   bool chunked = false;  // act as if 32-bit offsets and grids ran out at once
 };
 
@@ -87,13 +87,19 @@ inline Divisor divisor(i64 value) {
   return {u32(value), u32((((u64{1} << shift) - value) << 32) / value + 1), u32(shift)};
 }
 
-// Whether runs of four floats may start at each address. An absent array is no obstacle.
+// Whether vectors of four elements may start at each address. An absent array is no obstacle.
+inline bool starts_a_vector(const void* pointer) {
+  return reinterpret_cast<uintptr_t>(pointer) % 16 == 0;
+}
+inline bool starts_a_vector(const Array& array) {
+  return reinterpret_cast<uintptr_t>(array.data) % (4 * size_of(array.dtype)) == 0;
+}
 template <class... Pointers>
 bool aligned(Pointers... pointers) {
-  return ((reinterpret_cast<uintptr_t>(pointers) % 16 == 0) && ...);
+  return (starts_a_vector(pointers) && ...);
 }
 inline bool aligned(const Epilogue& epilogue) {
-  return aligned(epilogue.bias, epilogue.addend, epilogue.gate);
+  return aligned(epilogue.bias, epilogue.addend, epilogue.forward_output);
 }
 inline int width_of(bool wide) { return wide ? 4 : 1; }
 
@@ -105,34 +111,29 @@ T* advanced(T* pointer, i64 elements) {
 }
 inline Epilogue advanced(Epilogue epilogue, i64 elements) {
   epilogue.addend = advanced(epilogue.addend, elements);
-  epilogue.gate = advanced(epilogue.gate, elements);
+  epilogue.forward_output = advanced(epilogue.forward_output, elements);
   return epilogue;
 }
 
-// Teams of at most `members` threads, with up to `neighbours` columns side by side. Columns come
+// Groups of at most `members` threads, with up to `neighbours` columns side by side. Columns come
 // first when a block is too small for both.
-Teams make_teams(const Planner& planner, i64 lines, i64 columns, i64 members = 1,
-                 i64 neighbours = kBlockThreads);
-i64 blocks_of(const Teams& teams);
+ReductionGroups make_groups(const Planner& planner, i64 lines, i64 columns, i64 members = 1,
+                            i64 neighbours = kBlockThreads);
+i64 blocks_of(const ReductionGroups& groups);
 
 // The columns that make a 128-byte line of memory.
-inline i64 line_of_runs(bool wide) { return 32 / width_of(wide); }
+inline i64 vectors_in_a_line(bool wide) { return 32 / width_of(wide); }
 
-void plan_gemm(Planner& planner, const GemmArgs& call);
-void plan_conv(Planner& planner, const ConvArgs& call, bool backward);
-void plan_conv_weights(Planner& planner, const ConvArgs& call);
+// Each is defined in a file of this folder. A kernel without one is not supported on GPUs.
+#define CT_CALL(name, Arguments, ...) \
+  __attribute__((weak)) void plan_##name(Planner& planner, const Arguments& call);
+#include "crosstrain/calls.def"
+#undef CT_CALL
+
 void plan_depthwise(Planner& planner, const ConvArgs& call, bool backward);
 void plan_depthwise_weights(Planner& planner, const ConvArgs& call);
-void plan_pool(Planner& planner, const PoolArgs& call, bool backward);
-void plan_batch_norm(Planner& planner, const BatchNormArgs& call, Entry entry);
-void plan_rows(Planner& planner, const RowArgs& call, Entry entry);
-void plan_cross_entropy(Planner& planner, const CrossEntropyArgs& call);
-void plan_reduce(Planner& planner, const ReduceArgs& call);
-void plan_elementwise(Planner& planner, const ElementwiseArgs& call);
-void plan_gather(Planner& planner, const IndexArgs& call);
-void plan_scatter_add(Planner& planner, const IndexArgs& call);
-void plan_batch(Planner& planner, const BatchArgs& call, bool storing);
-void plan_update(Planner& planner, const UpdateArgs& call);
-void plan_tally(Planner& planner, const TallyArgs& call);
+
+// Sorts each row of `p.x`. Without `p.indices`, it returns the sorted keys.
+const u64* sort_rows(Planner& planner, SortParameters p, i64 rows, i64 columns);
 
 }  // namespace ct::gpu

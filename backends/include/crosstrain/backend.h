@@ -11,7 +11,7 @@
 extern "C" {
 #endif
 
-#define CT_INTERFACE_VERSION 1
+#define CT_INTERFACE_VERSION 2
 
 typedef enum {
   CT_OK = 0,
@@ -30,7 +30,7 @@ typedef struct {
   const char* value;
 } ct_option;
 
-/* `kernel` indexes the list in kernels.hpp; `arguments` is its struct, copied by `compile`. */
+/* `kernel` indexes the calls in arguments.def; `arguments` is its struct, copied by `compile`. */
 typedef struct {
   int32_t kernel;
   uint32_t size;
@@ -52,6 +52,8 @@ typedef struct {
   ct_status (*open)(const ct_option* options, size_t count, int32_t index, ct_device** device);
   void (*close)(ct_device* device);
   ct_status (*describe_device)(ct_device* device, ct_sink sink);
+  /* Whether it runs a kernel on operands of a dtype. The planner composes what it does not. */
+  ct_status (*supports)(ct_device* device, int32_t kernel, int32_t dtype, int32_t* answer);
   /* Hands a GPU its code object; it precedes `compile`. */
   ct_status (*load_code)(ct_device* device, const void* code, size_t size);
 

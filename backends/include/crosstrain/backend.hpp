@@ -14,6 +14,13 @@
 
 namespace ct {
 
+// CMake gathers calls.def from arguments.def.
+enum class Kernel : i32 {
+#define CT_CALL(name, ...) name,
+#include "crosstrain/calls.def"
+#undef CT_CALL
+};
+
 using Options = std::map<std::string, std::string>;
 using Facts = std::map<std::string, std::string>;
 
@@ -49,6 +56,7 @@ class Device {
   virtual ~Device() = default;
   // At least "name" and "architecture". "host_memory" is "1" where kernels can use host pointers.
   virtual Facts describe() = 0;
+  virtual bool supports(Kernel kernel, DType dtype) = 0;
   virtual void load_code(const void* code, size_t size) = 0;
   virtual uint64_t free_memory() = 0;
   virtual ct_address allocate(uint64_t bytes) = 0;
@@ -120,6 +128,9 @@ class BackendTable {
     table.close = [](ct_device* device) { delete from(device); };
     table.describe_device = [](ct_device* device, ct_sink sink) {
       return guarded([&] { pour(from(device)->describe(), sink); });
+    };
+    table.supports = [](ct_device* device, int32_t kernel, int32_t dtype, int32_t* answer) {
+      return guarded([&] { *answer = from(device)->supports(Kernel{kernel}, DType{dtype}); });
     };
     table.load_code = [](ct_device* device, const void* code, size_t size) {
       return guarded([&] { from(device)->load_code(code, size); });

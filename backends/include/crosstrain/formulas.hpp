@@ -1,7 +1,7 @@
 // The per-element arithmetic of every backend. `F` is float or a vector of floats.
 #pragma once
 
-#include "crosstrain/kernels.hpp"
+#include "crosstrain/dtypes.hpp"
 #include "crosstrain/maths.hpp"
 #include "crosstrain/periodic.hpp"
 #include "crosstrain/random.hpp"
@@ -30,7 +30,7 @@ CT_INLINE F multiply_no_nan(F a, F b) {
 
 // The gradient before an activation, from the gradient after it and the activation's output.
 template <class F>
-CT_INLINE F gate(Activation activation, F gradient, F output) {
+CT_INLINE F activation_backward(Activation activation, F gradient, F output) {
   if (activation == Activation::relu) return output <= 0.0f ? F{} : gradient;
   if (activation == Activation::sigmoid) return multiply_no_nan(gradient, output * (1.0f - output));
   if (activation == Activation::tanh) return multiply_no_nan(gradient, 1.0f - output * output);
@@ -44,10 +44,33 @@ CT_INLINE auto displaces(F candidate, F best) {
   return (candidate > best) | ((candidate != candidate) & (best == best));
 }
 
+// Python's a // b on int32, which wraps around. A divisor of zero gives zero, as in NumPy.
+struct FloorQuotient {
+  CT_INLINE float operator()(i32 a, i32 b) const {
+    if (b == -1) return bit_cast<float>(0u - u32(a));
+    const i32 quotient = a / b;
+    return bit_cast<float>(quotient - (quotient * b != a && (a < 0) != (b < 0)));
+  }
+};
+template <class F>
+CT_INLINE F floor_quotient(IntOf<F> a, IntOf<F> b) {
+  return Lanes<F>::patch(b != 0, F{}, FloorQuotient{}, a, b);
+}
+
+// A shift by 32 or more, or by a negative count, moves every bit out.
+template <class F>
+CT_INLINE F shifted_left(BitsOf<F> a, BitsOf<F> count) {
+  return count < 32u ? bit_cast<F>(a << (count & 31u)) : F{};
+}
+template <class F>
+CT_INLINE F shifted_right(IntOf<F> a, BitsOf<F> count) {
+  return bit_cast<F>(a >> bit_cast<IntOf<F>>(count < 32u ? count : BitsOf<F>{} + 31u));
+}
+
 // ElementFormula<op>::apply(a, b, c), for each op in element_ops.def.
 template <ElementOp kOp>
 struct ElementFormula;
-#define CT_ELEMENT_OP(name, operands, ...)                                      \
+#define CT_ELEMENT_OP(name, operands, cycles, ...)                              \
   template <>                                                                   \
   struct ElementFormula<ElementOp::name> {                                      \
     static constexpr int kOperands = operands;                                  \

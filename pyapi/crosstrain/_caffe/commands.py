@@ -12,7 +12,7 @@ from crosstrain._caffe.settings import Settings
 from crosstrain._caffe.solver import Solver, describe
 from crosstrain._caffe.timing import benchmark
 from crosstrain._caffe.weights import load_weights
-from crosstrain._distribution.team import launched_ranks
+from crosstrain._distribution.mpi_group import launched_ranks
 from crosstrain._jobs.devices import opened, preferred_request
 from crosstrain._jobs.progress import progress_bar
 from crosstrain._jobs.ranks import gpu_requests, join_job, start_ranks

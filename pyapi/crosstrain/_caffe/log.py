@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from typing import TextIO
 
 from crosstrain._files import make_folder
-from crosstrain._training.team import current_team
+from crosstrain._training.process_group import current_process_group
 
 _copies: list[TextIO] = []
 
@@ -23,7 +23,7 @@ def warning(message: str) -> None:
 
 def _write(severity: str, place: str, message: str) -> None:
     least = os.environ.get("GLOG_minloglevel", "0")  # noqa: SIM112
-    if current_team().rank or (least.isdecimal() and "IW".index(severity) < int(least)):
+    if current_process_group().rank or (least.isdecimal() and "IW".index(severity) < int(least)):
         return
     now = datetime.datetime.now()
     line = f"{severity}{now:%m%d %H:%M:%S.%f} {os.getpid():5} {place}] {message}\n"

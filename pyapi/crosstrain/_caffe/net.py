@@ -18,7 +18,7 @@ from crosstrain._caffe.network import Flow, Network
 from crosstrain._caffe.parameters import Parameter
 from crosstrain._caffe.weights import load_weights, save_weights
 from crosstrain._graph import ops
-from crosstrain._graph.autodiff import backpropagate
+from crosstrain._graph.ops.autodiff import backpropagate
 from crosstrain._graph.tensor import Placeholder, Shape, Tensor
 from crosstrain._graph.trace import trace
 from crosstrain._graph.variable import Variable

@@ -19,9 +19,9 @@ from crosstrain._jobs.layouts import channels_first
 from crosstrain._jobs.text import JobError
 from crosstrain._plan.plan import Plan
 from crosstrain._plan.workspace import Workspace
+from crosstrain._training.process_group import ALONE, current_process_group
 from crosstrain._training.runner import Outputs, Pass, Runner
 from crosstrain._training.shard import whole_batch_gradients, whole_batch_mean
-from crosstrain._training.team import ALONE, current_team
 
 
 class Stretch(NamedTuple):
@@ -35,7 +35,7 @@ class Stretch(NamedTuple):
 
 class Forward:
     def __init__(self, network: Network, feed: Feed, workspace: Workspace) -> None:
-        self._team = team = current_team() if feed.ranks > 1 else ALONE
+        self._current = process_group = current_process_group() if feed.ranks > 1 else ALONE
         for layer in network.layers:
             if layer.spec.type == "Input":
                 raise layer.error(
@@ -44,7 +44,9 @@ class Forward:
                 )
         self.network = network
         self.feed = feed
-        self._runner = Runner(self._step, workspace, team=team, has_fixed_shard=True)
+        self._runner = Runner(
+            self._step, workspace, process_group=process_group, has_fixed_shard=True
+        )
         self._draw = Variable(0, trainable=False, name="draw")
 
     def stretches(self, steps: range) -> Iterator[Stretch]:
@@ -132,7 +134,7 @@ class Training(Forward):
         loss = np.concatenate([each[0] for each in results]).mean(keepdims=True, dtype=np.float64)
         outputs = [output[-1:] for output in results[-1][1:]]
         reports = self._update()
-        self._team.keep_equal([parameter.variable for parameter in self.optimizer.learning])
+        self._current.keep_equal([parameter.variable for parameter in self.optimizer.learning])
         return [Stretch(loss, outputs, *(report[None] for report in reports))]
 
     def _learn(self, loss: Tensor) -> list[Tensor]:

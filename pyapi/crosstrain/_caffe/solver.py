@@ -21,8 +21,8 @@ from crosstrain._jobs.text import JobError
 from crosstrain._plan.workspace import Workspace
 from crosstrain._runtime.device import Device
 from crosstrain._training.divergence import has_diverged
+from crosstrain._training.process_group import current_process_group
 from crosstrain._training.randomness import new_seed
-from crosstrain._training.team import current_team
 
 
 class Solver:
@@ -35,8 +35,8 @@ class Solver:
         if state and state.continuation:
             seed = state.continuation.seed
         self.iteration = state.iteration if state else 0
-        self._team = team = current_team()
-        seed = team.from_first("choosing a seed", seed)
+        self._current = process_group = current_process_group()
+        seed = process_group.from_first("choosing a seed", seed)
         self._as_hdf5 = schema.enum_name(solver, "snapshot_format") == "HDF5"
         self._recent_losses: collections.deque[float] = collections.deque(
             maxlen=solver.average_loss
@@ -59,7 +59,7 @@ class Solver:
 
         self._workspace = workspace = Workspace(device)
         steps = max(solver.max_iter - self.iteration, 0) * solver.iter_size
-        feed = Feed(network.streams, device, steps, team.size)
+        feed = Feed(network.streams, device, steps, process_group.size)
         self._training = Training(network, feed, workspace, solver)
         rounds = self._tests_before(solver.max_iter + 1) - self._tests_before(self.iteration)
         self._tests = [
@@ -71,14 +71,16 @@ class Solver:
             log.info("caffe.cpp:242", f"Resuming from {snapshot}")
             self._resume(snapshot, state)
         self._trial: Trial | None = None
-        if steps and not team.rank:
+        if steps and not process_group.rank:
             self._trial = Trial(network, feed, self.iteration * solver.iter_size, workspace)
         counts = [
             stream.records.count for stream in feed.streams if isinstance(stream, RecordStream)
         ]
         size = sum(parameter.size for parameter in network.parameters)
-        team.agree(f"iteration {self.iteration} of {size:,} weights on {counts} records", None)
-        team.broadcast([parameter.variable for parameter in network.parameters])
+        process_group.agree(
+            f"iteration {self.iteration} of {size:,} weights on {counts} records", None
+        )
+        process_group.broadcast([parameter.variable for parameter in network.parameters])
 
     def solve(self, requests: Requests) -> None:
         solver = self._solver
@@ -117,7 +119,7 @@ class Solver:
 
     def _stops(self, requests: Requests) -> bool:
         """A signal reaches each rank at its own time, so they decide together."""
-        return any(self._team.agree("a look at the signals", requests.stop))
+        return any(self._current.agree("a look at the signals", requests.stop))
 
     def _is_due(self, interval: int) -> bool:
         return interval > 0 and self.iteration % interval == 0
@@ -187,7 +189,7 @@ class Solver:
         log.info("solver.cpp:310", f"Iteration {self.iteration}, loss = {self._smoothed_loss:g}")
 
     def _test(self, requests: Requests) -> None:
-        if self._team.rank:  # as in Caffe, the first alone tests
+        if self._current.rank:  # as in Caffe, the first alone tests
             return
         done = self._tests_before(self.iteration)
         for number, (test, count) in enumerate(
@@ -218,7 +220,7 @@ class Solver:
 
     def _prepare_snapshots(self, settings: Settings) -> None:
         solver = self._solver
-        if (solver.snapshot or solver.snapshot_after_train) and not self._team.rank:
+        if (solver.snapshot or solver.snapshot_after_train) and not self._current.rank:
             place = settings.place.at("snapshot_prefix")
             try:
                 snapshots.prepare_folder(solver.snapshot_prefix)
@@ -239,7 +241,7 @@ class Solver:
             raise self._diverged(f"the new weights give a loss of {loss:g}")
 
     def _snapshot(self) -> None:
-        if self._snapshot_iteration == self.iteration or self._team.rank:
+        if self._snapshot_iteration == self.iteration or self._current.rank:
             return
         solver, feed = self._solver, self._training.feed
         self._check_state(history := self._training.optimizer.history())

@@ -8,7 +8,7 @@ import numpy as np
 from crosstrain._caffe import log
 from crosstrain._caffe.network import Flow, Network
 from crosstrain._graph import ops
-from crosstrain._graph.autodiff import backpropagate
+from crosstrain._graph.ops.autodiff import backpropagate
 from crosstrain._graph.tensor import Tensor, nodes_in_order
 from crosstrain._graph.trace import trace
 from crosstrain._graph.variable import Variable

@@ -11,8 +11,8 @@ from crosstrain._caffe.parameters import Parameter
 from crosstrain._caffe.rates import rate_at
 from crosstrain._caffe.schema import Message
 from crosstrain._graph import ops
+from crosstrain._graph.ops.updates import OptimizerStep
 from crosstrain._graph.tensor import Tensor, scope
-from crosstrain._graph.trace import Update, UpdateRule, current_effects
 from crosstrain._graph.variable import Variable
 
 # How many arrays of history each keeps for a parameter.
@@ -35,8 +35,7 @@ class Optimizer:
 
     def apply(self, gradients: Sequence[Tensor]) -> list[Tensor]:
         """Trace one update. Returns the rate and, if it is clipped, the gradient's norm."""
-        solver, effects = self._solver, current_effects()
-        assert effects is not None
+        solver = self._solver
         with scope("solver"):
             rate = rate_at(solver, self.iteration)
             reports, share = [rate], ops.full((), 1 / solver.iter_size)
@@ -45,7 +44,6 @@ class Optimizer:
                 limit = solver.clip_gradients
                 share = share * ops.where(norm > limit, limit / norm, 1.0)
                 reports.append(norm)
-            rules: dict[float, UpdateRule] = {}
             for parameter, gradient in zip(self.learning, gradients, strict=True):
                 value, multiplier = parameter.variable, parameter.spec.lr_mult
                 gradient = gradient * share
@@ -56,18 +54,12 @@ class Optimizer:
                 if solver.type not in _NATIVE:
                     value.assign_sub(self._direction(gradient, *moments) * (rate * multiplier))
                     continue
-                if multiplier not in rules:
-                    rules[multiplier] = self._rule(rate * multiplier)
-                effects.updates.append(Update(rules[multiplier], value, gradient, moments))
+                step = OptimizerStep(
+                    _NATIVE[solver.type], solver.momentum, solver.momentum2, solver.delta
+                )
+                step.apply(gradient, rate * multiplier, self.iteration, [value, *moments])
             self.iteration.assign_add(1)
         return reports
-
-    def _rule(self, rate: Tensor) -> UpdateRule:
-        solver = self._solver
-        kind = _NATIVE[solver.type]
-        return UpdateRule(
-            kind, rate, self.iteration, solver.momentum, solver.momentum2, solver.delta
-        )
 
     def _direction(self, gradient: Tensor, squares: Variable, *steps: Variable) -> Tensor:
         solver, squared = self._solver, ops.square(gradient)

@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 
 from crosstrain._jobs.text import split_commas
-from crosstrain._keras.saving.files import load_model
+from crosstrain.models import load_model
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -37,7 +37,7 @@ def _is_saved_model(path: str) -> bool:
 
 def _time_saved_model(arguments: argparse.Namespace) -> int:
     from crosstrain._keras.made_up_data import profile_on_made_up_data
-    from crosstrain._keras.saving.files import load_model
+    from crosstrain.models import load_model
 
     for flag in ("weights", "stage", "level", "log_dir", "phase", "gpu"):
         if getattr(arguments, flag):

@@ -53,7 +53,7 @@ def run(arguments: argparse.Namespace) -> int:
 
 def _train_convnet(flags: dict[str, str], gpus: str | None) -> int:
     from crosstrain._convnet.job import Job
-    from crosstrain._distribution.team import launched_ranks
+    from crosstrain._distribution.mpi_group import launched_ranks
     from crosstrain._jobs.devices import opened, preferred_device
     from crosstrain._runtime.choice import environment_request
 

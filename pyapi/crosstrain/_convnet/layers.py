@@ -12,7 +12,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from crosstrain._convnet import config
-from crosstrain._convnet.windows import connect_locally, max_pool_with_ties
+from crosstrain._convnet.conv_pool import connect_locally, max_pool_with_ties
 from crosstrain._graph import ops
 from crosstrain._graph.ops import Window
 from crosstrain._graph.tensor import Tensor

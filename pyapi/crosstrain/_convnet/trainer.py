@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from crosstrain._convnet.network import Flow, Network
 from crosstrain._convnet.weights import Optimizer
 from crosstrain._graph import ops
-from crosstrain._graph.autodiff import gradients
+from crosstrain._graph.ops.autodiff import gradients
 from crosstrain._graph.tensor import Tensor
 from crosstrain._graph.variable import Total
 from crosstrain._plan.workspace import Workspace

@@ -9,8 +9,8 @@ import numpy as np
 
 from crosstrain._convnet.schedules import Schedule
 from crosstrain._graph import ops
+from crosstrain._graph.ops.updates import OptimizerStep
 from crosstrain._graph.tensor import Tensor, scope
-from crosstrain._graph.trace import Update, UpdateRule, current_effects
 from crosstrain._graph.variable import Variable
 from crosstrain._jobs.layouts import Layout
 
@@ -63,9 +63,6 @@ class Optimizer:
             rate.assign(schedule.at(progress))
 
     def apply(self, gradients: Sequence[Tensor | None]) -> None:
-        effects = current_effects()
-        assert effects is not None
-        rules: dict[tuple[Schedule, float], UpdateRule] = {}
         for weights, gradient in zip(self.learners, gradients, strict=True):
             learning, value = weights.learning, weights.state["value"]
             gradient = ops.full(value.shape, 0.0) if gradient is None else gradient
@@ -76,9 +73,8 @@ class Optimizer:
                     continue
                 if learning.decay:
                     gradient = gradient + value * learning.decay
-            rule = UpdateRule("momentum", rate, self.steps, learning.momentum)
-            rule = rules.setdefault((learning.schedule, learning.momentum), rule)
-            effects.updates.append(Update(rule, value, gradient, (weights.state["increment"],)))
+            state = value, weights.state["increment"]
+            OptimizerStep("momentum", learning.momentum).apply(gradient, rate, self.steps, state)
         self.steps.assign_add(1)
 
     def _compose(self, weights: Weights, gradient: Tensor, rate: Tensor) -> None:

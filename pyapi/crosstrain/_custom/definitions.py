@@ -1,16 +1,17 @@
 """Makes a function of tensors from a user's forward and backward functions."""
 
+import itertools
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from crosstrain._graph import ops
-from crosstrain._graph.dtypes import device_dtype, standard_dtype
+from crosstrain._graph.dtypes import is_float, is_integer, standard_dtype
 from crosstrain._graph.ops.arguments import as_shape
 from crosstrain._graph.ops.external import External
 from crosstrain._graph.tensor import Node, Spec, Tensor
 from crosstrain._keras import tree
-from crosstrain._keras.engine.symbolic import Call, KerasTensor, connect, holds_symbolic
+from crosstrain._keras.symbolic import Call, KerasTensor, connect, holds_symbolic
 from crosstrain._plan.segments import DeviceArray
 from crosstrain._runtime.strided import StridedArray
 
@@ -31,10 +32,8 @@ class Use:
 
     def arrays(self, places: Sequence[DeviceArray]) -> list[StridedArray]:
         return [
-            StridedArray.dense(
-                place.buffer.device, place.address, shape, device_dtype(dtype), place.buffer
-            )
-            for place, (shape, dtype) in zip(places, self.reads + self.writes, strict=True)
+            StridedArray.dense(x.buffer.device, x.address, x.shape, x.dtype, x.buffer)
+            for x in places
         ]
 
 
@@ -60,15 +59,19 @@ def define(
 
         def rule(given: list[Tensor]) -> list[Tensor | None]:
             assert backward
-            wanted = tuple(x.dtype == "float32" for x in inputs)
-            writes = tuple(spec for spec in _specs_of(inputs) if spec[1] == "float32")
+            wanted = tuple(is_float(ops.as_tensor(x).dtype) for x in values)
+            writes = tuple(itertools.compress(_specs_of(inputs), wanted))
             use = Use(f"{where}, backward", backward, settings, _specs_of(given), writes, wanted)
             op = External(f"{title} backward", writes, runner_of(use), None)
             found = iter(op.results(Node(op, given)))
             return [next(found) if is_wanted else None for is_wanted in wanted]
 
         runner = runner_of(Use(where, forward, settings, _specs_of(inputs), specs))
-        op = External(title, specs, runner, rule if backward else None)
+        is_plain = all(
+            x is None or isinstance(x, str | int | float) for x in tree.flatten(settings)
+        )
+        definition = (apply, repr(settings)) if is_plain else None
+        op = External(title, specs, runner, rule if backward else None, definition)
         results = op.results(Node(op, inputs))
         return tuple(results) if is_several else results[0]
 
@@ -91,6 +94,7 @@ def _inputs(where: str, values: Sequence[Any], settings: Mapping[str, Any]) -> l
                 "Give tensors by position."
             )
     inputs = [ops.as_tensor(value) for value in values]
+    inputs = [ops.cast(x, "int32" if is_integer(x.dtype) else "float32") for x in inputs]
     if not inputs or not all(x.size for x in inputs):
         found = [x.shape for x in inputs] or "none"
         raise ValueError(f"{where}: expected tensors that hold values, got {found}.")
@@ -105,7 +109,7 @@ def _specs(where: str, shapes: list[Any], dtype: Any) -> tuple[Spec, ...]:
         (as_shape(shape, where), standard_dtype(each))
         for shape, each in zip(shapes, dtypes, strict=True)
     )
-    if any(0 in shape or each == "bool" for shape, each in specs):
+    if any(0 in shape or each not in ("float32", "int32") for shape, each in specs):
         raise ValueError(f"{where}: expected float32 or int32 results with values, got {specs}.")
     return specs
 

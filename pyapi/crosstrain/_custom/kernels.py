@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from crosstrain._custom.definitions import Function, Use, define
 from crosstrain._lib import _native
-from crosstrain._plan.segments import DeviceArray, HostCall, Launcher, PackedCall
+from crosstrain._plan.segments import DeviceArray, HostFunction, Launcher, PackedCall
 from crosstrain._runtime import code
 from crosstrain._runtime.choice import GPU_BACKENDS
 from crosstrain._runtime.device import LIBRARY_FOLDER, Device
@@ -131,7 +131,7 @@ class _Launcher(Launcher):
     def __init__(self, folder: _Folder, use: Use) -> None:
         self._folder, self._use = folder, use
 
-    def prepared(self, *places: DeviceArray) -> PackedCall | HostCall:
+    def prepared(self, *places: DeviceArray) -> PackedCall | HostFunction:
         use, device = self._use, places[0].buffer.device
         arrays = [_Array(each.address, each.shape, each.element) for each in use.arrays(places)]
         try:

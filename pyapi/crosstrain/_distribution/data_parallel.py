@@ -5,10 +5,10 @@ from collections.abc import Sequence
 
 from crosstrain._runtime import dispatch
 from crosstrain._runtime.choice import Request
-from crosstrain._training.team import ALONE, Team, announce, set_team
+from crosstrain._training.process_group import ALONE, ProcessGroup, announce, set_process_group
 
 _current: "DataParallel | None" = None
-_joined: tuple[Team, str] | None = None
+_joined: tuple[ProcessGroup, str] | None = None
 
 
 class DataParallel:
@@ -18,38 +18,42 @@ class DataParallel:
     """
 
     def __init__(self) -> None:
-        self._team, self._description = join()
-        self.rank, self.size = self._team.rank, self._team.size
+        self._current, self._description = join()
+        self.rank, self.size = self._current.rank, self._current.size
 
     def barrier(self) -> None:
         """Wait for every rank, as before loading a file that rank 0 has just saved."""
-        self._team.agree("a barrier", None)
+        self._current.agree("a barrier", None)
 
     def __repr__(self) -> str:
         return f"<DataParallel: rank {self.rank} of {self._description}>"
 
 
-def join(requests: Sequence[Request] = ()) -> tuple[Team, str]:
-    """The team, and what it runs on, in words. Only the first call does anything."""
+def join(requests: Sequence[Request] = ()) -> tuple[ProcessGroup, str]:
+    """The process group, and what it runs on, in words. Only the first call does anything."""
     global _joined
     if _joined is None:
         # Imported late: they need a device, MPI and threads, which most runs do without.
+        from crosstrain._distribution.mpi_group import MpiGroup
         from crosstrain._distribution.placement import place
         from crosstrain._distribution.reducers import choose_reducer
-        from crosstrain._distribution.team import MpiTeam
 
-        team = MpiTeam()
-        if team.size == 1:
+        process_group = MpiGroup()
+        if process_group.size == 1:
             _joined = ALONE, "1 rank"
             return _joined
-        selection = place(team.world.Split_type(team.mpi.COMM_TYPE_SHARED), requests)
+        selection = place(
+            process_group.world.Split_type(process_group.mpi.COMM_TYPE_SHARED), requests
+        )
         dispatch.set_default(selection)
         device, card = selection.device(), selection.choice().card
-        team.reducer, route = choose_reducer(team, device, card.index if card else None)
-        kinds = Counter(team.agree("the start", str(device)))
-        team.is_mixed = len(kinds) > 1
+        process_group.reducer, route = choose_reducer(
+            process_group, device, card.index if card else None
+        )
+        kinds = Counter(process_group.agree("the start", str(device)))
+        process_group.is_mixed = len(kinds) > 1
         listed = "; ".join(f"{count} on {kind}" for kind, count in kinds.items())
-        _joined = team, f"{team.size} ranks ({listed}), summing by {route}"
+        _joined = process_group, f"{process_group.size} ranks ({listed}), summing by {route}"
     return _joined
 
 
@@ -59,7 +63,7 @@ def set_distribution(value: DataParallel | None) -> None:
     if value is not None and not isinstance(value, DataParallel):
         raise TypeError(f"set_distribution: expected DataParallel() or None, got {value!r}.")
     _current = value
-    set_team(value._team if value else ALONE)
+    set_process_group(value._current if value else ALONE)
     if value:
         announce(f"Distributed over {value._description}")
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from crosstrain._distribution.team import MpiTeam
+from crosstrain._distribution.mpi_group import MpiGroup
 from crosstrain._plan.segments import DeviceArray
 from crosstrain._runtime.choice import GPU_BACKENDS
 from crosstrain._runtime.device import Device
@@ -16,9 +16,13 @@ from crosstrain._runtime.device import Device
 class HostReducer:
     """MPI moves data only while it is being called, so started sums get a thread of their own."""
 
-    def __init__(self, team: MpiTeam) -> None:
-        self._mpi, self._now, self._started = team.mpi, team.world.Dup(), team.world.Dup()
-        may_overlap = team.mpi.Query_thread() == team.mpi.THREAD_MULTIPLE
+    def __init__(self, process_group: MpiGroup) -> None:
+        self._mpi, self._now, self._started = (
+            process_group.mpi,
+            process_group.world.Dup(),
+            process_group.world.Dup(),
+        )
+        may_overlap = process_group.mpi.Query_thread() == process_group.mpi.THREAD_MULTIPLE
         self._thread = ThreadPoolExecutor(1, "crosstrain-sums") if may_overlap else None
         self._pending: dict[int, tuple[Any, Callable[[], Any]]] = {}
 
@@ -48,17 +52,19 @@ class DeviceReducer:
     """CuPy shares the device's primary context, and offers RCCL under NCCL's names."""
 
     def __init__(
-        self, team: MpiTeam, device: Device, cuda: Any, index: int, host: HostReducer
+        self, process_group: MpiGroup, device: Device, cuda: Any, index: int, host: HostReducer
     ) -> None:
         self._device, self._nccl, self._card = device, cuda.nccl, cuda.Device(index)
         # Small sums that are needed at once stay on MPI: NCCL wants one order for all its calls.
         self.sum_now = host.sum_now
-        identity = team.from_first(
-            "starting NCCL", None if team.rank else cuda.nccl.get_unique_id()
+        identity = process_group.from_first(
+            "starting NCCL", None if process_group.rank else cuda.nccl.get_unique_id()
         )
         with self._card:
             self._stream = cuda.Stream(non_blocking=True)
-            self._group = cuda.nccl.NcclCommunicator(team.size, identity, team.rank)
+            self._group = cuda.nccl.NcclCommunicator(
+                process_group.size, identity, process_group.rank
+            )
 
     def start(self, array: DeviceArray) -> None:
         self._device.synchronize()
@@ -72,35 +78,37 @@ class DeviceReducer:
         self._stream.synchronize()
 
 
-def choose_reducer(team: MpiTeam, device: Device, index: int | None) -> tuple[Any, str]:
+def choose_reducer(process_group: MpiGroup, device: Device, index: int | None) -> tuple[Any, str]:
     """The reducer, and in words, what it is and why."""
-    host = HostReducer(team)
+    host = HostReducer(process_group)
     place = socket.gethostname(), device.facts.get("pci")
     backends, places = map(
-        set, zip(*team.agree("choosing a reducer", (device.backend, place)), strict=True)
+        set, zip(*process_group.agree("choosing a reducer", (device.backend, place)), strict=True)
     )
     if backends.isdisjoint(GPU_BACKENDS):
         return host, "MPI"
     library = "NCCL" if device.backend == "cuda" else "RCCL"
     if len(backends) > 1:
         obstacle = "the ranks are not all on one vendor's GPUs"
-    elif len(places) < team.size:
+    elif len(places) < process_group.size:
         obstacle = "some ranks share a GPU"
     else:
         cuda, obstacle = _load_cupy(device.backend, library)
-        obstacle = _first(team, obstacle)
+        obstacle = _first(process_group, obstacle)
     if not obstacle:
         try:
-            reducer = DeviceReducer(team, device, cuda, index or 0, host)
-            obstacle = "" if _agrees(reducer, team, device) else f"{library} gave a wrong sum"
+            reducer = DeviceReducer(process_group, device, cuda, index or 0, host)
+            obstacle = (
+                "" if _agrees(reducer, process_group, device) else f"{library} gave a wrong sum"
+            )
         except RuntimeError as error:
             obstacle = f"{library} failed: {error}"
-        obstacle = _first(team, obstacle)
+        obstacle = _first(process_group, obstacle)
     return (host, f"MPI through the host, because {obstacle}") if obstacle else (reducer, library)
 
 
-def _first(team: MpiTeam, obstacle: str) -> str:
-    return next(filter(None, team.agree("choosing a reducer", obstacle)), "")
+def _first(process_group: MpiGroup, obstacle: str) -> str:
+    return next(filter(None, process_group.agree("choosing a reducer", obstacle)), "")
 
 
 def _load_cupy(backend: str, library: str) -> tuple[Any, str]:
@@ -114,9 +122,9 @@ def _load_cupy(backend: str, library: str) -> tuple[Any, str]:
     return cuda, "" if nccl.available else f"CuPy has no {library}"
 
 
-def _agrees(reducer: DeviceReducer, team: MpiTeam, device: Device) -> bool:
+def _agrees(reducer: DeviceReducer, process_group: MpiGroup, device: Device) -> bool:
     """On whole numbers, whose sum is exact in any order."""
-    values = np.arange(4099, dtype=np.float32) % 251 * (team.rank % 7 + 1)
+    values = np.arange(4099, dtype=np.float32) % 251 * (process_group.rank % 7 + 1)
     ours, theirs = (DeviceArray(device.copy_of(values), 0, values.shape) for _ in range(2))
     reducer.sum_now(ours)
     reducer.start(theirs)

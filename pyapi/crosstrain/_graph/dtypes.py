@@ -1,65 +1,92 @@
-"""The three element types. Wider and narrower ones are converted to them."""
+"""The element types. Other widths of integers become int32, and float64 becomes float32."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
+import ml_dtypes
 import numpy as np
 from numpy.typing import NDArray
 
 from crosstrain._graph.foreign import host_array
 
-DTYPES = ("bool", "int32", "float32")  # in the order of promotion
-_BY_KIND = {"b": "bool", "i": "int32", "u": "int32", "f": "float32"}
+
+class DType(NamedTuple):
+    numpy: np.dtype[Any]
+    kind: str  # bool, integer or float. Kernels compute integers in int32, and the rest in float32.
+    rank: int  # in promotion
+
+
+DTYPES = {
+    "bool": DType(np.dtype(np.bool_), "bool", 0),
+    "uint8": DType(np.dtype(np.uint8), "integer", 1),
+    "int32": DType(np.dtype(np.int32), "integer", 2),
+    "bfloat16": DType(np.dtype(ml_dtypes.bfloat16), "float", 3),
+    "float16": DType(np.dtype(np.float16), "float", 3),
+    "float32": DType(np.dtype(np.float32), "float", 4),
+    "float64": DType(np.dtype(np.float64), "float", 5),  # only for the totals of metrics
+}
+_NAMES = {each.numpy: name for name, each in DTYPES.items() if name != "float64"}
+_BY_KIND = {"i": "int32", "u": "int32", "f": "float32"}
+
+
+def is_float(dtype: str) -> bool:
+    return DTYPES[dtype].kind == "float"
+
+
+def is_integer(dtype: str) -> bool:
+    return DTYPES[dtype].kind == "integer"
+
+
+def size_of(dtype: str) -> int:
+    return DTYPES[dtype].numpy.itemsize
+
+
+def name_of(dtype: np.dtype[Any]) -> str | None:
+    """The dtype that stands for one of NumPy's, or None unless that holds real numbers."""
+    return _NAMES.get(dtype) or _BY_KIND.get(dtype.kind)
 
 
 def standard_dtype(dtype: Any) -> str:
     """The dtype that stands for a name, a Python type or a NumPy type."""
-    if isinstance(dtype, str) and dtype in DTYPES:
-        return dtype
     try:
-        found = np.dtype(dtype)
+        found = name_of(np.dtype(dtype))
     except TypeError:
         found = None
-    if found is None or found.kind not in _BY_KIND or found == np.float16:
-        raise ValueError(f"Expected the dtype float32, int32 or bool, got {dtype!r}.")
-    return _BY_KIND[found.kind]
+    if found is None:
+        raise ValueError(f"Expected one of the dtypes {', '.join(_NAMES.values())}, got {dtype!r}.")
+    return found
 
 
 def promote(*dtypes: str) -> str:
-    return max(dtypes, key=DTYPES.index)
+    """The dtype that can stand for them all. Only float32 holds both kinds of 16-bit float."""
+    if "bfloat16" in dtypes and "float16" in dtypes:
+        return "float32"
+    return max(dtypes, key=lambda name: DTYPES[name].rank)
 
 
 def standard_array(value: Any, where: str, dtype: str | None = None) -> NDArray[Any]:
     """The value as an array of one of DTYPES. Integers that do not fit are an error."""
     array = host_array(value, where)
-    if array.dtype.kind not in _BY_KIND:
+    if (own := name_of(array.dtype)) is None:
         raise TypeError(f"{where}: expected real numbers, got {_describe(value, array)}.")
-    dtype = dtype or _BY_KIND[array.dtype.kind]
-    if dtype == "int32" and not _fits_int32(array):
+    dtype = dtype or own
+    if is_integer(dtype) and not _fits(array, dtype):
         raise ValueError(
-            f"{where}: expected values that fit int32, got {array.min()} to {array.max()}. "
+            f"{where}: expected values that fit {dtype}, got {array.min()} to {array.max()}. "
             "To use them as floats, ask for float32."
         )
-    return array.astype(dtype, copy=False)
+    return array.astype(DTYPES[dtype].numpy, copy=False)
 
 
 def is_wide(array: Any) -> bool:
     """Whether it is a NumPy array of integers, some of which int32 cannot hold."""
-    return isinstance(array, np.ndarray) and array.dtype.kind in "iu" and not _fits_int32(array)
+    return isinstance(array, np.ndarray) and array.dtype.kind in "iu" and not _fits(array, "int32")
 
 
-def _fits_int32(array: NDArray[Any]) -> bool:
-    if not array.size or np.can_cast(array.dtype, np.int32):
+def _fits(array: NDArray[Any], dtype: str) -> bool:
+    if not array.size or np.can_cast(array.dtype, dtype):
         return True
-    return float(array.min()) >= -(2**31) and float(array.max()) < 2**31
-
-
-def device_array(array: NDArray[Any]) -> NDArray[Any]:
-    """The array as kernels see it: they hold truth as 1.0 or 0.0."""
-    return array.astype(np.float32) if array.dtype == bool else array
-
-
-def device_dtype(dtype: str) -> str:
-    return "float32" if dtype == "bool" else dtype
+    limits = np.iinfo(dtype)
+    return float(array.min()) >= limits.min and float(array.max()) < limits.max + 1
 
 
 def _describe(value: Any, array: NDArray[Any]) -> str:

@@ -1,12 +1,13 @@
 """Other libraries' arrays: where they lie, and how NumPy gets at them."""
 
-import importlib
 import numbers
 from typing import Any
 
+import ml_dtypes
 import numpy as np
 from numpy.typing import NDArray
 
+from crosstrain._graph.runtime import runtime
 from crosstrain._graph.tensor import Tensor
 
 _HOST_TYPES = (1, 3, 11)  # DLPack's numbers for plain memory, and for CUDA's and ROCm's pinned
@@ -38,12 +39,10 @@ def host_array(value: Any, where: str) -> NDArray[Any]:
         array = np.asarray(value)
         return _unboxed(array) if array.dtype.kind == "O" else array
     if is_on_gpu(value, where):
-        # Looked up late, because the graph must work without native code.
-        residents = importlib.import_module("crosstrain._plan.residents")
-        return np.asarray(residents.on_device(value, where))
+        return runtime().download(value, where)
     value = detached(value)
-    if "bfloat16" in str(getattr(value, "dtype", "")):  # NumPy has no such type
-        value = value.float() if hasattr(value, "float") else np.asarray(value, np.float32)
+    if "bfloat16" in str(getattr(value, "dtype", "")) and hasattr(value, "float"):
+        return np.asarray(value.float()).astype(ml_dtypes.bfloat16)  # PyTorch lends NumPy none
     return np.asarray(value) if hasattr(value, "__array__") else np.from_dlpack(value)
 
 

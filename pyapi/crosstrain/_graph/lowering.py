@@ -14,6 +14,9 @@ class Lowering(Protocol):
     def dense(self, tensor: Tensor) -> View:
         """Where an input lies in row-major order. It is copied if need be."""
 
+    def modifiable(self, tensor: Tensor) -> View:
+        """A dense copy that the op may change. It is elided if nothing else needs the value."""
+
     def wanted(self, node: Node) -> Mapping[Any, Tensor]:
         """The node's results that are in use, by key."""
 
@@ -21,7 +24,7 @@ class Lowering(Protocol):
         """A result's axes as its reader sees them: reordered, if its only use is a transpose."""
 
     def output(self, tensor: Tensor, view: View | None = None) -> View:
-        """New memory for a result, which the next call writes. It is row-major unless given."""
+        """New memory for a result. It is row-major unless given."""
 
     def bind(self, tensor: Tensor, view: View) -> None:
         """Say that a result lies in memory that already exists."""
@@ -41,10 +44,24 @@ class Lowering(Protocol):
     def gathered(self, tensors: Sequence[Tensor]) -> View:
         """New memory that holds the tensors' elements in one row, and that the op may change."""
 
-    def host(self, work: str, function: Callable[..., None], views: Sequence[View]) -> None:
+    def host(
+        self,
+        work: str,
+        function: Callable[..., None],
+        reads: Sequence[View],
+        writes: Sequence[View],
+    ) -> None:
         """Call Python between two native calls, with a DeviceArray for each dense view."""
 
-    def repeat(
-        self, times: int, given: Mapping[Tensor, View], results: Sequence[tuple[Tensor, View]]
+    def loop(
+        self,
+        times: int | None,
+        given: Mapping[Tensor, View],
+        results: Sequence[tuple[Tensor, View]],
+        unrolled: bool,
+        goes_on: View | None = None,
     ) -> None:
-        """Compute each result into its view from the `given` tensors, on each turn of a loop."""
+        """On each iteration, compute each result into its view from the `given` tensors.
+
+        Only an unrolled loop's views advance. The others stop early once `goes_on` is false.
+        """

@@ -1,9 +1,23 @@
-"""Python's operators, for every kind of tensor."""
+"""The table of public ops, and Python's operators, which stand for some of them."""
 
 from collections.abc import Callable
 from typing import Any, Generic, TypeVar
 
 _Result = TypeVar("_Result")
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+
+# By module, such as "ops" or "ops.image", and by name.
+PUBLIC: dict[str, dict[str, Callable[..., Any]]] = {"ops": {}, "ops.image": {}}
+
+
+def public(*names: str, module: str = "ops") -> Callable[[_Function], _Function]:
+    """Makes a function an op of `crosstrain.ops`, under its own name or under these."""
+
+    def register(function: _Function) -> _Function:
+        PUBLIC[module].update(dict.fromkeys(names or [function.__name__], function))
+        return function
+
+    return register
 
 
 def _unary(name: str) -> Callable[["Operators[_Result]"], _Result]:

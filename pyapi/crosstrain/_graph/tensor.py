@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 import contextlib
-import importlib
 import itertools
 import math
-from collections.abc import Container, Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextvars import ContextVar
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 from numpy.typing import NDArray
 
-from crosstrain._graph.operators import Operators
+from crosstrain._graph.operators import PUBLIC, Operators
+from crosstrain._graph.runtime import runtime
 
 if TYPE_CHECKING:
     from crosstrain._graph.lowering import Lowering
@@ -21,6 +21,7 @@ Shape = tuple[int, ...]
 Spec = tuple[Shape, str]  # a shape and a dtype
 
 _serials = itertools.count()
+_clock = [0]
 _scope: ContextVar[str] = ContextVar("scope", default="")
 _condition: ContextVar[Tensor | None] = ContextVar("condition", default=None)
 
@@ -55,14 +56,19 @@ class Op:
     An op may have several results, named by keys; only those in use are computed.
     """
 
+    # Set if it has a `plain` twin, which takes its place on a backend without this kernel.
+    optional_kernel: ClassVar[str | None] = None
+
     def result(self, key: Any, *inputs: Tensor) -> Spec:
         raise NotImplementedError
 
     def gradient(self, node: Node, index: int, gradients: Mapping[Any, Tensor]) -> Tensor | None:
-        """The gradient at input `index`, given those at the results. None stands for zero."""
+        """The gradient at input `index`, given those at the results. None stands for zero.
+
+        An op that has a plain twin may leave this out.
+        """
         raise NotImplementedError(
-            f"{node.scope or 'gradients'}: {type(self).__name__} has no gradient, so gradients of "
-            "gradients cannot pass through it."
+            f"{node.scope or 'gradients'}: {type(self).__name__} has no gradient."
         )
 
     def gradients(
@@ -70,6 +76,26 @@ class Op:
     ) -> Sequence[Tensor | None]:
         """`gradient` for several inputs. An op whose gradients share work overrides this one."""
         return [self.gradient(node, index, gradients) for index in indices]
+
+    @property
+    def may_expand(self) -> bool:
+        return self.optional_kernel is not None
+
+    def plain(self, key: Any, *inputs: Tensor) -> Tensor:
+        """The same result, composed of simpler ops."""
+        raise NotImplementedError
+
+    def expansion(
+        self, node: Node, keys: Sequence[Any], supports: Callable[[str], bool]
+    ) -> Sequence[Tensor] | None:
+        """Tensors that the planner should compute in place of these results, if any."""
+        if self.optional_kernel is None or supports(self.optional_kernel):
+            return None
+        return [self.plain(key, *node.inputs) for key in keys]
+
+    def identity(self, keys: Sequence[Any]) -> Hashable:
+        """Equal in two traces if this op computes these results in the same way."""
+        return self, *keys
 
     def lower(self, node: Node, lowering: Lowering) -> None:
         """Say which kernel calls, or which view of an input, give the results."""
@@ -79,8 +105,35 @@ class Op:
         return Node(self, inputs).output()
 
 
+class History(NamedTuple):
+    """What an eager tensor keeps alive, along the longest of its chains of inputs."""
+
+    moment: int  # when it was made
+    moments: int  # at how many different ones the chain has grown
+    elements: int  # of the arrays that the chain holds
+
+    @staticmethod
+    def of(inputs: Sequence[Tensor]) -> History | None:
+        """None if an input has no value yet."""
+        now, moments, longest, added = _clock[0], 0, 0, 0
+        for x in inputs:
+            if (history := x._history) is None:
+                return None
+            moments = max(moments, history.moments + (history.moment != now))
+            if x.node:
+                longest = max(longest, history.elements)
+            else:
+                added += history.elements
+        return History(now, moments, longest + added)
+
+
+def tick() -> None:
+    """A new moment begins whenever a value is read, or a variable changes."""
+    _clock[0] += 1
+
+
 class Node:
-    __slots__ = ("condition", "inputs", "op", "outputs", "scope", "serial")
+    __slots__ = ("condition", "history", "inputs", "op", "outputs", "scope", "serial")
 
     def __init__(self, op: Op, inputs: Sequence[Tensor]) -> None:
         self.op = op
@@ -88,6 +141,7 @@ class Node:
         self.outputs: dict[Hashable, Tensor] = {}
         self.scope = _scope.get()
         self.condition = _condition.get()
+        self.history = History.of(self.inputs)
         # Inputs exist before their users, so the order of making is an order of evaluation.
         self.serial: float = next(_serials)
 
@@ -98,9 +152,9 @@ class Node:
 
 
 class Tensor(Operators["Tensor"]):
-    """An array of a static shape whose dtype is float32, int32 or bool."""
+    """An array of a static shape. It is a value: nothing changes it once it is made."""
 
-    __slots__ = ("_keras_mask", "dtype", "key", "node", "shape")
+    __slots__ = ("_history", "_keras_mask", "_value", "dtype", "key", "node", "shape")
 
     def __init__(
         self, shape: Shape, dtype: str, node: Node | None = None, key: Hashable = None
@@ -109,6 +163,8 @@ class Tensor(Operators["Tensor"]):
         self.dtype = dtype
         self.node = node
         self.key = key
+        self._history = node.history if node else None
+        self._value: Constant | None = None  # once it has been read
         # Which steps of a sequence are real. Layers pass it on, under the name that Keras uses.
         self._keras_mask: Tensor | None = None
 
@@ -133,15 +189,19 @@ class Tensor(Operators["Tensor"]):
         return self._operate("transpose", self)
 
     def numpy(self) -> NDArray[Any]:
-        """Compute the value, from the variables as they are now."""
-        # Looked up late, as in `_operate`: both modules are built on this one.
-        return importlib.import_module("crosstrain._plan.function").evaluate([self])[0]
+        if self._value is None:
+            array = runtime().evaluate(self)
+            if self._history is None:
+                return array
+            self._value = Constant(array)
+            tick()
+        return self._value.numpy()
 
     def _operate(self, name: str, *arguments: Any) -> Any:
         for argument in arguments:
             if isinstance(argument, Operators) and not isinstance(argument, Tensor):
                 return argument._operate(name, *arguments)
-        return getattr(importlib.import_module("crosstrain._graph.ops"), name)(*arguments)
+        return PUBLIC["ops"][name](*arguments)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
         value = self.numpy()
@@ -176,7 +236,7 @@ class Tensor(Operators["Tensor"]):
         return self.numpy().tolist()
 
     def __index__(self) -> int:
-        if self.shape or self.dtype != "int32":
+        if self.shape or self.dtype not in ("int32", "uint8"):
             raise TypeError(f"Expected a whole number, got {self!r}.")
         return int(self)
 
@@ -220,12 +280,58 @@ class Constant(Tensor):
     def __init__(self, array: NDArray[Any]) -> None:
         super().__init__(array.shape, array.dtype.name)
         self.array = array
+        self._history = History(_clock[0], 0, array.size)
 
     def numpy(self) -> NDArray[Any]:
         return self.array.copy()
 
     def __repr__(self) -> str:
         return f"<Tensor shape={self.shape} dtype={self.dtype}>\n{self.array}"
+
+
+class Detached(Constant):
+    """The value of an eager tensor whose history had grown too long to keep."""
+
+    __slots__ = ("variables",)
+
+    def __init__(self, tensor: Tensor) -> None:
+        super().__init__(tensor.numpy())
+        self._keras_mask = tensor._keras_mask
+        self.variables: set[Tensor] = set()  # those that it came from
+        for x in ancestors([tensor]):
+            if isinstance(x, Snapshot):
+                self.variables.add(x.variable)
+            elif isinstance(x, Detached):
+                self.variables |= x.variables
+
+    @staticmethod
+    def refusal(where: str) -> ValueError:
+        return ValueError(
+            f"{where}: a tensor has been carried through many eager steps, so only its value is "
+            "left. Compute it anew, or inside graph.compile; or use ops.stop_gradient on it."
+        )
+
+
+class Snapshot(Tensor):
+    """A variable's value at one time. It is copied only if the variable then changes."""
+
+    __slots__ = ("__weakref__", "variable")
+
+    def __init__(self, variable: Any) -> None:
+        super().__init__(variable.shape, variable.dtype)
+        self.variable = variable
+        self._history = History(_clock[0], 0, variable.size)
+
+    def settled(self) -> Constant:
+        if self._value is None:
+            self._value = Constant(self.variable._read())
+        return self._value
+
+    def numpy(self) -> NDArray[Any]:
+        return self.variable._read() if self._value is None else self._value.numpy()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Constant, (self.numpy(),)
 
 
 def ancestors(roots: Iterable[Tensor], boundary: Container[Tensor] = ()) -> list[Tensor]:

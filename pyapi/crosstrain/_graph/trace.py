@@ -1,4 +1,7 @@
-"""What a step does besides computing its results. Every read sees the state before the step."""
+"""What a step does besides computing its results.
+
+Statements take effect in program order: a read sees the latest assignment before it.
+"""
 
 from __future__ import annotations
 
@@ -14,26 +17,6 @@ if TYPE_CHECKING:
     from crosstrain._graph.variable import Variable
 
 
-@dataclass(frozen=True, eq=False)
-class UpdateRule:
-    """An optimizer that the kernels know: sgd, momentum, nesterov or adam, in Keras 3's form."""
-
-    optimizer: str
-    learning_rate: Tensor
-    steps_done: Tensor
-    beta1: float = 0.0  # also SGD's momentum
-    beta2: float = 0.0
-    epsilon: float = 0.0
-    weight_decay: float = 0.0
-
-
-class Update(NamedTuple):
-    rule: UpdateRule
-    variable: Variable
-    gradient: Tensor
-    moments: tuple[Variable, ...]
-
-
 class BatchStore(NamedTuple):
     """Copies a batch into `samples`, from the row `cursor` on."""
 
@@ -44,13 +27,21 @@ class BatchStore(NamedTuple):
 
 @dataclass
 class Effects:
+    # What each variable holds at this point of the trace, and so at its end.
     assignments: dict[Variable, Tensor] = field(default_factory=dict)
     # Each float64 variable grows by the sum of the tensor's elements.
     totals: list[tuple[Variable, Tensor]] = field(default_factory=list)
-    updates: list[Update] = field(default_factory=list)
     stores: list[BatchStore] = field(default_factory=list)
     # A loss refuses any of these labels that is out of range, so metrics may rely on them.
     checked_labels: set[Tensor] = field(default_factory=set)
+    reads: dict[tuple[int, int], Tensor] = field(default_factory=dict)  # by variable and value
+    is_eager: bool = False  # whether it only looks at a branch or a loop, outside any step
+
+    @property
+    def tensors(self) -> list[Tensor]:
+        """All that a plan computes for their sake."""
+        totals = (values for _, values in self.totals)
+        return [*self.assignments.values(), *totals, *(store.batch for store in self.stores)]
 
 
 _effects: ContextVar[Effects | None] = ContextVar("effects", default=None)

@@ -2,24 +2,39 @@
 
 from __future__ import annotations
 
-import importlib
+import weakref
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from crosstrain._graph import ops
-from crosstrain._graph.dtypes import device_array, device_dtype, standard_array, standard_dtype
+from crosstrain._graph.dtypes import DTYPES, standard_array, standard_dtype
 from crosstrain._graph.foreign import host_array, is_on_gpu
-from crosstrain._graph.tensor import Tensor
+from crosstrain._graph.runtime import runtime
+from crosstrain._graph.tensor import Snapshot, Tensor, tick
 from crosstrain._graph.trace import current_effects, unknown_while_tracing
 
 if TYPE_CHECKING:
     from crosstrain._runtime.device import Buffer, Device
 
 
+_snapshots: weakref.WeakValueDictionary[int, Snapshot] = weakref.WeakValueDictionary()
+
+
+def before_changing(variables: Iterable[Variable]) -> None:
+    """The tensors that were made from these variables keep their present values."""
+    tick()
+    for variable in variables if _snapshots else ():
+        if (snapshot := _snapshots.pop(id(variable), None)) is not None:
+            snapshot.settled()
+
+
 class Variable(Tensor):
-    """A tensor that can be assigned to. Its value lives on the device that used it last."""
+    """State that ops read as a tensor. Its value lives on the device that used it last."""
+
+    _is_lent = False  # to another library, which may change it unseen
 
     def __init__(
         self, value: Any, dtype: Any = None, trainable: bool = True, name: str = "variable"
@@ -39,20 +54,28 @@ class Variable(Tensor):
     def _read(self) -> NDArray[Any]:
         if isinstance(self._home, np.ndarray):
             return self._home.copy()
-        return self._home.read(self.shape, device_dtype(self.dtype)).astype(self.dtype, copy=False)
+        return self._home.read(self.shape, DTYPES[self.dtype].numpy)
+
+    def _snapshot(self) -> Snapshot:
+        snapshot = _snapshots.setdefault(id(self), Snapshot(self))
+        if self._is_lent:
+            before_changing([self])
+        return snapshot
 
     def assign(self, value: Any) -> Variable:
         """Set the value now, or inside a trace, each time that the step runs."""
         effects = current_effects()
         if effects is None and self.dtype != "float64" and is_on_gpu(value, self.name):
-            _residents().assign(self, value)
+            before_changing([self])
+            runtime().assign(self, value)
         elif effects is None:
             array = self._converted(value, self.dtype)
             self._check_shape(array.shape)
+            before_changing([self])
             if isinstance(self._home, np.ndarray):
                 self._home = array.copy()
             else:
-                self._home.write(device_array(array))
+                self._home.write(array)
         else:
             tensor = ops.cast(value, self.dtype)
             self._check_shape(tensor.shape)
@@ -61,26 +84,32 @@ class Variable(Tensor):
 
     def assign_add(self, value: Any) -> Variable:
         if current_effects() is None:
-            return self.assign(self.numpy() + host_array(value, self.name))
+            return self.assign(self._widened() + host_array(value, self.name))
         return self.assign(self + value)
 
     def assign_sub(self, value: Any) -> Variable:
         if current_effects() is None:
-            return self.assign(self.numpy() - host_array(value, self.name))
+            return self.assign(self._widened() - host_array(value, self.name))
         return self.assign(self - value)
 
+    def _widened(self) -> NDArray[Any]:
+        """Bytes would wrap around."""
+        return self.numpy().astype(np.int32) if self.dtype == "uint8" else self.numpy()
+
     def __dlpack_device__(self) -> tuple[int, int]:
-        return _residents().device_of(self)
+        return runtime().dlpack_device(self)
 
     def __dlpack__(self, *, stream: Any = None, **options: Any) -> Any:
         """Lend the memory that kernels use, so the borrower sees each later change."""
-        return _residents().lend(self, **options)
+        before_changing([self])
+        self._is_lent = True
+        return runtime().lend(self, **options)
 
     def _buffer_on(self, device: Device) -> Buffer:
         """Move the value to the device. Its address there never changes."""
         buffer = self._buffers.get(device)
         if buffer is not self._home:
-            value = device_array(self._read())
+            value = self._read()
             if buffer is None:
                 buffer = self._buffers[device] = device.allocate(value.nbytes)
             buffer.write(value)
@@ -100,15 +129,10 @@ class Variable(Tensor):
     def __getstate__(self) -> tuple[dict[str, Any], dict[str, Any]]:
         """A copy has the value, and no share in device memory."""
         slots = {name: getattr(self, name) for name in Tensor.__slots__}
-        return {**self.__dict__, "_home": self._read(), "_buffers": {}}, slots
+        return {**self.__dict__, "_home": self._read(), "_buffers": {}, "_is_lent": False}, slots
 
     def __repr__(self) -> str:
         return f"<Variable '{self.name}' shape={self.shape} dtype={self.dtype}>"
-
-
-def _residents() -> Any:
-    """Looked up late, because it is built on this module."""
-    return importlib.import_module("crosstrain._plan.residents")
 
 
 class Total(Variable):

@@ -1,4 +1,4 @@
-"""Where a tensor's elements lie in memory. Every element is 32 bits wide."""
+"""Where a tensor's elements lie in memory."""
 
 from __future__ import annotations
 
@@ -7,16 +7,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from crosstrain._graph.dtypes import size_of
 from crosstrain._graph.tensor import Shape
-
-ELEMENT_BYTES = 4
 
 
 @dataclass(eq=False, slots=True)
 class Storage:
-    """A run of elements. Without an owner it is temporary, and lies in the plan's arena."""
+    """A run of bytes. Without an owner it is temporary, and lies in the plan's arena."""
 
-    size: int
+    nbytes: int
     owner: Any = None  # a variable, an array of constants, outside samples or a fault word
     alias: View | None = None  # set when it turns out that it can lie inside another storage
 
@@ -25,22 +24,46 @@ class Storage:
         return self.alias.storage.root if self.alias else self
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True, unsafe_hash=True)  # never changed, but a frozen one is slow to make
 class View:
     storage: Storage
+    dtype: str
     shape: Shape
-    strides: Shape
+    strides: Shape  # in elements, like the offset
     offset: int = 0
-    advance: int = 0  # added to the offset on each turn of a loop
+    advance: int = 0  # added to the offset on each iteration of a loop
 
     @staticmethod
-    def dense(shape: Shape, owner: Any = None) -> View:
+    def dense(shape: Shape, dtype: str, owner: Any = None) -> View:
         """A view of a new storage."""
-        return View(Storage(math.prod(shape), owner), shape, dense_strides(shape))
+        return View(
+            Storage(math.prod(shape) * size_of(dtype), owner), dtype, shape, dense_strides(shape)
+        )
+
+    @staticmethod
+    def whole(storage: Storage) -> View:
+        return View(storage, "uint8", (storage.nbytes,), (1,))
 
     @property
     def size(self) -> int:
         return math.prod(self.shape)
+
+    @property
+    def nbytes(self) -> int:
+        return self.size * size_of(self.dtype)
+
+    @property
+    def start(self) -> tuple[int, int]:
+        """Its first element's byte in the root storage, and how far each iteration moves that."""
+        size, alias = size_of(self.dtype), self.storage.alias
+        first, advance = alias.start if alias else (0, 0)
+        return first + self.offset * size, advance + self.advance * size
+
+    @property
+    def reach(self) -> tuple[int, int]:
+        """How many elements of memory lie before its first, and how many it reaches over."""
+        spans = [(n - 1) * stride for n, stride in zip(self.shape, self.strides, strict=True)]
+        return -sum(min(span, 0) for span in spans), sum(map(abs, spans)) + 1
 
     @property
     def is_dense(self) -> bool:
@@ -56,10 +79,43 @@ class View:
         """Whether this is the whole of a temporary storage, in order."""
         storage = self.storage
         is_temporary = storage.owner is None and storage.alias is None
-        return is_temporary and self.size == storage.size and self.is_dense
+        return is_temporary and self.nbytes == storage.nbytes and self.is_dense
+
+    def in_root(self) -> View:
+        """The same memory, as a view of the root storage."""
+        if self.storage.alias is None:
+            return self
+        first, advance = (each // size_of(self.dtype) for each in self.start)
+        return View(self.storage.root, self.dtype, self.shape, self.strides, first, advance)
+
+    def is_same_memory(self, other: View) -> bool:
+        """Whether both are dense, and hold the same elements."""
+        a, b = ((x.storage.root, x.dtype, x.start, x.size) for x in (self, other))
+        return a == b and self.is_dense and other.is_dense
+
+    def overlaps(self, other: View) -> bool:
+        """Whether they may share a byte, on any one iteration of a loop."""
+        if self.storage.root is not other.storage.root:
+            return False
+        if self is other or self._is_all_of_root() or other._is_all_of_root():
+            return True
+        if self.start[1] != other.start[1]:
+            return True
+        (first, end), (other_first, other_end) = self._bytes(), other._bytes()
+        return first < other_end and other_first < end
+
+    def _is_all_of_root(self) -> bool:
+        storage = self.storage
+        return storage.alias is None and not self.offset and self.nbytes >= storage.nbytes
+
+    def _bytes(self) -> tuple[int, int]:
+        (before, span), size = self.reach, size_of(self.dtype)
+        first = self.start[0] - before * size
+        return first, first + span * size
 
     def restrided(self, shape: Sequence[int], strides: Sequence[int], shift: int = 0) -> View:
-        return View(self.storage, tuple(shape), tuple(strides), self.offset + shift, self.advance)
+        offset = self.offset + shift
+        return View(self.storage, self.dtype, tuple(shape), tuple(strides), offset, self.advance)
 
     def transposed(self, axes: Sequence[int]) -> View:
         return self.restrided([self.shape[a] for a in axes], [self.strides[a] for a in axes])

@@ -14,7 +14,7 @@ from crosstrain._jobs.devices import gpu_request
 from crosstrain._runtime.choice import Request
 from crosstrain._runtime.device import Device
 from crosstrain._runtime.dispatch import default_device
-from crosstrain._training.team import set_team
+from crosstrain._training.process_group import set_process_group
 
 
 def gpu_requests(gpus: str) -> list[Request]:
@@ -47,7 +47,7 @@ def start_ranks(count: int, words: Sequence[str]) -> NoReturn:
 
 def join_job(requests: Sequence[Request], report: Callable[[str], None]) -> Device:
     """The ranks of each host take the requests in turn."""
-    team, description = join(requests)
-    set_team(team)
+    process_group, description = join(requests)
+    set_process_group(process_group)
     report(f"Distributed over {description}")
     return default_device()

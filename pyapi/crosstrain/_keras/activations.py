@@ -7,8 +7,8 @@ from crosstrain._graph import ops
 from crosstrain._graph.composed import networks, nonlinear
 from crosstrain._graph.tensor import Tensor
 from crosstrain._keras import config
-from crosstrain._keras.engine.symbolic import recorded
 from crosstrain._keras.identifiers import identified_callable
+from crosstrain._keras.symbolic import recorded
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 

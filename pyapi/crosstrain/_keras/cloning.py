@@ -1,11 +1,9 @@
 """Models made again from their configs."""
 
 import json
-from collections.abc import Mapping
 from typing import Any
 
-from crosstrain._keras.config import custom_object_scope, deserialize, serialize, sharing_objects
-from crosstrain._keras.saving import files
+from crosstrain._keras.config import deserialize, serialize, sharing_objects
 
 
 def clone_model(model: Any) -> Any:
@@ -20,9 +18,3 @@ def clone_model(model: Any) -> Any:
 def to_json(model: Any) -> str:
     with sharing_objects():
         return json.dumps(serialize(model))
-
-
-def model_from_json(json_string: str, custom_objects: Mapping[str, Any] | None = None) -> Any:
-    """An untrained model, from what `to_json` wrote in crosstrain or in Keras 3."""
-    with custom_object_scope(custom_objects):
-        return files.model_from_json(json_string)

@@ -5,7 +5,6 @@ Reading a config never imports or evaluates anything: it can only name what is r
 
 import contextlib
 import functools
-import importlib
 import inspect
 from collections.abc import Callable, Iterator, Mapping
 from contextvars import ContextVar
@@ -242,7 +241,6 @@ def deserialize_among(
     kind: str, config: Any, custom_objects: Mapping[str, Any] | None = None
 ) -> Any:
     """`kind` is the family to search for a config without a module."""
-    importlib.import_module("crosstrain._api")
     with custom_object_scope(custom_objects):
         return _decode(config, kind, with_objects=True)
 

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 from crosstrain._keras import tree
 from crosstrain._keras.engine.layer import Layer
-from crosstrain._keras.engine.symbolic import KerasTensor
+from crosstrain._keras.symbolic import KerasTensor
 
 
 class Step(NamedTuple):

@@ -1,18 +1,21 @@
-"""Branches and loops in a step. A plan has no jumps: both branches run, and counts are fixed."""
+"""Branches and loops in a step. Both branches of a choice run, and a loop's body is traced once."""
 
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from typing import Any
 
-import numpy as np
-
 from crosstrain._graph import ops
 from crosstrain._graph.composed import arithmetic
+from crosstrain._graph.dtypes import promote
+from crosstrain._graph.extents import surely
+from crosstrain._graph.operators import public
 from crosstrain._graph.ops.arguments import as_integer
+from crosstrain._graph.ops.leaves import CarriedRead
 from crosstrain._graph.tensor import Constant, Tensor, ancestors, current_condition, predicated
 from crosstrain._graph.trace import Effects, current_effects, trace
+from crosstrain._graph.variable import Variable
 from crosstrain._keras import tree
-from crosstrain._plan.function import as_one_step
+from crosstrain._plan.eager import as_one_step
 
 
 def _tensors(nest: Any) -> Any:
@@ -38,6 +41,7 @@ def _apart(function: Callable[[], Any]) -> tuple[Any, Effects]:
     before = outer.assignments if outer else {}
     with trace() as effects:
         effects.assignments.update(before)
+        effects.is_eager = outer is None or outer.is_eager
         result = _tensors(function())
     changed = effects.assignments.items()
     effects.assignments = {v: new for v, new in changed if new is not before.get(v)}
@@ -50,6 +54,7 @@ def _only_if(holds: Tensor) -> AbstractContextManager[None]:
     return predicated(holds if outer is None else outer & holds)
 
 
+@public()
 def cond(pred: Any, true_fn: Callable[[], Any], false_fn: Callable[[], Any]) -> Any:
     holds = ops.cast(pred, "bool")
     if holds.size != 1:
@@ -64,8 +69,6 @@ def cond(pred: Any, true_fn: Callable[[], Any], false_fn: Callable[[], Any]) -> 
     shapes = [tree.map_leaves(lambda x: getattr(x, "shape", None), y) for y in (chosen, other)]
     if shapes[0] != shapes[1]:
         raise ValueError(f"cond: expected one shape from both branches, got {shapes}.")
-    if if_true.updates or if_false.updates:
-        raise ValueError("cond: an optimizer cannot be applied in a branch. Scale its gradients.")
     pairs = zip(_present(chosen), _present(other), strict=True)
     result = _refilled(chosen, [ops.where(holds, a, b) for a, b in pairs])
     if not any(branch.assignments or branch.totals for branch in (if_true, if_false)):
@@ -83,6 +86,7 @@ def cond(pred: Any, true_fn: Callable[[], Any], false_fn: Callable[[], Any]) -> 
     return _tensors(_refilled(result, values))
 
 
+@public()
 def switch(index: Any, branches: Sequence[Callable[..., Any]], *operands: Any) -> Any:
     """An index that is out of range picks the nearest branch."""
     first, *others = branches
@@ -92,6 +96,65 @@ def switch(index: Any, branches: Sequence[Callable[..., Any]], *operands: Any) -
     return cond(index == 0, lambda: first(*operands), lambda: switch(index - 1, others, *operands))
 
 
+class _Body:
+    """Carries through a loop the variables that its body changes, after the loop's own values."""
+
+    def __init__(self, function: Callable[..., tuple[Any, Any]]) -> None:
+        self._function = function  # of (values, slices), giving (next values, outputs)
+        self.variables: list[Variable] = []
+        self.totals: list[Variable] = []
+        self.outputs: Any = None
+        self.has_grown = False
+
+    def extras(self) -> list[Any]:
+        return [*self.variables, *(0.0 for _ in self.totals)]
+
+    def __call__(self, states: list[Tensor], slices: list[Tensor]) -> tuple[list[Any], list[Any]]:
+        count = len(states) - len(self.extras())
+        carried = dict(zip([*self.variables, *self.totals], states[count:], strict=True))
+
+        def iteration() -> Any:
+            effects = current_effects()
+            assert effects
+            for variable in self.variables:
+                effects.assignments[variable] = state = carried[variable]
+                effects.reads[id(variable), id(state)] = CarriedRead(variable)(state)
+            return self._function(states[:count], slices)
+
+        (values, self.outputs), effects = _apart(iteration)
+        sums = {total: carried[total] for total in self.totals}
+        for total, summands in effects.totals:
+            sums[total] = sums.get(total, 0.0) + ops.sum(summands)
+        following = [*(effects.assignments[v] for v in self.variables), *sums.values()]
+        following = following[: len(carried)]
+        self.has_grown = len(effects.assignments) + len(sums) > len(carried)
+        self.variables, self.totals = (
+            list(dict.fromkeys([*self.variables, *effects.assignments])),
+            [*sums],
+        )
+        return [*_present(values), *following], _present(self.outputs)
+
+    def run(self, loop: Callable[[list[Any]], Any], values: list[Any]) -> tuple[list[Any], Any]:
+        """`loop(first states)` gives the last states and the stacked outputs.
+
+        Only a trace shows which variables change, so a body that changes any is traced twice.
+        """
+        states, stacks = loop(values)
+        while self.has_grown:
+            states, stacks = loop([*values, *self.extras()])
+        results = [*states[: len(values)], *stacks]
+        if self.extras():
+            with as_one_step() as computed:
+                effects, lasts = current_effects(), states[len(values) :]
+                assert effects
+                effects.assignments.update(zip(self.variables, lasts, strict=False))
+                effects.totals += zip(self.totals, lasts[len(self.variables) :], strict=True)
+                computed += results
+            results = _tensors(computed)
+        return results[: len(values)], _refilled(self.outputs, results[len(values) :])
+
+
+@public()
 def scan(
     f: Callable[[Any, Any], Any],
     init: Any,
@@ -99,60 +162,97 @@ def scan(
     length: int | None = None,
     reverse: bool = False,
 ) -> tuple[Any, Any]:
-    """`carry, y = f(carry, x)` for each x along the first axis. `f` is traced once."""
+    """`carry, y = f(carry, x)` for each x along the first axis."""
     init, xs = _tensors(init), _tensors(xs)
     if not _present(xs) and length is None:
         raise ValueError("scan: expected xs or a length, got neither.")
-    sequences = _present(xs) + ([] if length is None else [ops.position(length)])
-    templates = []
-
-    def body(states: list[Tensor], slices: list[Tensor]) -> tuple[list[Tensor], list[Tensor]]:
-        (carry, y), effects = _apart(lambda: f(_refilled(init, states), _refilled(xs, slices)))
-        if effects.assignments or effects.totals or effects.updates:
-            raise ValueError(
-                "A loop's body cannot assign to variables, draw random numbers or update metrics. "
-                "Draw before the loop, carry changing values in its state, or use Python's for."
-            )
-        templates.append(y)
-        return _present(carry), _present(y)
-
-    states, outputs = ops.scan(body, _present(init), sequences, reverse)
-    return _refilled(init, states), _refilled(templates[0], outputs)
+    count = None if length is None else as_integer(length, "scan", "the length")
+    body = _Body(lambda states, slices: f(_refilled(init, states), _refilled(xs, slices)))
+    states, outputs = body.run(
+        lambda firsts: ops.scan(body, firsts, _present(xs), reverse, count), _present(init)
+    )
+    return _refilled(init, states), outputs
 
 
+@public()
 def map(f: Callable[[Any], Any], xs: Any) -> Any:
     return scan(lambda _, x: (None, f(x)), None, xs)[1]
 
 
+@public()
 def vectorized_map(function: Callable[[Any], Any], elements: Any) -> Any:
     return map(function, elements)
 
 
+@public()
 def fori_loop(lower: Any, upper: Any, body_fun: Callable[[Any, Any], Any], init_val: Any) -> Any:
-    turns = np.arange(*(as_integer(x, "fori_loop", "each bound") for x in (lower, upper)))
-    if not turns.size:
+    """A gradient passes only if the bounds are known while it is traced."""
+
+    def advance(index: Tensor, value: Any) -> tuple[Tensor, Any]:
+        return index + 1, body_fun(index, value)
+
+    bounds = [ops.as_tensor(x) if isinstance(x, Tensor) else x for x in (lower, upper)]
+    if any(isinstance(x, Tensor) and x._history is None for x in bounds):
+        first = ops.cast(lower, "int32"), init_val
+        return while_loop(lambda index, _: index < upper, advance, first)[1]
+    start, stop = (as_integer(x, "fori_loop", "each bound") for x in bounds)
+    if surely(lambda: stop <= start):
         return init_val
-    return scan(lambda value, turn: (body_fun(turn, value), None), init_val, turns)[0]
+    return scan(lambda state, _: (advance(*state), None), (start, init_val), length=stop - start)[
+        0
+    ][1]
 
 
+@public()
 def while_loop(
     cond: Callable[..., Any],
     body: Callable[..., Any],
     loop_vars: Any,
     maximum_iterations: int | None = None,
 ) -> Any:
-    """Runs `maximum_iterations` turns, and keeps the values as they are once `cond` fails."""
-    if maximum_iterations is None:
-        raise ValueError(
-            "while_loop: a step has a fixed number of kernel calls. Give maximum_iterations."
-        )
+    """Runs `body` for as long as `cond` holds. A gradient needs `maximum_iterations`."""
+    first = _tensors(loop_vars)
+    if (
+        isinstance(maximum_iterations, Tensor)
+        and ops.as_tensor(maximum_iterations)._history is None
+    ):
+        return while_loop(
+            lambda count, values: (count < maximum_iterations) & cond(*_arguments(values)),
+            lambda count, values: (count + 1, body(*_arguments(values))),
+            (0, first),
+        )[1]
+    most = maximum_iterations
+    if most is not None and (most := as_integer(most, "while_loop", "maximum_iterations")) <= 0:
+        return loop_vars
 
-    def turn(_: Any, values: Any) -> Any:
-        arguments = values if isinstance(values, list | tuple) else [values]
-        goes_on = ops.cast(cond(*arguments), "bool")
-        with _only_if(arithmetic.any(goes_on)):
-            following = body(*arguments)
-        pairs = zip(_present(following), _present(values), strict=True)
-        return _refilled(values, [ops.where(goes_on, new, old) for new, old in pairs])
+    def tests(values: Any) -> list[Tensor]:
+        holds = ops.cast(cond(*_arguments(values)), "bool")
+        return [arithmetic.any(holds), holds]
 
-    return fori_loop(0, maximum_iterations, turn, loop_vars)
+    def iteration(states: list[Tensor], _: Any) -> tuple[Any, None]:
+        _, holds, *old = states
+        new = _present(body(*_arguments(_refilled(first, old))))
+        if len(new) != len(old):
+            raise ValueError(f"while_loop: expected {len(old)} values from body, got {len(new)}.")
+        # With a truth value for each element, one that has ended keeps its value.
+        pairs = zip(new, old, strict=True)
+        new = [ops.where(holds, a, b) if holds.size > 1 else _like(a, b) for a, b in pairs]
+        return [*tests(_refilled(first, new)), *new], None
+
+    carrier = _Body(iteration)
+    states, _ = carrier.run(
+        lambda firsts: (ops.while_loop(lambda x: carrier(x, [])[0], firsts, most), []),
+        [*tests(first), *_present(first)],
+    )
+    return _refilled(first, states[2:])
+
+
+def _arguments(values: Any) -> Sequence[Any]:
+    return values if isinstance(values, list | tuple) else [values]
+
+
+def _like(new: Any, old: Tensor) -> Tensor:
+    """A number that the body returns stands for an array of it."""
+    new = ops.as_tensor(new)
+    is_number = not new.shape and promote(new.dtype, old.dtype) == old.dtype
+    return ops.broadcast_to(ops.cast(new, old.dtype), old.shape) if is_number else new

@@ -7,20 +7,23 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from crosstrain._graph import autodiff, ops
-from crosstrain._graph.dtypes import is_wide, promote, standard_array, standard_dtype
+from crosstrain._graph import ops
+from crosstrain._graph.dtypes import is_float, is_wide, promote, standard_array, standard_dtype
 from crosstrain._graph.foreign import host_array
+from crosstrain._graph.ops import autodiff
 from crosstrain._graph.ops.arguments import as_shape
 from crosstrain._graph.ops.elementwise import is_result_of
-from crosstrain._graph.tensor import Placeholder, Tensor, ancestors
-from crosstrain._graph.trace import Effects, Update, UpdateRule, current_effects, trace
+from crosstrain._graph.ops.leaves import without_aliases
+from crosstrain._graph.ops.updates import OptimizerStep
+from crosstrain._graph.tensor import Detached, Node, Placeholder, Snapshot, Tensor, ancestors
+from crosstrain._graph.trace import Effects, current_effects, trace
 from crosstrain._graph.variable import Variable
 from crosstrain._keras import tree
 from crosstrain._plan.plan import Plan
 from crosstrain._plan.workspace import Workspace
 from crosstrain._training.wide_integers import refuse_exact_uses
 
-_MOST_PLANS = 16  # of one compiled function
+_MOST_PLANS = 256  # of one compiled function
 
 
 def placeholder(shape: Any, dtype: Any = "float32", name: str = "placeholder") -> Tensor:
@@ -37,15 +40,11 @@ def gradients(loss: Any, sources: Any) -> Any:
     """The gradient of the sum of `loss` at each source, nested like the sources."""
     loss, leaves = ops.as_tensor(loss), tree.flatten(sources)
     for x in (loss, *leaves):
-        if not isinstance(x, Tensor) or x.dtype != "float32":
+        if not isinstance(x, Tensor) or not is_float(x.dtype):
             raise TypeError(
-                f"gradients: expected float32 tensors, variables or placeholders, got {x!r}."
+                f"gradients: expected float tensors, variables or placeholders, got {x!r}."
             )
-    # After an assignment in this step, the loss may have read a variable's new value or its old.
-    both = autodiff.gradients(loss, [*leaves, *map(ops.as_tensor, leaves)])
-    found = [
-        old if new is None else new for old, new in zip(both, both[len(leaves) :], strict=False)
-    ]
+    found = autodiff.gradients(loss, leaves)
     if leaves and all(gradient is None for gradient in found):
         raise ValueError(
             "gradients: the loss depends on none of the sources. Look for an op without a "
@@ -59,16 +58,21 @@ class Function:
     """Computes outputs from arrays, and then makes its updates. `print` lists its kernel calls."""
 
     def __init__(
-        self, inputs: Sequence[Placeholder], outputs: Any, effects: Effects, workspace: Workspace
+        self,
+        inputs: Sequence[Placeholder],
+        outputs: Any,
+        effects: Effects,
+        workspace: Workspace,
+        live: Mapping[Tensor, Tensor],
     ) -> None:
         self._inputs = list(inputs)
-        self._outputs = outputs
+        self._outputs = tree.map_leaves(lambda x: None if x is None else 0, outputs)
         results = [x for x in tree.flatten(outputs) if x is not None]
         _check_inputs(self._inputs, results, effects)
-        _descend_natively(effects)
-        self._plan = Plan(results, effects, workspace)
+        _descend_natively(effects, live)
+        self._plan = Plan(results, effects, workspace, replacements=live)
         with workspace.device.lock:
-            self._plan.program()
+            self._plan.compiled()
 
     def __call__(self, *arrays: Any) -> Any:
         if len(arrays) != len(self._inputs):
@@ -89,7 +93,9 @@ class Function:
 
 
 def _converted(value: Any, target: Tensor, where: str) -> NDArray[Any]:
-    array = standard_array(value, where, "float32" if target.dtype == "float32" else None)
+    array = standard_array(value, where, target.dtype if is_float(target.dtype) else None)
+    if target.dtype == "uint8" and array.dtype == np.int32:
+        array = standard_array(array, where, "uint8")
     if array.shape != target.shape or promote(array.dtype.name, target.dtype) != target.dtype:
         raise ValueError(
             f"{where}: expected {target.dtype} of shape {target.shape}, "
@@ -98,14 +104,9 @@ def _converted(value: Any, target: Tensor, where: str) -> NDArray[Any]:
     return array.astype(target.dtype, copy=False)
 
 
-def _roots(results: list[Tensor], effects: Effects) -> list[Tensor]:
-    roots = [*results, *effects.assignments.values(), *(x for _, x in effects.totals)]
-    return roots + [x for each in effects.updates for x in (each.gradient, each.rule.learning_rate)]
-
-
 def _check_inputs(inputs: list[Placeholder], results: list[Tensor], effects: Effects) -> None:
     given = set(inputs)
-    for leaf in ancestors(_roots(results, effects)):
+    for leaf in ancestors([*results, *effects.tensors]):
         if isinstance(leaf, Placeholder) and leaf not in given:
             raise ValueError(
                 f"The graph needs the placeholder '{leaf.name}' of shape {leaf.shape}. "
@@ -113,20 +114,20 @@ def _check_inputs(inputs: list[Placeholder], results: list[Tensor], effects: Eff
             )
 
 
-def _descend_natively(effects: Effects) -> None:
-    """Turns each `w - rate * gradient` into SGD, which the gradient's product can do itself."""
-    rules: dict[float | Tensor, UpdateRule] = {}
-    for variable, value in list(effects.assignments.items()):
-        if not is_result_of(value, "subtract") or value.inputs[0] is not variable:
+def _descend_natively(effects: Effects, live: Mapping[Tensor, Tensor]) -> None:
+    """Turns each `w - rate * gradient` into SGD, which the gradient's GEMM can do itself."""
+    for variable, value in effects.assignments.items():
+        if not is_result_of(value, "subtract") or not is_result_of(value.inputs[1], "multiply"):
             continue
-        if not is_result_of(step := value.inputs[1], "multiply"):
-            continue
-        rate, gradient = sorted(step.inputs, key=lambda x: x.ndim)
-        if not rate.shape and variable.shape and gradient.shape == variable.shape:
-            key = ops.fill_value(rate) or rate
-            rule = rules.setdefault(key, UpdateRule("sgd", rate, ops.full((), 0, "int32")))
-            effects.updates.append(Update(rule, variable, gradient, ()))
-            del effects.assignments[variable]
+        old, (rate, gradient) = (
+            value.inputs[0],
+            sorted(value.inputs[1].inputs, key=lambda x: x.ndim),
+        )
+        is_own = live.get(leaf := without_aliases(old), leaf) is variable
+        are_floats = all(x.dtype == "float32" for x in (old, rate, gradient))
+        if is_own and are_floats and not rate.shape and old.shape and gradient.shape == old.shape:
+            node = Node(OptimizerStep("sgd"), [gradient, rate, ops.full((), 0, "int32"), old])
+            effects.assignments[variable] = node.output(0)
 
 
 def _as_tensors(nest: Any) -> Any:
@@ -148,7 +149,13 @@ def function(
             raise TypeError(f"function: expected distinct variables to update, got {variable!r}.")
         effects.assignments[variable] = ops.cast(value, variable.dtype)
         variable._check_shape(effects.assignments[variable].shape)
-    return Function(given, _as_tensors(outputs), effects, Workspace())
+    outputs = _as_tensors(outputs)
+    # This graph was written ahead of its runs, so a variable in it means its value at each.
+    leaves = ancestors([*(x for x in tree.flatten(outputs) if x is not None), *effects.tensors])
+    if any(isinstance(x, Detached) and x.variables for x in leaves):
+        raise Detached.refusal("function")
+    live: dict[Tensor, Tensor] = {x: x.variable for x in leaves if isinstance(x, Snapshot)}
+    return Function(given, outputs, effects, Workspace(), live)
 
 
 class Compiled:
@@ -197,10 +204,9 @@ class Compiled:
         rounded: dict[Tensor, str] = {
             x: "compile" for x, array in zip(inputs, arrays, strict=True) if is_wide(array)
         }
-        refuse_exact_uses(
-            rounded, _roots([x for x in tree.flatten(outputs) if x is not None], effects)
-        )
-        return Function(inputs, outputs, effects, self._workspace)
+        results = [x for x in tree.flatten(outputs) if x is not None]
+        refuse_exact_uses(rounded, [*results, *effects.tensors])
+        return Function(inputs, outputs, effects, self._workspace, {})
 
 
 def _is_fed(value: Any) -> bool:

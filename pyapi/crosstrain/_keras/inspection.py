@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from crosstrain._graph import ops
 from crosstrain._graph.tensor import Tensor
-from crosstrain._keras.engine.symbolic import KerasTensor
+from crosstrain._keras.symbolic import KerasTensor
 
 
 def is_tensor(x: Any) -> bool:

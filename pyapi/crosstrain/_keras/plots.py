@@ -9,7 +9,7 @@ import numpy as np
 
 from crosstrain._keras.callbacks.base import History
 from crosstrain._keras.connections import Step, steps_of
-from crosstrain._keras.engine.model import Model
+from crosstrain._keras.models.model import Model
 from crosstrain._keras.names import look_up
 from crosstrain._pictures.caffe_log import read_curves
 from crosstrain._pictures.curves import Curves, draw_curves

@@ -8,7 +8,7 @@ from types import TracebackType
 from typing import Any
 
 from crosstrain._keras.callbacks.figures import unwrapped
-from crosstrain._training.team import current_team
+from crosstrain._training.process_group import current_process_group
 
 _BAR_WIDTH = 20
 _REDRAW_SECONDS = 0.15
@@ -17,7 +17,7 @@ _REDRAW_SECONDS = 0.15
 def verbosity(verbose: Any, where: str) -> int:
     if verbose not in ("auto", 0, 1, 2):
         raise ValueError(f"{where}: expected verbose to be 'auto', 0, 1 or 2, got {verbose!r}.")
-    return 0 if current_team().rank else 1 if verbose == "auto" else int(verbose)
+    return 0 if current_process_group().rank else 1 if verbose == "auto" else int(verbose)
 
 
 class Progress:

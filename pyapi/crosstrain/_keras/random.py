@@ -12,10 +12,10 @@ from crosstrain._graph.composed import noise
 from crosstrain._graph.composed.selection import argsort
 from crosstrain._graph.dtypes import standard_dtype
 from crosstrain._graph.ops.arguments import as_axis, as_integer, as_shape
-from crosstrain._graph.tensor import Constant, Placeholder, Tensor, ancestors
+from crosstrain._graph.tensor import Placeholder, Tensor, ancestors
 from crosstrain._graph.trace import current_effects
 from crosstrain._keras import checks
-from crosstrain._keras.engine.symbolic import recorded
+from crosstrain._keras.symbolic import recorded
 from crosstrain._training.randomness import SeedGenerator, global_generator
 from crosstrain._training.shard import draw_positions
 
@@ -34,8 +34,7 @@ def _source(seed: Any) -> noise.Uniform:
                 draw_positions(as_shape(shape, "random")), fixed, ops.full((), next(draws), "int32")
             )
 
-    # Outside a step the numbers are drawn at once, so that a later seed cannot change them.
-    return draw if current_effects() else lambda shape: Constant(draw(shape).numpy())
+    return draw
 
 
 def _given(where: str, x: Any) -> Tensor:

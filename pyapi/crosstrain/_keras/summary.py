@@ -8,10 +8,10 @@ from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
 
-from crosstrain._graph.view import ELEMENT_BYTES
+from crosstrain._graph.dtypes import size_of
 from crosstrain._keras import tree
-from crosstrain._keras.engine.symbolic import Call
-from crosstrain._training.team import current_team
+from crosstrain._keras.symbolic import Call
+from crosstrain._training.process_group import current_process_group
 
 
 def print_summary(
@@ -21,7 +21,7 @@ def print_summary(
     expand_nested: bool,
     show_trainable: bool,
 ) -> None:
-    if current_team().rank and not print_fn:
+    if current_process_group().rank and not print_fn:
         return
     calls = model._network.calls if model._network else []
     has_branches = any(len(call.inputs) > 1 for call in calls) or len(model.output_names) > 1
@@ -57,8 +57,8 @@ def print_summary(
         ("Trainable", model.trainable_weights),
         ("Non-trainable", model.non_trainable_weights),
     ):
-        count = _count(weights)
-        totals.append(Text(f"{title} params: {count:,} ({_size(count * ELEMENT_BYTES)})"))
+        count, size = _count(weights), sum(x.size * size_of(x.dtype) for x in weights)
+        totals.append(Text(f"{title} params: {count:,} ({_size(size)})"))
     # A notebook makes an output of each call.
     console.print(Text(f'Model: "{model.name}"', "bold"), table, *totals, sep="\n")
     for line in text.getvalue().splitlines() if print_fn else ():

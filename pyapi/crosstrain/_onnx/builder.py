@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from crosstrain._extras import required
+from crosstrain._graph.ops.leaves import without_aliases
 from crosstrain._graph.tensor import Tensor
 from crosstrain._onnx.traces import Extent, Traces
 
@@ -50,6 +51,8 @@ class Builder:
     def name(self, tensor: Tensor) -> str:
         """A variable or a constant is stored when it is first needed."""
         if tensor not in self.names:
+            tensor = without_aliases(tensor)
+        if tensor not in self.names:
             self.names[tensor] = self.constant(tensor.numpy())
         return self.names[tensor]
 
@@ -87,8 +90,8 @@ class Builder:
         return self("Reshape", value, self.extents(shape))
 
     def transposed(self, tensor: Tensor, axes: Sequence[int]) -> str:
-        if tensor.node is None and tensor not in self.names:
-            return self.constant(tensor.numpy().transpose(axes))
+        if (leaf := without_aliases(tensor)).node is None and leaf not in self.names:
+            return self.constant(leaf.numpy().transpose(axes))
         return self("Transpose", self.name(tensor), perm=axes)
 
     def cast(self, value: str, source: str, target: str) -> str:

@@ -33,6 +33,13 @@ def _mod(add: Builder, a: str, b: str) -> str:
     return add("Where", wraps, add("Add", remainder, b), remainder)
 
 
+def _floor_divide(add: Builder, a: str, b: str) -> str:
+    """Of integers, by zero too. ONNX's quotient is rounded towards zero, and its remainder down."""
+    zero, one = (add.constant(value, np.int32) for value in (0, 1))
+    safe = add("Where", is_zero := add("Equal", b, zero), one, b)
+    return add("Where", is_zero, zero, add("Div", add("Sub", a, add("Mod", a, safe)), safe))
+
+
 def _zero_if_zero(add: Builder, x: str, result: str) -> str:
     zero = _number(add, 0)
     return add("Where", add("Equal", x, zero), zero, result)
@@ -40,6 +47,7 @@ def _zero_if_zero(add: Builder, x: str, result: str) -> str:
 
 COMPOSED: dict[str, Callable[..., str]] = {
     "expm1": _expm1,
+    "floor_divide": _floor_divide,
     "log1p": _log1p,
     "log2": lambda add, x: add("Div", add("Log", x), _number(add, math.log(2))),
     "log10": lambda add, x: add("Div", add("Log", x), _number(add, math.log(10))),

@@ -6,14 +6,17 @@ from typing import Any
 
 import numpy as np
 
-from crosstrain._graph.ops import indexing, norms, probabilities, products, reductions, views
+from crosstrain._graph.dtypes import is_integer
+from crosstrain._graph.ops import indexing, norms, probabilities, reductions, views
+from crosstrain._graph.ops.convolution import Convolution, Pool
 from crosstrain._graph.ops.elementwise import Elementwise
 from crosstrain._graph.ops.external import External
-from crosstrain._graph.ops.leaves import Fill
+from crosstrain._graph.ops.leaves import Alias, Fill, fill_value
 from crosstrain._graph.ops.loops import Loop
-from crosstrain._graph.ops.windows import Convolution, Pool
+from crosstrain._graph.ops.matmul import MatMul
 from crosstrain._graph.tensor import Constant, Tensor, ancestors
-from crosstrain._onnx import windows
+from crosstrain._graph.variable import Variable
+from crosstrain._onnx import conv_pool
 from crosstrain._onnx.builder import Builder
 from crosstrain._onnx.maths import COMPOSED
 from crosstrain._onnx.traces import Inexpressible, refusal, varying
@@ -48,6 +51,8 @@ def translate(add: Builder, roots: Iterable[Tensor]) -> None:
         add.scope = tensor.node.scope or "model"
         rule = next((_RULES[kind] for kind in type(tensor.op).__mro__ if kind in _RULES), _unknown)
         try:
+            if isinstance(tensor.op, Alias) and isinstance(tensor.inputs[0], Variable):
+                continue  # `add.name` stores it, perhaps transposed
             for source in tensor.inputs:
                 expand_constant(add, source)
             add.names[tensor] = rule(add, tensor, tensor.op)
@@ -85,7 +90,9 @@ def _elementwise(add: Builder, y: Tensor, op: Elementwise) -> str:
     name = add.traces.fixed(y, lambda v: v.op.instruction).removeprefix("int_")
     if name == "position":
         return _positions(add, y)
-    if name in ("to_float", "float_to_int"):
+    if name == "copy" and is_integer(y.dtype) != is_integer(y.inputs[0].dtype):
+        raise Inexpressible("the bits of one dtype as another, which ONNX cannot express")
+    if name in ("copy", "to_float", "float_to_int", "round_to_bfloat16", "round_to_float16"):
         return add.cast(add.name(y.inputs[0]), y.inputs[0].dtype, y.dtype)
     if name == "select":
         chosen = add("Where", add.name(y.inputs[0]), *(_number(add, x) for x in y.inputs[1:]))
@@ -93,8 +100,14 @@ def _elementwise(add: Builder, y: Tensor, op: Elementwise) -> str:
     operands = [_number(add, x) for x in y.inputs]
     if name == "not_equal":
         return add("Not", add("Equal", *operands))
+    if (
+        name == "bitwise_and"
+        and (mask := fill_value(y.inputs[1]) or 0) > 0
+        and not int(mask) & int(mask + 1)
+    ):
+        return add("Mod", operands[0], add.constant(mask + 1, np.int32))
     if name in COMPOSED:
-        return COMPOSED[name](add, *operands)
+        return add.cast(COMPOSED[name](add, *operands), _number_type(y), y.dtype)
     if name == "uniform":
         raise Inexpressible(
             "random numbers even in prediction, which ONNX cannot repeat. Remove training=True"
@@ -107,8 +120,8 @@ def _elementwise(add: Builder, y: Tensor, op: Elementwise) -> str:
 
 
 def _number_type(x: Tensor) -> str:
-    """The graph computes with truth values as floats, and so do most of ONNX's ops."""
-    return "float32" if x.dtype == "bool" else x.dtype
+    """What the kernels compute in. Few of ONNX's ops take the narrower types."""
+    return "int32" if is_integer(x.dtype) else "float32"
 
 
 def _number(add: Builder, x: Tensor) -> str:
@@ -127,11 +140,8 @@ def _fill(add: Builder, y: Tensor, op: Fill) -> str:
     return add("Expand", value, add.extents(add.traces.shape(y))) if y.shape else value
 
 
-def _alias(add: Builder, y: Tensor, op: views.Alias) -> str:
-    x = y.inputs[0]
-    if _number_type(x) != _number_type(y):
-        raise Inexpressible("the bits of one dtype as another, which ONNX cannot express")
-    return add.cast(add.name(x), x.dtype, y.dtype)
+def _alias(add: Builder, y: Tensor, op: Alias) -> str:
+    return add.name(y.inputs[0])
 
 
 def _sliced(add: Builder, y: Tensor, ranges: Callable[[Any], list[range]]) -> str:
@@ -178,10 +188,29 @@ def _place(add: Builder, y: Tensor, op: views.Place) -> str:
 def _scatter_add(add: Builder, y: Tensor, op: indexing.ScatterAdd) -> str:
     if op.axis:
         return _unknown(add, y, op)
-    rows, indices = map(add.name, y.inputs)
-    zeros = add("ConstantOfShape", add.extents(add.traces.shape(y)))
+    indices = add.name(y.inputs[1])
+    rows = _number(add, y.inputs[0])
+    zeros = add.cast(add("ConstantOfShape", add.extents(add.traces.shape(y))), "float32", y.dtype)
     places = add("Unsqueeze", add.cast(indices, "int32", "int64"), add.integers([-1]))
     return add("ScatterND", zeros, places, rows, reduction="add")
+
+
+def _scatter(add: Builder, y: Tensor, op: indexing.Scatter) -> str:
+    table, rows, indices = y.inputs
+    first = [op.axis, *(axis for axis in range(y.ndim) if axis != op.axis)]
+    places = add("Reshape", add.cast(add.name(indices), "int32", "int64"), add.integers([-1, 1]))
+    shape = add.traces.extents(
+        y, lambda v: [*v.shape[: op.axis], v.inputs[2].size, *v.shape[op.axis + 1 :]]
+    )
+    new = add("Transpose", add.reshaped(add.name(rows), shape), perm=first)
+    whole = add("ScatterND", add("Transpose", add.name(table), perm=first), places, new)
+    return add("Transpose", whole, perm=[first.index(axis) for axis in range(y.ndim)])
+
+
+def _sort(add: Builder, y: Tensor, op: indexing.Sort) -> str:
+    count, results = add.extents(add.traces.shape(y)[-1:]), [add.fresh("TopK") for _ in range(2)]
+    add.node("TopK", [_number(add, y.inputs[0]), count], results, largest=int(op.descending))
+    return add.cast(results[1], "int64", "int32")
 
 
 def _reduce(add: Builder, y: Tensor, op: reductions.Reduce) -> str:
@@ -232,10 +261,12 @@ def _loop(add: Builder, y: Tensor, op: Loop) -> str:
     assert y.node
     stacks = [x for key, x in y.node.outputs.items() if isinstance(key, Tensor) and x in add.traces]
     given = [add.name(x) for x in y.inputs]
+    if not op.slices:
+        return _counted_loop(add, y, op, stacks, given)
     parameters = [*op.states, *op.slices]
     results = [*op.next_states, *(x.key for x in stacks if isinstance(x.key, Tensor))]
     with add.subgraph() as nodes:
-        names = [add.fresh("turn") for _ in parameters]
+        names = [add.fresh("iteration") for _ in parameters]
         add.names.update(zip(op.boundary, names + given[len(names) :], strict=True))
         translate(add, results)
         inputs = [add.described(name, x) for name, x in zip(names, parameters, strict=True)]
@@ -256,6 +287,36 @@ def _loop(add: Builder, y: Tensor, op: Loop) -> str:
     return add.names[y]
 
 
+def _counted_loop(add: Builder, y: Tensor, op: Loop, stacks: list[Tensor], given: list[str]) -> str:
+    """One without sequences. In a while loop, state 0 is the condition."""
+    assert y.node
+    helper, kinds = add.onnx.helper, add.onnx.TensorProto
+    results = [*op.next_states, *(x.key for x in stacks if isinstance(x.key, Tensor))]
+    with add.subgraph() as nodes:
+        count, goes_on, *names = (add.fresh("iteration") for _ in range(len(op.states) + 2))
+        add.names.update(zip(op.boundary, names + given[len(names) :], strict=True))
+        translate(add, results)
+        following = add("Identity", add.name(results[0]) if op.while_true else goes_on)
+        inputs = [helper.make_tensor_value_info(count, kinds.INT64, [])]
+        inputs += [helper.make_tensor_value_info(goes_on, kinds.BOOL, [])]
+        inputs += [add.described(name, x) for name, x in zip(names, op.states, strict=True)]
+        outputs = [helper.make_tensor_value_info(following, kinds.BOOL, [])]
+        outputs += [add.described(add("Identity", add.name(x)), x) for x in results]
+    length = op.length and add(
+        "Squeeze", add.extents(add.traces.extents(y, lambda v: [v.op.length]))
+    )
+    first = given[0] if op.while_true else add.constant(True)
+    wholes = [*(y.node.output(index) for index in range(len(op.states))), *stacks]
+    names = [add.fresh("Loop") for _ in wholes]
+    body = helper.make_graph(nodes, add.fresh("body"), inputs, outputs)
+    add.node("Loop", [length or "", first, *given[: len(op.states)]], names, body=body)
+    add.names.update(zip(wholes, names, strict=True))
+    for stack in stacks if op.reverse else ():
+        limits = (add.integers([each]) for each in (-1, _BEFORE_THE_START, 0, -1))
+        add.names[stack] = add("Slice", add.names[stack], *limits)
+    return add.names[y]
+
+
 def _broadcast(add: Builder, y: Tensor, op: views.Broadcast) -> str:
     return add("Expand", add.name(y.inputs[0]), add.extents(add.traces.shape(y)))
 
@@ -264,16 +325,18 @@ _RULES: dict[type, Callable[[Builder, Tensor, Any], str]] = {
     Elementwise: _elementwise,
     Fill: _fill,
     Loop: _loop,
-    Convolution: windows.convolution,
-    Pool: windows.pool,
+    Convolution: conv_pool.convolution,
+    Pool: conv_pool.pool,
     indexing.Gather: lambda add, y, op: add("Gather", *map(add.name, y.inputs), axis=op.axis),
+    indexing.Scatter: _scatter,
+    indexing.Sort: _sort,
     indexing.ScatterAdd: _scatter_add,
     norms.BatchNorm: _norm,
     norms.LayerNorm: _norm,
     probabilities.Softmax: lambda add, y, op: add("Softmax", add.name(y.inputs[0]), axis=-1),
-    products.MatMul: lambda add, y, op: add("MatMul", *map(add.name, y.inputs)),
+    MatMul: lambda add, y, op: add("MatMul", *map(add.name, y.inputs)),
     reductions.Reduce: _reduce,
-    views.Alias: _alias,
+    Alias: _alias,
     views.Broadcast: _broadcast,
     views.Concatenate: lambda add, y, op: add("Concat", *map(add.name, y.inputs), axis=op.axis),
     views.Place: _place,

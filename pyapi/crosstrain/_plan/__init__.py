@@ -1,1 +1,3 @@
-"""Turns a graph into a plan: fused kernel calls over one arena of memory."""
+"""Turns a graph into kernel calls on a device."""
+
+from crosstrain._plan import eager as eager  # which lets tensors be evaluated

@@ -1,42 +1,54 @@
 """Places temporaries in one arena, reusing the memory of those that are no longer needed."""
 
 import bisect
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 
-from crosstrain._graph.view import ELEMENT_BYTES, Storage
-from crosstrain._plan.steps import Step, mentions
+from crosstrain._graph.view import Storage, View
+from crosstrain._plan.calls import Call
+from crosstrain._plan.dependencies import CallList
 
 ALIGNMENT = 256
 
 
 def aligned_bytes(storage: Storage) -> int:
-    return -(-storage.size * ELEMENT_BYTES // ALIGNMENT) * ALIGNMENT
+    return -(-storage.nbytes // ALIGNMENT) * ALIGNMENT
 
 
 def place(
-    steps: list[Step], inputs: Iterable[Storage], results: Iterable[Storage]
+    calls: CallList,
+    inputs: Iterable[Storage] = (),
+    results: Iterable[Storage] = (),
+    elsewhere: Container[Storage] = (),
 ) -> tuple[dict[Storage, int], int]:
     """Each storage's offset in bytes, and the arena's size.
 
     The inputs last from the start to the end, and the results from their first use.
     """
     kept = set(results)
-    born: dict[Step, list[Storage]] = {}
-    dying: dict[Step, list[Storage]] = {}
-    for storage, users in mentions(steps).items():
-        if storage.owner is None:
-            born.setdefault(users[0], []).append(storage)
+    born: dict[Call, list[Storage]] = {}
+    dying: dict[Call, list[Storage]] = {}
+    for storage, first, last in calls.lifetimes():
+        if storage.owner is None and storage not in elsewhere:
+            born.setdefault(first, []).append(storage)
             if storage not in kept:
-                dying.setdefault(users[-1], []).append(storage)
+                dying.setdefault(last, []).append(storage)
 
     space = _FreeSpace()
     offsets = {storage: space.take(aligned_bytes(storage)) for storage in inputs}
-    for step in steps:
-        for storage in born.get(step, ()):
+    for call in calls:
+        for storage in born.get(call, ()):
             offsets[storage] = space.take(aligned_bytes(storage))
-        for storage in dying.get(step, ()):
+        for storage in dying.get(call, ()):
             space.give_back(offsets[storage], aligned_bytes(storage))
     return offsets, space.end
+
+
+def gather_scratch(body: CallList, outside: Container[Storage]) -> None:
+    """Make a loop's own temporaries parts of one, in which they reuse each other's memory."""
+    offsets, size = place(body, elsewhere=outside)
+    scratch = View.whole(Storage(size))
+    for storage, offset in offsets.items():
+        storage.alias = scratch.narrowed(0, offset, storage.nbytes)
 
 
 class _FreeSpace:

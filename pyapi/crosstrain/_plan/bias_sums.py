@@ -1,48 +1,41 @@
 """Has the call that computes a weight's gradient sum its bias's gradient on the way."""
 
 from crosstrain._graph.view import View
-from crosstrain._plan.steps import Step, mentions
+from crosstrain._plan.calls import Call, KernelCall
+from crosstrain._plan.dependencies import CallList
 
 
-def merge_bias_sums(steps: list[Step]) -> None:
-    users = mentions(steps)
-    place = {step: index for index, step in enumerate(steps)}
-    merged = set()
-    for step in steps:
-        if step.kernel != "reduce":
+def merge_bias_sums(calls: CallList) -> None:
+    for call in calls:
+        if not isinstance(call, KernelCall) or call.kernel != "reduce":
             continue
-        fields = step.fields
-        if (fields["op"], fields["outer"], fields["scale"]) != ("sum", 1, 1.0):
+        args = call.args
+        if (args.op, args.outer, args.scale, args.y.dtype) != ("sum", 1, 1.0, "float32"):
             continue
-        rows, sums = fields["x"], fields["y"]
-        readers = users[sums.storage.root][1:]
-        for host in users[rows.storage.root]:
-            name = _field_for(host, rows, fields["extent"], fields["inner"])
-            if name and name not in host.fields and all(place[host] < place[r] for r in readers):
-                host.fields[name] = sums
-                host.writes.append(sums.storage)
-                merged.add(step)
+        for host, _, _ in calls.uses(args.x):
+            name = _field_for(host, args.x, args.inner)
+            if name and (place := calls.meeting_place(host, [call])):
+                assert isinstance(host, KernelCall)
+                setattr(host.args, name, args.y)
+                calls.remove(call)
+                calls.put(host, place)
                 break
-    steps[:] = [step for step in steps if step not in merged]
 
 
-def is_plain_product(step: Step) -> bool:
-    fields = step.fields
-    return (
-        step.kernel == "gemm"
-        and fields["outer"] == fields["inner"] == 1
-        and "epilogue" not in fields
-    )
+def is_plain_gemm(call: KernelCall) -> bool:
+    args = call.args
+    return call.kernel == "gemm" and args.outer == args.inner == 1 and not args.epilogue
 
 
-def _field_for(host: Step, rows: View, count: int, width: int) -> str | None:
+def _field_for(host: Call, rows: View, width: int) -> str | None:
     """The field through which `host` can sum these rows, if it reads exactly them."""
+    if not isinstance(host, KernelCall):
+        return None
     if host.kernel == "conv_backward_weights":
-        name, read = "bias_gradient", host.fields["y"]
-    elif is_plain_product(host):
-        name, read = "column_sums", host.fields["b"]
+        name, read = "bias_gradient", host.args.y
+    elif is_plain_gemm(host):
+        name, read = "column_sums", host.args.b
     else:
         return None
-    start = rows.storage, rows.offset, rows.advance
-    is_same = (read.storage, read.offset, read.advance) == start and read.is_dense
-    return name if is_same and (read.size, read.shape[-1]) == (count * width, width) else None
+    is_same = read.is_same_memory(rows) and read.shape[-1] == width
+    return name if is_same and not getattr(host.args, name) else None

@@ -9,7 +9,7 @@ from crosstrain._graph.ops.elementwise import Elementwise
 from crosstrain._graph.ops.leaves import Fill
 from crosstrain._graph.tensor import Shape, Tensor
 from crosstrain._graph.view import View, collapse
-from crosstrain._plan.steps import Step
+from crosstrain._plan.calls import KernelCall
 from crosstrain._runtime.arguments import LIMITS
 
 
@@ -34,7 +34,7 @@ class _Program:
 
 def fuse(
     entries: Sequence[Entry], views: dict[Tensor, View], uses: Mapping[Tensor, int]
-) -> Iterator[Step]:
+) -> Iterator[KernelCall]:
     """As few calls as the kernel's limits allow. Each value that they store is added to `views`."""
     entries = _as_late_as_possible(entries, uses)
     while entries:
@@ -110,33 +110,29 @@ def _assemble(entries: Sequence[Entry], uses: Mapping[Tensor, int]) -> _Program 
     return program if len(program.instructions) <= LIMITS["kMaxInstructions"] else None
 
 
-def _call(entries: Sequence[Entry], program: _Program, views: dict[Tensor, View]) -> Step:
+def _call(entries: Sequence[Entry], program: _Program, views: dict[Tensor, View]) -> KernelCall:
     shape = entries[0].tensor.shape
     inputs = [(views[x].broadcast(shape), slot) for x, slot in program.inputs.items()]
-    outputs, writes = [], []
+    outputs = []
     for tensor, target, slot in program.outputs:
         if target is None:
-            target = views[tensor] = View.dense(shape)
-            writes.append(target.storage)
+            target = views[tensor] = View.dense(shape, tensor.dtype)
         outputs.append((target, slot))
-    step = _step(shape, inputs, program.instructions, outputs)
-    step.scope = ", ".join(dict.fromkeys(entry.scope for entry in entries if entry.scope))
-    step.writes = writes
-    return step
+    scope = ", ".join(dict.fromkeys(entry.scope for entry in entries if entry.scope))
+    return _elementwise(scope, shape, inputs, program.instructions, outputs)
 
 
-def copy_step(source: View, target: View, scope: str = "") -> Step:
-    step = _step(target.shape, [(source, 0)], [], [(target, 0)])
-    step.scope = scope
-    return step
+def copy_call(source: View, target: View, scope: str = "") -> KernelCall:
+    return _elementwise(scope, target.shape, [(source, 0)], [], [(target, 0)])
 
 
-def _step(
+def _elementwise(
+    scope: str,
     shape: Shape,
     inputs: list[tuple[View, int]],
     instructions: list[dict[str, Any]],
     outputs: list[tuple[View, int]],
-) -> Step:
+) -> KernelCall:
     extents, strides = collapse(shape, [view.strides for view, _ in inputs + outputs])
     if len(extents) > LIMITS["kMaxRank"]:
         raise ValueError(
@@ -144,10 +140,12 @@ def _step(
             f"separately, got {len(extents)} in shape {shape}. Reshape to merge some."
         )
     operands = [
-        dict(data=view, strides=each, slot=slot)
+        dict(array=view, strides=each, slot=slot)
         for (view, slot), each in zip(inputs + outputs, strides, strict=True)
     ]
-    fields = dict(
+    return KernelCall(
+        "elementwise",
+        scope,
         rank=len(extents),
         shape=extents,
         input_count=len(inputs),
@@ -157,4 +155,3 @@ def _step(
         instruction_count=len(instructions),
         program=instructions,
     )
-    return Step("elementwise", fields)

@@ -8,11 +8,10 @@ from numpy.typing import NDArray
 
 from crosstrain._graph import ops
 from crosstrain._graph.composed.decoding import Decoded, Restride, decode
-from crosstrain._graph.dtypes import device_dtype
-from crosstrain._graph.ops.batches import Samples, load_batch
+from crosstrain._graph.dtypes import DTYPES, is_float, is_integer, size_of, standard_dtype
+from crosstrain._graph.ops.batches import Samples
 from crosstrain._graph.tensor import Shape, Tensor
 from crosstrain._graph.trace import BatchStore, Effects
-from crosstrain._graph.view import ELEMENT_BYTES
 from crosstrain._plan.plan import Plan
 from crosstrain._plan.workspace import Workspace
 from crosstrain._runtime.device import Device
@@ -22,29 +21,28 @@ _ELEMENTS_AT_A_TIME = 1 << 20  # which bounds the scratch memory
 
 
 def graph_dtype(array: StridedArray | NDArray[Any]) -> str:
-    return {"b": "bool", "f": "float32"}.get(array.dtype.kind, "int32")
+    return standard_dtype(array.dtype)
 
 
 def converted(array: StridedArray, dtype: str, where: str) -> StridedArray:
-    """Dense, and as kernels hold `dtype`. It is not copied if it is so already."""
-    is_ready = array.is_dense and array.element == dtype != "bool"
+    """Dense, and of `dtype`. It is not copied if it is so already."""
+    is_ready = array.is_dense and array.element == dtype
     return array if is_ready else copied(array, dtype, where)
 
 
 def copied(array: StridedArray, dtype: str, where: str) -> StridedArray:
-    buffer = array.device.allocate(array.size * ELEMENT_BYTES)
+    buffer = array.device.allocate(array.size * size_of(dtype))
     write(array, dtype, buffer.address, where)
-    return StridedArray.dense(
-        array.device, buffer.address, array.shape, device_dtype(dtype), buffer
-    )
+    return StridedArray.dense(array.device, buffer.address, array.shape, dtype, buffer)
 
 
 def write(array: StridedArray, dtype: str, address: int, where: str) -> None:
     if _run(array, dtype, address):
         limit = "2^24 as float64" if array.element == "float64" else "2^31"
+        limit = "0 to 255" if dtype == "uint8" else limit
         raise ValueError(
-            f"{where}: expected values that fit int32, got {array.element} values that are NaN or "
-            f"beyond {limit}. Convert the array yourself."
+            f"{where}: expected values that fit {dtype}, got {array.element} values that are NaN "
+            f"or beyond {limit}. Convert the array yourself."
         )
 
 
@@ -62,10 +60,10 @@ def _run(array: StridedArray, goal: str | int, target: int) -> bool:
         for part in _parts(array):
             job = _job(part.device, part.element, part.shape, part.strides, goal)
             start = part.address - span_of(part.shape, part.strides)[0] * part.itemsize
-            job.plan.program({job.source: start, job.target: target, job.order: 0}).run()
+            job.plan.program({job.source: start, job.target: target}).run()
             job.plan.wait()
             is_unfit |= any(job.plan.results())
-            target += part.size * ELEMENT_BYTES
+            target += part.size * (size_of(goal) if isinstance(goal, str) else 0)
     return is_unfit
 
 
@@ -74,12 +72,7 @@ def _parts(array: StridedArray) -> list[StridedArray]:
         array = StridedArray.dense(
             array.device, array.address, (array.size,), array.element, array.owner
         )
-    row = math.prod(array.shape[1:])
-    if array.itemsize < ELEMENT_BYTES:  # all the bytes that a part reaches over are widened
-        row = max(row, abs(array.strides[0])) * array.itemsize
-        if span_of(array.shape[1:], array.strides[1:])[1] > row:
-            return [array]
-    rows = max(_ELEMENTS_AT_A_TIME // row, 1)
+    rows = max(_ELEMENTS_AT_A_TIME // math.prod(array.shape[1:]), 1)
     return [array[start : start + rows] for start in range(0, len(array), rows)]
 
 
@@ -87,7 +80,6 @@ class _Job(NamedTuple):
     plan: Plan
     source: Samples
     target: Samples
-    order: Samples
 
 
 @functools.lru_cache(4)
@@ -98,30 +90,31 @@ def _workspace(device: Device) -> Workspace:
 @functools.lru_cache(32)
 def _job(device: Device, element: str, shape: Shape, strides: Shape, goal: str | int) -> _Job:
     itemsize = StridedArray(device, 0, shape, strides, element, None).itemsize
-    count = itemsize if itemsize < ELEMENT_BYTES else itemsize // ELEMENT_BYTES
-    before, span = span_of(shape, strides)
-    zero, order = ops.full((), 0, "int32"), Samples((), "int32", "int32")
-    if itemsize < ELEMENT_BYTES:
-        source = Samples((span * count,), "float32", "uint8")
-        (row,) = load_batch(1, zero, order, [source])
-    else:
-        row = source = Samples((span * count,), "int32", "int32")
+    is_dtype = element in DTYPES and element != "float64"
+    part = element if is_dtype else "uint8" if itemsize < 4 else "int32"
+    count, (before, span) = itemsize // size_of(part), span_of(shape, strides)
+    source = Samples((span * count,), part)
     steps = tuple(stride * count for stride in strides)
-    parts = [Restride(shape, steps, before * count + part)(row) for part in range(count)]
-    values = decode(element, [ops.cast(part, "int32") for part in parts])
+    parts = [Restride(shape, steps, before * count + each)(source) for each in range(count)]
+    values = decode(element, parts)
 
-    target, effects, fits = Samples(shape, "float32", "float32"), Effects(), None
+    target, effects = Samples(shape, goal if isinstance(goal, str) else "float32"), Effects()
+    fits: Tensor | None = None
     if isinstance(goal, int):
         fits = _is_index(values, goal, "float" in element)
     else:
-        result = dict(float32=values.floats, int32=values.integers, bool=values.is_nonzero)[goal]
-        effects.stores.append(BatchStore(target, ops.expand_dims(result, 0), zero))
-        fits = values.fits if goal == "int32" and values.fits.shape else None
-    verdicts = [] if fits is None else [ops.max(1.0 - ops.as_float(fits))]
-    return _Job(Plan(verdicts, effects, _workspace(device)), source, target, order)
+        result = values.floats if is_float(goal) else values.is_nonzero
+        if is_integer(goal):
+            result, fits = values.integers, values.fits
+            if goal == "uint8" != element:
+                fits = fits & (result >= 0) & (result < 256)
+        result = ops.expand_dims(parts[0] if goal == element else ops.cast(result, goal), 0)
+        effects.stores.append(BatchStore(target, result, ops.full((), 0, "int32")))
+    verdicts = [] if fits is None or not fits.shape else [ops.max(~fits)]
+    return _Job(Plan(verdicts, effects, _workspace(device)), source, target)
 
 
-def _is_index(values: Decoded, extent: int, is_float: bool) -> Tensor:
+def _is_index(values: Decoded, extent: int, may_be_fraction: bool) -> Tensor:
     is_inside = ops.logical_and(values.integers >= 0, values.integers < extent)
-    is_whole = ops.equal(values.floats, ops.floor(values.floats)) if is_float else True
+    is_whole = ops.equal(values.floats, ops.floor(values.floats)) if may_be_fraction else True
     return ops.logical_and(ops.logical_and(values.fits, is_inside), is_whole)

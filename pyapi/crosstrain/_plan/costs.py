@@ -1,7 +1,8 @@
 """What a kernel call has to compute and to move, whatever a backend does to get there."""
 
-from crosstrain._graph.view import ELEMENT_BYTES, View
-from crosstrain._plan.steps import Step
+from crosstrain._graph.dtypes import size_of
+from crosstrain._graph.view import View
+from crosstrain._plan.calls import Call, KernelCall
 
 # Arithmetic per element, counting exp, a root or a division as one.
 _PER_ELEMENT = dict(
@@ -11,42 +12,40 @@ _PER_ELEMENT = dict(
 _PER_PARAMETER = dict(sgd=2, momentum=4, nesterov=6, adam=12)
 
 
-def flops(step: Step) -> int:
+def flops(call: Call) -> int:
     """Of the direct method, so a backend that uses Winograd's may seem to beat its peak."""
-    fields = step.fields
-    if step.kernel == "gemm":
-        update = _PER_PARAMETER[fields["update"]["optimizer"]] if "update" in fields else 0
-        return fields["c"].size * (2 * fields["k"] + update)
-    if "height" in fields:
-        taps = fields["y"].size * fields["height"]["size"] * fields["width"]["size"]
-        return 2 * taps * fields["weights"].shape[2] if "weights" in fields else taps
-    if step.kernel == "elementwise":
-        count = sum(instruction["op"] != "constant" for instruction in fields["program"])
-        return count * fields["outputs"][0]["data"].size
-    if step.kernel == "update":
-        size = sum(parameter["size"] for parameter in fields["parameters"])
-        return size * _PER_PARAMETER[fields["rule"]["optimizer"]]
-    if step.kernel in _PER_ELEMENT:
-        name = next(name for name in ("x", "logits", "rows") if name in fields)
-        return _PER_ELEMENT[step.kernel] * fields[name].size
-    return 0
+    if not isinstance(call, KernelCall):
+        return 0
+    args = call.args
+    if call.kernel == "gemm":
+        update = _PER_PARAMETER[args.update.optimizer] if args.update else 0
+        return args.c.size * (2 * args.k + update)
+    if hasattr(args, "height"):
+        taps = args.y.size * args.height.size * args.width.size
+        return 2 * taps * args.weights.shape[2] if hasattr(args, "weights") else taps
+    if call.kernel == "elementwise":
+        return sum(each.op != "constant" for each in args.program) * args.outputs[0].array.size
+    if call.kernel == "update":
+        return sum(each.size for each in args.parameters) * _PER_PARAMETER[args.rule.optimizer]
+    first = args.rows if hasattr(args, "table") else next(call.views())
+    return _PER_ELEMENT.get(call.kernel, 0) * first.size
 
 
-def bytes_moved(step: Step) -> int:
+def bytes_moved(call: Call) -> int:
     """Each array once, or twice if it is changed in place."""
-    fields = step.fields
-    if "arrays" in fields:
-        return 2 * sum(_bytes(array["batch"]) for array in fields["arrays"])
-    if step.kernel == "gather":
-        return 2 * _bytes(fields["rows"]) + _bytes(fields["indices"])
-    changed = fields.get("parameters", [fields] if "update" in fields else [])
-    names = "value", "c", "first_moment", "second_moment"
-    written_back = [each[name] for each in changed for name in names if name in each]
-    return sum(map(_bytes, [*step.views(), *written_back]))
+    if not isinstance(call, KernelCall):
+        return sum(map(_bytes, call.views()))
+    args = call.args
+    if hasattr(args, "arrays"):
+        return 2 * sum(_bytes(array.batch) for array in args.arrays)
+    if call.kernel in ("gather", "scatter"):
+        return 2 * _bytes(args.rows) + _bytes(args.indices)
+    total = sum(_bytes(view) * (1 + (mode == "update")) for view, mode in call.accesses())
+    return total + (_bytes(args.c) if call.kernel == "gemm" and args.update else 0)
 
 
 def _bytes(view: View) -> int:
-    size = ELEMENT_BYTES
+    size = size_of(view.dtype)
     for extent, stride in zip(view.shape, view.strides, strict=True):
         size *= extent if stride else 1
     return size

@@ -1,15 +1,15 @@
 """A plan as a table that people can read."""
 
 from collections.abc import Container, Iterator, Sequence
-from typing import Any
 
+from crosstrain._plan.calls import Call, HostCall, KernelCall, LoopCall, flattened
 from crosstrain._plan.schedule import Schedule
-from crosstrain._plan.steps import HostStep, Repeat, Step
+from crosstrain._runtime.arguments import Struct
 
 
 def describe(schedule: Schedule) -> str:
-    rows = [("kernel", "work", "layer"), *_rows(schedule.steps)]
-    calls = sum(len(s.body) * s.times if isinstance(s, Repeat) else 1 for s in schedule.steps)
+    rows = [("kernel", "work", "layer"), *_rows(schedule.calls)]
+    calls = sum(times for _, times in flattened(schedule.calls))
     return "\n".join(
         [*table(rows), f"{calls} calls, in an arena of {schedule.arena_bytes:,} bytes"]
     )
@@ -27,52 +27,53 @@ def table(rows: Sequence[Sequence[str]], right: Container[int] = ()) -> list[str
     ]
 
 
-def _rows(steps: Sequence[Step], indent: str = "") -> Iterator[tuple[str, str, str]]:
-    for step in steps:
-        yield indent + step.kernel, work_of(step), step.scope
-        if isinstance(step, Repeat):
-            yield from _rows(step.body, indent + "  ")
+def _rows(calls: Sequence[Call], indent: str = "") -> Iterator[tuple[str, str, str]]:
+    for call in calls:
+        yield indent + call.kernel, work_of(call), call.scope
+        if isinstance(call, LoopCall):
+            yield from _rows(call.body, indent + "  ")
 
 
-def work_of(step: Step) -> str:
+def work_of(call: Call) -> str:
     """The call's sizes, and what is fused into it."""
-    if isinstance(step, Repeat):
-        return f"{step.times} times"
-    if isinstance(step, HostStep):
-        return f"{step.work}: {', '.join(_shape(view.shape) for view in step.views())}"
-    fields = step.fields
-    epilogue = fields.get("epilogue", {})
-    extras = [name for name in ("bias", "addend") if name in epilogue]
-    extras += [epilogue["activation"]] if "activation" in epilogue else []
-    extras += [f"{epilogue['gate_activation']} gradient"] if "gate" in epilogue else []
-    extras += ["bias gradient"] if fields.keys() & {"column_sums", "bias_gradient"} else []
-    extras += [fields["update"]["optimizer"]] if "update" in fields else []
-    return " + ".join([_sizes(step.kernel, fields), *extras])
+    if isinstance(call, LoopCall):
+        if call.times is None:
+            return "while its condition holds"
+        return f"{'up to ' if call.goes_on else ''}{call.times} times"
+    if isinstance(call, HostCall):
+        return f"{call.work}: {', '.join(_shape(view.shape) for view in call.views())}"
+    assert isinstance(call, KernelCall)
+    given, extras = vars(call.args), []
+    if epilogue := given.get("epilogue"):
+        extras += [name for name in ("bias", "addend") if getattr(epilogue, name)]
+        extras += [epilogue.activation] if epilogue.activation else []
+        extras += [f"{epilogue.backward_activation} gradient"] if epilogue.forward_output else []
+    extras += ["bias gradient"] if given.keys() & {"column_sums", "bias_gradient"} else []
+    extras += [call.args.update.optimizer] if "update" in given else []
+    return " + ".join([_sizes(call, call.args), *extras])
 
 
-def _sizes(kernel: str, fields: dict[str, Any]) -> str:
+def _sizes(call: KernelCall, args: Struct) -> str:
+    kernel = call.kernel
     if kernel == "gemm":
-        count = fields["outer"] * fields["inner"]
-        left = " of the samples" if "a_picks" in fields else ""
-        product = "{m}x{k}{0} by {k}x{n}".format(left, **fields)
-        return product if count == 1 else f"{count} of {product}"
-    if "height" in fields:
-        window = f"{fields['height']['size']}x{fields['width']['size']}"
-        return f"{_shape(fields['x'].shape)}, {window} to {_shape(fields['y'].shape)}"
+        count, sizes = args.outer * args.inner, f"{args.m}x{args.k} by {args.k}x{args.n}"
+        return sizes if count == 1 else f"{count} of {sizes}"
+    if hasattr(args, "height"):
+        window = f"{args.height.size}x{args.width.size}"
+        return f"{_shape(args.x.shape)}, {window} to {_shape(args.y.shape)}"
     if kernel == "elementwise":
-        names = [each["op"] for each in fields["program"] if each["op"] != "constant"]
+        names = [each.op for each in args.program if each.op != "constant"]
         shown = " ".join(names[:5]) + (f" and {len(names) - 5} more" if len(names) > 5 else "")
-        return f"{_shape(fields['shape'])}: {shown or 'copy'}"
+        return f"{_shape(args.shape)}: {shown or 'copy'}"
     if kernel == "reduce":
-        return "{op} of {outer}x{extent}x{inner}".format(**fields)
+        return f"{args.op} of {args.outer}x{args.extent}x{args.inner}"
     if kernel == "update":
-        size = sum(parameter["size"] for parameter in fields["parameters"])
-        return f"{fields['rule']['optimizer']} on {size:,} values"
-    if kernel == "tally":
-        return "totals: {total_count}, counters: {counter_count}".format(**fields)
-    if "arrays" in fields:
-        return ", ".join(_shape(array["batch"].shape) for array in fields["arrays"])
-    return next(_shape(fields[name].shape) for name in ("x", "logits", "rows") if name in fields)
+        return f"{args.rule.optimizer} on {sum(each.size for each in args.parameters):,} values"
+    if kernel == "update_metrics":
+        return f"totals: {args.total_count}, counters: {args.counter_count}"
+    if hasattr(args, "arrays"):
+        return ", ".join(_shape(array.batch.shape) for array in args.arrays)
+    return _shape((args.rows if hasattr(args, "table") else next(call.views())).shape)
 
 
 def _shape(shape: Sequence[int]) -> str:

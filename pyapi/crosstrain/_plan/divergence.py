@@ -1,23 +1,24 @@
 """Runs a plan's calls one at a time on two devices, to find the first that they disagree on."""
 
-from collections.abc import Iterator, Mapping
+import itertools
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from crosstrain._graph.dtypes import device_array
+from crosstrain._graph.dtypes import DTYPES, is_float, size_of
 from crosstrain._graph.tensor import Tensor
 from crosstrain._graph.variable import Variable
-from crosstrain._graph.view import ELEMENT_BYTES, Storage, View
+from crosstrain._graph.view import Storage, View
+from crosstrain._plan.calls import Call, HostCall, KernelCall, LoopCall
 from crosstrain._plan.describe import work_of
 from crosstrain._plan.schedule import Schedule
 from crosstrain._plan.segments import DeviceArray
-from crosstrain._plan.steps import HostStep, Repeat, Step
-from crosstrain._runtime.arguments import Call
+from crosstrain._runtime import arguments
 from crosstrain._runtime.device import Device
 
-_Memory = dict[Storage, NDArray[Any]]
+_Memory = dict[Storage, NDArray[np.uint8]]
 
 
 class Divergence(NamedTuple):
@@ -45,67 +46,86 @@ def first_divergence(
 
     It works on copies: no variable changes.
     """
-    memory: _Memory = {}
-    for index, (step, turn) in enumerate(_calls(schedule)):
-        for storage in step.storages() - memory.keys():
-            memory[storage] = _first_value(storage, given)
-        before = {storage: memory[storage] for storage in step.storages()}
-        expected, actual = (_run(each, step, turn, before) for each in (reference, device))
+    memory = {storage: _first_value(storage, given) for storage in schedule.storages}
+    for index, (call, iteration) in enumerate(_calls(schedule.calls, memory)):
+        views = list(call.views())
+        before = {view.storage.root: memory[view.storage.root] for view in views}
+        expected, actual = (_run(each, call, iteration, before) for each in (reference, device))
+        pairs = [
+            (view.dtype, _values(view, iteration, actual), _values(view, iteration, expected))
+            for view in views
+        ]
         # A sum that cancels is all rounding, so it is measured against the call's other arrays.
-        floor = 1e-3 * max(_largest(array) for array in expected.values())
-        error = max(_error(actual[storage], expected[storage], floor) for storage in expected)
+        floor = 1e-3 * max((_largest(x) for dtype, _, x in pairs if is_float(dtype)), default=0)
+        error = max(_error(*each, floor) for each in pairs)
         if error > tolerance:
-            return Divergence(index, step.scope, step.kernel, work_of(step), error)
+            return Divergence(index, call.scope, call.kernel, work_of(call), error)
         memory |= expected
     return None
 
 
-def _calls(schedule: Schedule) -> Iterator[tuple[Step, int]]:
-    for step in schedule.steps:
-        if isinstance(step, Repeat):
-            yield from ((inner, turn) for turn in range(step.times) for inner in step.body)
-        else:
-            yield step, 0
+def _calls(
+    calls: Sequence[Call], memory: _Memory, iteration: int = 0
+) -> Iterator[tuple[Call, int]]:
+    for call in calls:
+        if not isinstance(call, LoopCall):
+            yield call, iteration
+            continue
+        for each in itertools.islice(itertools.count(), call.times):
+            if call.goes_on and not _values(call.goes_on, 0, memory):
+                break
+            yield from _calls(call.body, memory, each if call.is_unrolled else 0)
 
 
-def _first_value(storage: Storage, given: Mapping[Tensor, NDArray[Any]]) -> NDArray[Any]:
-    owner = storage.owner
-    if isinstance(owner, Tensor) and owner in given:
-        return given[owner]
-    if isinstance(owner, Variable):
-        return device_array(owner.numpy())
-    return owner if isinstance(owner, np.ndarray) else np.zeros(storage.size, np.float32)
+def _first_value(storage: Storage, given: Mapping[Tensor, NDArray[Any]]) -> NDArray[np.uint8]:
+    value = storage.owner
+    if isinstance(value, Tensor) and value in given:
+        value = given[value]
+    elif isinstance(value, Variable):
+        value = value.numpy()
+    elif not isinstance(value, np.ndarray):
+        value = np.zeros(storage.nbytes, np.uint8)
+    return np.ascontiguousarray(value).reshape(-1).view(np.uint8)
 
 
-def _run(device: Device, step: Step, turn: int, memory: _Memory) -> _Memory:
+def _offset(view: View, iteration: int) -> int:
+    return view.start[0] + iteration * view.start[1]
+
+
+def _run(device: Device, call: Call, iteration: int, memory: _Memory) -> _Memory:
     buffers = {storage: device.copy_of(array) for storage, array in memory.items()}
 
     def array_of(view: View) -> DeviceArray:
-        storage = view.storage
-        start = array_of(storage.alias).offset if storage.alias else 0
-        offset = start + (view.offset + turn * view.advance) * ELEMENT_BYTES
-        return DeviceArray(buffers[storage.root], offset, view.shape)
+        buffer = buffers[view.storage.root]
+        return DeviceArray(buffer, _offset(view, iteration), view.shape, view.dtype)
 
     with device.lock:
-        if isinstance(step, HostStep):
-            step.function(*map(array_of, step.views()))
+        if isinstance(call, HostCall):
+            call.function(*map(array_of, call.views()))
         else:
-            device.compile([Call(step.kernel, step.fields)], lambda v: array_of(v).address).run()
-        return {s: buffers[s].read(array.shape, array.dtype) for s, array in memory.items()}
+            assert isinstance(call, KernelCall)
+            native = arguments.Call(call.kernel, call.args)
+            device.compile([native], lambda view: array_of(view).address).run()
+        return {s: buffers[s].read(array.shape, np.uint8) for s, array in memory.items()}
+
+
+def _values(view: View, iteration: int, memory: _Memory) -> NDArray[np.float64]:
+    strides = [stride * size_of(view.dtype) for stride in view.strides]
+    whole, dtype = memory[view.storage.root], DTYPES[view.dtype].numpy
+    with np.errstate(invalid="ignore"):
+        return np.ndarray(view.shape, dtype, whole, _offset(view, iteration), strides).astype(float)
 
 
 def _largest(array: NDArray[Any]) -> float:
-    return float(np.abs(array[np.isfinite(array)]).max(initial=0)) if array.dtype.kind == "f" else 0
+    return float(np.abs(array[np.isfinite(array)]).max(initial=0))
 
 
-def _error(actual: NDArray[Any], expected: NDArray[Any], floor: float) -> float:
-    if actual.tobytes() == expected.tobytes():
-        return 0.0
-    # Temporaries have no dtype. Read as floats, integers are denormal or NaN.
-    is_integer = expected.dtype.kind != "f" or _largest(actual) + _largest(expected) < 1e-37
-    is_finite = np.isfinite(expected)
-    if is_integer or not np.array_equal(actual[~is_finite], expected[~is_finite], equal_nan=True):
-        return 0.0 if np.array_equal(actual, expected, equal_nan=True) else np.inf
-    differences = np.abs(actual[is_finite].astype(float) - expected[is_finite])
+def _error(dtype: str, actual: NDArray[Any], expected: NDArray[Any], floor: float) -> float:
+    is_rounded = np.isfinite(expected) & is_float(dtype)
+    if not np.array_equal(actual[~is_rounded], expected[~is_rounded], equal_nan=True):
+        return np.inf
+    differences = np.abs(actual[is_rounded] - expected[is_rounded])
+    if size_of(dtype) == 2:  # the two may round to neighbouring values
+        differences -= np.abs(np.spacing(expected[is_rounded].astype(dtype)).astype(float))
     error = differences.max(initial=0) / max(_largest(expected), floor, 1e-30)
     return float(np.nan_to_num(error, nan=np.inf, posinf=np.inf))

@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 from crosstrain._graph.ops.elementwise import Elementwise
 from crosstrain._graph.tensor import Node, Tensor
 from crosstrain._graph.view import View
-from crosstrain._plan.steps import Step
+from crosstrain._plan.calls import KernelCall
+from crosstrain._plan.dependencies import CallList
 
 _ACTIVATIONS = ("relu", "sigmoid", "tanh")
 
@@ -15,25 +16,28 @@ _ACTIVATIONS = ("relu", "sigmoid", "tanh")
 class Producer(NamedTuple):
     """The call that writes a tensor through its epilogue."""
 
-    step: Step
+    call: KernelCall
     channels: int
 
 
 def absorb(
-    node: Node, index: int, producer: Producer, views: Mapping[Tensor, View], steps: list[Step]
+    node: Node, index: int, producer: Producer, views: Mapping[Tensor, View], calls: CallList
 ) -> bool:
     """Have `producer`, whose result is input `index` and has no other use, compute the node."""
-    step = producer.step
-    epilogue = step.fields.get("epilogue", {})
+    call = producer.call
+    epilogue = vars(call.args.epilogue) if call.args.epilogue else {}
     operand = None
     if len(node.inputs) == 2:
         operand = views.get(node.inputs[1 - index])
-        if operand is None or not operand.is_dense or operand.storage.root in step.writes:
+        if operand is None or not operand.is_dense:
             return False
-    addition = _addition(node, index, producer.channels, epilogue, operand)
-    if not addition or (operand and not _runs_after(step, operand, steps)):
+    if any(x.dtype != node.output().dtype for x in node.inputs):
         return False
-    step.fields["epilogue"] = {**epilogue, **addition}
+    addition = _addition(node, index, producer.channels, epilogue, operand)
+    if not addition or (operand and not calls.delay(call, operand)):
+        return False
+    call.args.epilogue = {**epilogue, **addition}
+    calls.put(call, calls.position(call))
     return True
 
 
@@ -43,11 +47,11 @@ def _addition(
     """The fields that do the node's work, if it comes after all that the epilogue does so far."""
     assert isinstance(node.op, Elementwise)
     name, shape = node.op.instruction, node.op.shape
-    if "gate" in epilogue or node.inputs[index].shape != shape:
+    if "forward_output" in epilogue or node.inputs[index].shape != shape:
         return None
     is_whole = operand is not None and operand.size == node.output().size
-    if name.removesuffix("_gate") in _ACTIVATIONS and index == 0 and is_whole:
-        return dict(gate=operand, gate_activation=name.removesuffix("_gate"))
+    if name.removesuffix("_backward") in _ACTIVATIONS and index == 0 and is_whole:
+        return dict(forward_output=operand, backward_activation=name.removesuffix("_backward"))
     if "activation" in epilogue:
         return None
     if name in _ACTIVATIONS:
@@ -61,17 +65,3 @@ def _addition(
         if is_whole and "addend" not in epilogue:
             return dict(addend=operand)
     return None
-
-
-def _runs_after(step: Step, operand: View, steps: list[Step]) -> bool:
-    """Make sure that the operand is ready for the step, by moving the step last if need be."""
-    if operand.storage.root.owner is not None:
-        return True
-    place = steps.index(step)
-    touched_later = set().union(*(later.storages() for later in steps[place + 1 :]))
-    if operand.storage.root not in touched_later:
-        return True
-    if not touched_later.isdisjoint(step.writes):
-        return False
-    steps.append(steps.pop(place))
-    return True

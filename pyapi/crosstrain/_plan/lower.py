@@ -6,18 +6,30 @@ from typing import Any
 
 import numpy as np
 
-from crosstrain._graph.dtypes import device_array
+from crosstrain._graph.dtypes import DTYPES
 from crosstrain._graph.ops.leaves import Fill
 from crosstrain._graph.ops.loops import LoopValue
 from crosstrain._graph.ops.views import Reshape, Transpose
-from crosstrain._graph.tensor import Constant, Node, Placeholder, Shape, Tensor, nodes_in_order
+from crosstrain._graph.tensor import (
+    Constant,
+    Node,
+    Placeholder,
+    Shape,
+    Snapshot,
+    Tensor,
+    nodes_in_order,
+)
 from crosstrain._graph.view import Storage, View, dense_strides
-from crosstrain._plan import clusters
+from crosstrain._plan import arena, clusters
 from crosstrain._plan.bias_sums import merge_bias_sums
+from crosstrain._plan.calls import Exit, FaultWord, HostCall, KernelCall, LoopCall
+from crosstrain._plan.copies import coalesce_copies
+from crosstrain._plan.dependencies import CallList
 from crosstrain._plan.epilogues import Producer, absorb
 from crosstrain._plan.segments import Launcher
 from crosstrain._plan.simplify import simplify
-from crosstrain._plan.steps import FaultWord, HostStep, Repeat, Step, mentions
+from crosstrain._plan.updates import batch_updates, fuse_updates_into_gemms
+from crosstrain._plan.widening import Supports, widened
 
 # Up to this size, a filled array is kept as a constant instead of being written on each step.
 _LARGEST_CONSTANT_FILL = 4096
@@ -31,25 +43,28 @@ class Lowerer:
     """
 
     def __init__(
-        self, roots: Sequence[Tensor], fuse: bool, given: Mapping[Tensor, View] | None = None
+        self,
+        roots: Sequence[Tensor],
+        supports: Supports,
+        fuse: bool,
+        replacements: Mapping[Tensor, Tensor],
+        given: Mapping[Tensor, View] | None = None,
     ) -> None:
-        self.steps: list[Step] = []
+        self.calls = CallList()
         self.placeholders: dict[Placeholder, View] = {}
+        self._supports = supports
         self._fuses = fuse
-        self._in_loop = given is not None
         self._views = dict(given or {})
         self._dense_copies: dict[Tensor, View] = {}
         self._clusters: dict[Shape, list[clusters.Entry]] = {}
         self._awaited: dict[Tensor | Storage, set[Shape]] = {}  # the clusters that will write it
+        self._readers: dict[Storage, set[Shape]] = {}  # the clusters that may still read it
         self._producers: dict[Tensor, Producer] = {}
-        self._gathering: dict[Step, tuple[View, View]] = {}  # copies, with their two ends
-        self._fresh: list[Storage] = []
         self._scope = ""
 
-        boundary = set(self._views)
-        self._copies = simplify(roots, boundary)
+        self._copies = simplify(roots, replacements, supports)
         results = [self._copies[root] for root in roots]
-        nodes = nodes_in_order(results, boundary)
+        nodes = nodes_in_order(results)
         self._uses = Counter([*results, *(x for node in nodes for x in node.inputs)])
         self._orders = {n.inputs[0]: n.op.axes for n in nodes if isinstance(n.op, Transpose)}
         for node in nodes:
@@ -58,10 +73,6 @@ class Lowerer:
             self._follow_reshape(node)
         self._scope = ""
         self._flush_all()
-        if fuse:
-            merge_bias_sums(self.steps)
-            kept = [*map(self.view, results), *(given or {}).values()]
-            self._gather_in_place({view.storage for view in kept})
 
     def result(self, root: Tensor) -> View:
         return self.view(self._copies[root])
@@ -69,10 +80,34 @@ class Lowerer:
     def dense_result(self, root: Tensor) -> View:
         return self.dense(self._copies[root])
 
-    def copied(self, view: View) -> View:
-        copy = View.dense(view.shape)
-        self.steps.append(clusters.copy_step(view, copy, self._scope))
+    def copied(self, view: View, dtype: str | None = None) -> View:
+        copy = View.dense(view.shape, dtype or view.dtype)
+        self.calls.append(clusters.copy_call(view, copy, self._scope))
         return copy
+
+    def assign(self, pairs: Sequence[tuple[View, View]], changed: set[Storage]) -> None:
+        """Copy each (value, target), as if all at once. `changed` holds the targets' roots."""
+        pairs = [
+            (self.copied(value) if value.storage.root in changed else value, target)
+            for value, target in pairs
+            if not value.is_same_memory(target)
+        ]
+        for value, target in pairs:
+            scope = getattr(target.storage.owner, "name", self._scope)
+            self.calls.append(clusters.copy_call(value, target, scope))
+
+    def optimise(self, kept: Sequence[View], pinned: set[Storage]) -> None:
+        """Apply the rules. `kept` must outlast the calls, as must all memory that has an owner."""
+        owned = [
+            View.whole(each) for each, _, _ in self.calls.lifetimes() if each.owner is not None
+        ]
+        self.calls.append(end := Exit([*kept, *owned]))
+        if self._fuses:
+            merge_bias_sums(self.calls)
+            coalesce_copies(self.calls, pinned)
+            fuse_updates_into_gemms(self.calls)
+        batch_updates(self.calls)
+        self.calls.remove(end)
 
     def view(self, tensor: Tensor) -> View:
         self._wait_for(tensor)
@@ -87,11 +122,19 @@ class Lowerer:
             return view
         if tensor not in self._dense_copies:
             if isinstance(tensor.op, Fill) and tensor.size <= _LARGEST_CONSTANT_FILL:
-                copy = View.dense(tensor.shape, np.full(tensor.size, tensor.op.bits, np.uint32))
+                array = np.repeat(view.storage.owner, tensor.size)
+                copy = View.dense(tensor.shape, tensor.dtype, array)
             else:
                 copy = self.copied(view)
             self._dense_copies[tensor] = copy
         return self._dense_copies[tensor]
+
+    def modifiable(self, tensor: Tensor) -> View:
+        view = self.view(tensor)
+        # Readers of the old value go first, so that the copy may turn out to be needless.
+        for shape in sorted(self._readers.pop(view.storage, set()) & self._clusters.keys()):
+            self._flush(shape)
+        return self.copied(view)
 
     def wanted(self, node: Node) -> Mapping[Any, Tensor]:
         return {key: tensor for key, tensor in node.outputs.items() if self._uses[tensor]}
@@ -101,8 +144,7 @@ class Lowerer:
         return self._orders[tensor] if is_only_transposed else tuple(range(tensor.ndim))
 
     def output(self, tensor: Tensor, view: View | None = None) -> View:
-        view = self._views[tensor] = view or View.dense(tensor.shape)
-        self._fresh.append(view.storage)
+        view = self._views[tensor] = view or View.dense(tensor.shape, tensor.dtype)
         return view
 
     def bind(self, tensor: Tensor, view: View) -> None:
@@ -114,94 +156,88 @@ class Lowerer:
     def defer(self, node: Node) -> None:
         tensor = node.output()
         candidates = [
-            (index, x)
+            (self.calls.position(self._producers[x].call), index, x)
             for index, x in enumerate(node.inputs)
             if self._fuses and x in self._producers and self._uses[x] == 1
         ]
-        # Of two calls, the later one can add the other's result without moving.
-        candidates.sort(key=lambda pair: -self.steps.index(self._producers[pair[1]].step))
         if candidates:
             ready = {
                 x: self.view(x)
                 for x in node.inputs
                 if not isinstance(x.op, Fill) and tensor.shape not in self._awaited.get(x, ())
             }
-            for index, x in candidates:
-                if absorb(node, index, self._producers[x], ready, self.steps):
+            # Of two calls, the later one can add the other's result without moving.
+            for _, index, x in sorted(candidates, reverse=True):
+                if absorb(node, index, self._producers[x], ready, self.calls):
                     self._views[tensor], self._producers[tensor] = ready[x], self._producers[x]
                     return
         self._join(clusters.Entry(tensor, self._scope), tensor)
 
     def fault(self, message: str) -> View:
-        return View.dense((), FaultWord(f"{self._scope}: {message}" if self._scope else message))
+        word = FaultWord(f"{self._scope}: {message}" if self._scope else message)
+        return View.dense((), "int32", word)
 
     def emit(self, kernel: str, epilogue_of: Tensor | None = None, **fields: Any) -> None:
-        step = Step(kernel, fields, self._scope, self._fresh)
-        self._fresh = []
-        self.steps.append(step)
-        if epilogue_of is not None:
-            self._producers[epilogue_of] = Producer(step, epilogue_of.shape[-1])
+        call = KernelCall(kernel, self._scope, **fields)
+        calls = widened(call, self._supports)
+        for each in calls:
+            self.calls.append(each)
+        if epilogue_of is not None and calls[-1] is call:
+            self._producers[epilogue_of] = Producer(call, epilogue_of.shape[-1])
 
     def gathered(self, tensors: Sequence[Tensor]) -> View:
-        row, start = View.dense((sum(x.size for x in tensors),)), 0
+        row, start = View.dense((sum(x.size for x in tensors),), "float32"), 0
         for view in [self.view(x) for x in tensors]:
             target = row.restrided(view.shape, dense_strides(view.shape), start)
-            self.steps.append(clusters.copy_step(view, target, self._scope))
-            self._gathering[self.steps[-1]] = view, target
+            self.calls.append(clusters.copy_call(view, target, self._scope))
             start += view.size
         return row
 
-    def host(self, work: str, function: Callable[..., None], views: Sequence[View]) -> None:
-        fields = {str(index): view for index, view in enumerate(views)}
-        kind = "custom" if isinstance(function, Launcher) else "host"
-        self.steps.append(
-            HostStep(kind, fields, self._scope, self._fresh, work=work, function=function)
-        )
-        self._fresh = []
-
-    def repeat(
-        self, times: int, given: Mapping[Tensor, View], results: Sequence[tuple[Tensor, View]]
+    def host(
+        self,
+        work: str,
+        function: Callable[..., None],
+        reads: Sequence[View],
+        writes: Sequence[View],
     ) -> None:
-        if self._in_loop:
-            raise NotImplementedError(
-                f"{self._scope or 'scan'}: a loop inside a loop is not supported. "
-                "Write the inner one as a Python loop."
-            )
-        self._flush_all()
-        body = Lowerer([tensor for tensor, _ in results], self._fuses, given)
-        outside = {view.storage for view in given.values()}
-        for tensor, target in results:
-            view = body.result(tensor)
-            if view.fills_temporary and view.storage not in outside:
-                view.storage.alias = target
-            else:
-                body.steps.append(clusters.copy_step(view, target, self._scope))
-        self.steps.append(Repeat("repeat", {}, self._scope, times=times, body=body.steps))
+        kind = "custom" if isinstance(function, Launcher) else "host"
+        self.calls.append(HostCall(kind, self._scope, work, function, reads, writes))
 
-    def _gather_in_place(self, kept: set[Storage]) -> None:
-        """What is only made to be gathered is made where it goes, and needs no copy."""
-        users = mentions(self.steps) if self._gathering else {}
-        for step, (view, target) in self._gathering.items():
-            if (
-                view.fills_temporary
-                and view.storage not in kept
-                and users[view.storage][-1] is step
-            ):
-                view.storage.alias = target
-                self.steps.remove(step)
+    def loop(
+        self,
+        times: int | None,
+        given: Mapping[Tensor, View],
+        results: Sequence[tuple[Tensor, View]],
+        unrolled: bool,
+        goes_on: View | None = None,
+    ) -> None:
+        self._flush_all()
+        leaves = {x: LoopValue.like(x) for x in given}
+        views = {leaves[x]: view for x, view in given.items()}
+        body = Lowerer([x for x, _ in results], self._supports, self._fuses, leaves, views)
+        body._scope = self._scope
+        states = {target.storage.root for _, target in results if not target.advance}
+        body.assign([(body.result(x), target) for x, target in results], states)
+        outside = {view.storage.root for view in (*given.values(), *(x for _, x in results))}
+        body.optimise([View.whole(storage) for storage in outside], outside)
+        arena.gather_scratch(body.calls, outside)
+        self.calls.append(LoopCall(self._scope, times, list(body.calls), unrolled, goes_on))
 
     def _leaf(self, tensor: Tensor) -> View:
         if isinstance(tensor.op, Fill):
-            return View.dense((), np.array(tensor.op.bits, np.uint32)).broadcast(tensor.shape)
+            array: Any = np.array([tensor.op.bits], np.uint32).view(tensor.op.register_type)
+            array = array.astype(DTYPES[tensor.dtype].numpy)
+            return View.dense((), tensor.dtype, array).broadcast(tensor.shape)
         assert tensor.node is None, tensor.op
         if isinstance(tensor, LoopValue):
             raise ValueError(
                 f"{self._scope or 'scan'}: a value from inside a loop is used outside it, as by "
                 "add_loss() or assign(). Return it from the loop, or give the RNN unroll=True."
             )
-        if isinstance(tensor, Constant):
-            return View.dense(tensor.shape, device_array(tensor.array))
-        view = View.dense(tensor.shape, tensor)
+        if isinstance(tensor, Constant | Snapshot):
+            constant = tensor.settled() if isinstance(tensor, Snapshot) else tensor
+            return View.dense(tensor.shape, tensor.dtype, constant.array)
+        view = View.dense(tensor.shape, tensor.dtype, tensor)
         if isinstance(tensor, Placeholder):
             self.placeholders[tensor] = view
         return view
@@ -217,7 +253,7 @@ class Lowerer:
         shape = entry.tensor.shape
         for operand in entry.operands:
             if not isinstance(operand.op, Fill) and shape not in self._awaited.get(operand, ()):
-                self.view(operand)
+                self._readers.setdefault(self.view(operand).storage, set()).add(shape)
         self._clusters.setdefault(shape, []).append(entry)
         self._awaited.setdefault(written, set()).add(shape)
         if not self._fuses:
@@ -231,7 +267,8 @@ class Lowerer:
         entries = self._clusters.pop(shape)
         for entry in entries:
             self._awaited[entry.target.storage if entry.target else entry.tensor].discard(shape)
-        self.steps += clusters.fuse(entries, self._views, self._uses)
+        for call in clusters.fuse(entries, self._views, self._uses):
+            self.calls.append(call)
 
     def _flush_all(self) -> None:
         for shape in list(self._clusters):

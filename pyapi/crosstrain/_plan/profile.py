@@ -3,7 +3,7 @@
 import json
 import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -11,11 +11,11 @@ from typing import NamedTuple
 import numpy as np
 
 from crosstrain._files import replacing
+from crosstrain._plan.calls import Call, LoopCall, flattened
 from crosstrain._plan.costs import bytes_moved, flops
 from crosstrain._plan.describe import table, work_of
 from crosstrain._plan.plan import Plan
 from crosstrain._plan.segments import Segments
-from crosstrain._plan.steps import Repeat
 
 _MOST_RUNS, _LEAST_RUNS, _SECONDS = 200, 3, 0.5
 
@@ -107,13 +107,19 @@ def profile(plan: Plan, prepare: Callable[[], Segments]) -> Profile:
         for variable, value in zip(plan.variables, saved, strict=True):
             variable.assign(value)
 
-    medians, kernels = np.median(runs, axis=0), []
-    for outer in plan.schedule.steps:
-        steps, times = (outer.body, outer.times) if isinstance(outer, Repeat) else ([outer], 1)
-        own, medians = np.split(medians, [len(steps) * times])
-        for step, seconds in zip(steps, own.reshape(times, -1).sum(0).tolist(), strict=True):
-            costs = flops(step) * times, bytes_moved(step) * times
-            kernels.append(
-                KernelTime(step.scope, step.kernel, work_of(step), times, seconds, *costs)
-            )
+    seconds = dict.fromkeys((call for call, _ in flattened(plan.schedule.calls)), 0.0)
+    for call, median in zip(_as_timed(plan.schedule.calls), np.median(runs, 0), strict=True):
+        seconds[call] += float(median)
+    kernels = []
+    for call, times in flattened(plan.schedule.calls):
+        costs = seconds[call], flops(call) * times, bytes_moved(call) * times
+        kernels.append(KernelTime(call.scope, call.kernel, work_of(call), times, *costs))
     return Profile(str(plan.workspace.device), kernels)
+
+
+def _as_timed(calls: Sequence[Call]) -> Iterator[Call]:
+    for call in calls:
+        if isinstance(call, LoopCall):
+            yield from [*_as_timed(call.body)] * ((call.times or 1) if call.is_unrolled else 1)
+        else:
+            yield call

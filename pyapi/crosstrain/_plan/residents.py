@@ -3,7 +3,9 @@
 from collections.abc import Mapping
 from typing import Any
 
-from crosstrain._graph.dtypes import device_array, device_dtype
+import numpy as np
+
+from crosstrain._graph.dtypes import DTYPES
 from crosstrain._graph.foreign import detached
 from crosstrain._graph.tensor import Constant, Placeholder, Tensor
 from crosstrain._graph.variable import Variable
@@ -11,7 +13,7 @@ from crosstrain._plan import conversions
 from crosstrain._plan.plan import Plan
 from crosstrain._plan.workspace import Workspace
 from crosstrain._runtime.device import Buffer, Device
-from crosstrain._runtime.strided import HOST, StridedArray, borrow, dlpack_device
+from crosstrain._runtime.strided import StridedArray, borrow, dlpack_device
 
 
 class Resident(Variable):
@@ -50,47 +52,44 @@ def assign(variable: Variable, value: Any) -> None:
 
 
 def device_of(variable: Variable) -> tuple[int, int]:
-    return dlpack_device(_home_of(variable)) if _can_lend(variable) else HOST
+    return dlpack_device(_home_of(variable))
 
 
 def lend(variable: Variable, **options: Any) -> Any:
     """A DLPack capsule of the variable's own memory, in which later training shows."""
-    if not _can_lend(variable):
-        return Tensor.__dlpack__(variable, **options)
     array = _memory_of(variable, _home_of(variable))
     if options.get("copy"):
         array, options["copy"] = conversions.copied(array, array.element, variable.name), None
     return array.__dlpack__(**options)
 
 
-def run(plan: Plan, feeds: Mapping[Placeholder, Any], outputs: list[Tensor]) -> list[Tensor]:
-    """Like calling the plan, for feeds that may lie on its device. Arrays of numbers stay there."""
+def execute(plan: Plan, feeds: Mapping[Placeholder, Any]) -> None:
+    """Run a plan on feeds that may lie on its device. Hold the lock until the results are read."""
+    program = plan.program()
+    for placeholder, view in plan.schedule.placeholders.items():
+        place, feed = plan.array_at(view), feeds[placeholder]
+        if isinstance(feed, StridedArray):
+            conversions.write(feed, view.dtype, place.address, "The input")
+        else:
+            place.buffer.write(np.asarray(feed, DTYPES[view.dtype].numpy), place.offset)
+    program.run()
+    plan.wait()
+
+
+def run(plan: Plan, feeds: Mapping[Placeholder, Any]) -> list[Tensor]:
+    """Like calling the plan, but arrays of numbers stay on its device."""
     device = plan.workspace.device
     with device.lock:
-        program = plan.program()
-        for placeholder, view in plan.schedule.placeholders.items():
-            place, feed = plan.array_at(view), feeds[placeholder]
-            if isinstance(feed, StridedArray):
-                conversions.write(feed, placeholder.dtype, place.address, "The input")
-            else:
-                place.buffer.write(device_array(feed), place.offset)
-        program.run()
-        plan.wait()
+        execute(plan, feeds)
         results: list[Tensor] = []
-        for view, output in zip(plan.schedule.results, outputs, strict=True):
+        for view in plan.schedule.results:
             address = plan.array_at(view).address if view.size else 0
-            element = device_dtype(output.dtype)
-            array = StridedArray.dense(device, address, output.shape, element, None)
-            if output.size and output.shape and output.dtype != "bool":
-                results.append(Resident(conversions.copied(array, element, "The output")))
+            array = StridedArray.dense(device, address, view.shape, view.dtype, None)
+            if view.size and view.shape and view.dtype != "bool":
+                results.append(Resident(conversions.copied(array, view.dtype, "The output")))
             else:
-                results.append(Constant(array.__array__(output.dtype, copy=True)))
+                results.append(Constant(array.__array__(copy=True)))
         return results
-
-
-def _can_lend(variable: Variable) -> bool:
-    """Kernels hold truth as floats, which is not what a borrower expects."""
-    return variable.dtype != "bool"
 
 
 def _home_of(variable: Variable) -> Device:

@@ -1,110 +1,74 @@
-"""Lowers the optimizer's updates, into the products that compute their gradients if possible."""
+"""Rules for an optimizer's updates: into the GEMM that makes a gradient, or many to one call."""
 
-from collections import Counter
-from collections.abc import Collection, Sequence
-from typing import Any, NamedTuple
-
-from crosstrain._graph.trace import UpdateRule
-from crosstrain._graph.variable import Variable
-from crosstrain._graph.view import Storage, View
-from crosstrain._plan.bias_sums import is_plain_product
-from crosstrain._plan.steps import Step, mentions
+from crosstrain._graph.ops.updates import MOMENTS
+from crosstrain._graph.view import View
+from crosstrain._plan.bias_sums import is_plain_gemm
+from crosstrain._plan.calls import Call, KernelCall
+from crosstrain._plan.dependencies import CallList, Position
 from crosstrain._runtime.arguments import LIMITS
 
-_MOMENTS = ("first_moment", "second_moment")
-_SMALL_OPERANDS = 1 << 16  # elements
 
-
-class PlacedUpdate(NamedTuple):
-    rule: UpdateRule
-    learning_rate: View
-    steps_done: View
-    value: View
-    gradient: View
-    moments: list[View]
-
-    def rule_fields(self) -> dict[str, Any]:
-        rule = self.rule
-        return dict(
-            optimizer=rule.optimizer,
-            learning_rate=self.learning_rate,
-            steps_done=self.steps_done,
-            beta1=rule.beta1,
-            beta2=rule.beta2,
-            one_minus_beta1=1 - rule.beta1,
-            one_minus_beta2=1 - rule.beta2,
-            epsilon=rule.epsilon,
-            weight_decay=rule.weight_decay,
-        )
-
-    def moment_fields(self, prefix: str = "") -> dict[str, View]:
-        return {prefix + name: view for name, view in zip(_MOMENTS, self.moments, strict=False)}
-
-
-def fuse_into_products(
-    updates: Sequence[PlacedUpdate], steps: list[Step], needed_later: Collection[Storage]
-) -> list[PlacedUpdate]:
-    """A fused gradient never reaches memory. Returns the updates that are left."""
-    users = mentions(steps)
-    sharers = Counter(update.gradient.storage for update in updates)
-    private = {
-        storage: update
-        for update in updates
-        if update.gradient.fills_temporary
-        and (storage := update.gradient.storage) not in needed_later
-        and len(users[storage]) == sharers[storage] == 1
-    }
-    fused: set[Storage] = set()
-    for storage, weights in private.items():
-        (step,) = users[storage]
-        fields = step.fields
-        if not is_plain_product(step) or fields["c"].storage is not storage:
+def fuse_updates_into_gemms(calls: CallList) -> None:
+    """A fused gradient never reaches memory."""
+    for gemm in calls:
+        if not isinstance(gemm, KernelCall) or not is_plain_gemm(gemm):
             continue
-        if any(isinstance(fields[name].storage.root.owner, Variable) for name in "ab"):
-            continue  # another update could change that operand first
-        group = [weights]
-        if "column_sums" in fields:
-            bias = private.get(fields["column_sums"].storage)
-            if bias is None or bias.rule is not weights.rule:
-                continue
-            group.append(bias)
-            fields.update(column_sums=bias.value, **bias.moment_fields("bias_"))
-        fields.update(c=weights.value, update=weights.rule_fields(), **weights.moment_fields())
-        # It goes after all that read the old values, and after what computes the rate.
-        touched = [weights.learning_rate, weights.steps_done]
-        touched += [view for each in group for view in (each.value, *each.moments)]
-        earlier = [user for view in touched for user in users.get(view.storage.root, ())]
-        last = max(map(steps.index, [step, *earlier]))
-        while last + 1 < len(steps) and _waits_for(step, steps[last + 1]):
-            last += 1
-        steps.insert(last, steps.pop(steps.index(step)))
-        fused.update(each.gradient.storage for each in group)
-    return [update for update in updates if update.gradient.storage not in fused]
+        args = gemm.args
+        gradients = {"": args.c, **({"bias_": args.column_sums} if args.column_sums else {})}
+        updates = [update for x in gradients.values() if (update := _only_user(calls, gemm, x))]
+        if len(updates) < len(gradients) or updates[0].args.rule != updates[-1].args.rule:
+            continue
+        operands = [args.a, args.b, *(view for update in updates[1:] for view in update.views())]
+        changed = [access.view for access in updates[0].accesses() if access.changes]
+        changed_too = [a.view for update in updates[1:] for a in update.accesses() if a.changes]
+        if any(a.overlaps(b) for a in changed for b in operands) or any(
+            a.overlaps(b) for a in changed_too for b in operands[:2]
+        ):
+            continue
+        if place := calls.meeting_place(gemm, updates):
+            args.update = updates[0].args.rule
+            for prefix, update in zip(gradients, updates, strict=True):
+                (parameter,) = update.args.parameters
+                args.set(**{prefix + name: getattr(parameter, name) for name in MOMENTS})
+                args.set(**{"column_sums" if prefix else "c": parameter.value})
+                calls.remove(update)
+            args.c = args.c.reshaped(gradients[""].shape)
+            calls.put(gemm, place)
 
 
-def _waits_for(update: Step, later: Step) -> bool:
-    """A CPU's threads keep to their own rows of the batch until an update makes them meet.
-
-    So a small one lets elementwise work pass, and may then share its wait with the next update.
-    """
-    fields = update.fields
-    is_small = fields["k"] * (fields["m"] + fields["n"]) <= _SMALL_OPERANDS
-    if not is_small or later.kernel != "elementwise":
-        return False
-    return update.storages().isdisjoint(o["data"].storage.root for o in later.fields["outputs"])
+def _only_user(calls: CallList, gemm: Call, gradient: View) -> KernelCall | None:
+    uses = calls.uses(gradient)
+    if not gradient.fills_temporary or len(uses) != 2 or uses[0].call is not gemm:
+        return None
+    call = uses[1].call
+    if not isinstance(call, KernelCall) or call.kernel != "update":
+        return None
+    return call if call.args.parameters[0].gradient.is_same_memory(gradient) else None
 
 
-def update_steps(updates: Sequence[PlacedUpdate]) -> list[Step]:
-    by_rule: dict[UpdateRule, list[PlacedUpdate]] = {}
-    for update in updates:
-        by_rule.setdefault(update.rule, []).append(update)
-    steps, limit = [], LIMITS["kMaxParameters"]
-    for group in by_rule.values():
-        for start in range(0, len(group), limit):
-            parameters = [
-                dict(value=u.value, gradient=u.gradient, size=u.value.size, **u.moment_fields())
-                for u in group[start : start + limit]
-            ]
-            fields = dict(rule=group[0].rule_fields(), count=len(parameters), parameters=parameters)
-            steps.append(Step("update", fields, "optimizer"))
-    return steps
+def batch_updates(calls: CallList) -> None:
+    """Updates by one rule wait for the last of them, as in a multi-tensor optimizer."""
+    groups: list[list[KernelCall]] = []
+    deadlines: list[Position] = []
+    for call in calls:
+        if not isinstance(call, KernelCall) or call.kernel != "update":
+            continue
+        _, deadline = calls.window([call])
+        for index in reversed(range(max(len(groups) - 8, 0), len(groups))):
+            group = groups[index]
+            has_room = len(group) < LIMITS["kMaxParameters"]
+            is_in_time = calls.position(call) < deadlines[index]
+            if has_room and is_in_time and group[0].args.rule == call.args.rule:
+                group.append(call)
+                deadlines[index] = min(deadlines[index], deadline)
+                break
+        else:
+            groups.append([call])
+            deadlines.append(deadline)
+    for *others, last in groups:
+        parameters = [call.args.parameters[0] for call in (*others, last)]
+        last.args.set(parameters=parameters, count=len(parameters))
+        last.scope = "optimizer"
+        for call in others:
+            calls.remove(call)
+        calls.put(last, calls.position(last))

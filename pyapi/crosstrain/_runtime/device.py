@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from crosstrain._lib import _native
-from crosstrain._runtime.arguments import Call, pack
+from crosstrain._runtime.arguments import DTYPE_NUMBERS, KERNELS, Call, pack
 
 LIBRARY_FOLDER = Path(_native.__file__).parent
 
@@ -44,6 +44,10 @@ class Device:
             details.append(f"{threads} thread{'' if threads == '1' else 's'}")
         return f"{self.backend}: {self.facts['name']} ({', '.join(details)})"
 
+    def supports(self, kernel: str, dtype: str = "float32") -> bool:
+        """The planner composes what it does not."""
+        return self.native.supports(KERNELS[kernel].number, DTYPE_NUMBERS[dtype])
+
     def allocate(self, size: int) -> "Buffer":
         try:
             address = self.native.allocate(max(size, 1))
@@ -67,7 +71,7 @@ class Device:
         The caller keeps the memory alive for as long as it runs the program.
         """
         resolve = address_of or (lambda pointer: pointer.address)
-        return self.compile_packed([pack(call, resolve) for call in calls])
+        return self.compile_packed([pack(call).at(resolve) for call in calls])
 
     def compile_packed(self, calls: list[tuple[int, bytes]]) -> "Program":
         handle = self.native.compile(calls)
@@ -145,6 +149,7 @@ class Pointer(NamedTuple):
 
     buffer: Buffer
     offset: int
+    dtype: str | None = None
 
     @property
     def address(self) -> int:

@@ -5,6 +5,7 @@ import math
 from types import SimpleNamespace
 from typing import Any
 
+import ml_dtypes
 import numpy as np
 from numpy.typing import NDArray
 
@@ -47,7 +48,7 @@ class StridedArray:
 
     @property
     def dtype(self) -> np.dtype[Any]:
-        return np.dtype("float32" if self.element == "bfloat16" else self.element)
+        return np.dtype(ml_dtypes.bfloat16 if self.element == "bfloat16" else self.element)
 
     @property
     def itemsize(self) -> int:
@@ -95,17 +96,15 @@ class StridedArray:
             start = self.address - before * self.itemsize
             self.device.native.download(owner.ctypes.data, start, owner.nbytes)
             address = owner.ctypes.data + before * self.itemsize
-        is_brain_float = self.element == "bfloat16"
         interface = dict(
             version=3,
             data=(address, False),
             shape=self.shape,
             strides=tuple(stride * self.itemsize for stride in self.strides),
-            typestr=np.dtype("uint16" if is_brain_float else self.element).str,
+            typestr=f"<u{self.itemsize}",
         )
         array = np.asarray(SimpleNamespace(__array_interface__=interface, owner=owner))
-        if is_brain_float:
-            array = (array.astype(np.uint32) << 16).view(np.float32)
+        array = array.view(self.dtype)
         return array.astype(dtype or array.dtype, copy=bool(copy))
 
     def __dlpack_device__(self) -> tuple[int, int]:
@@ -119,6 +118,8 @@ class StridedArray:
             if options.get("copy") is False and not self.device.uses_host_memory:
                 raise BufferError(f"The host cannot see memory of {self.device}. Allow a copy.")
             given = {name: value for name, value in options.items() if value is not None}
+            if self.element == "bfloat16":  # which NumPy cannot lend
+                return host_capsule(self.__array__(copy=given.get("copy")))
             try:
                 return np.asarray(self).__dlpack__(**given)
             except TypeError:  # NumPy before 2.1 takes no options
@@ -128,6 +129,12 @@ class StridedArray:
         self.device.synchronize()
         code, bits = _CODES[self.element]
         return _native.capsule(self.address, self.shape, self.strides, code, bits, *own, self.owner)
+
+
+def host_capsule(array: NDArray[Any]) -> Any:
+    strides = tuple(stride // array.itemsize for stride in array.strides)
+    code, bits = _CODES[array.dtype.name]
+    return _native.capsule(array.ctypes.data, array.shape, strides, code, bits, *HOST, array)
 
 
 def span_of(shape: tuple[int, ...], strides: tuple[int, ...]) -> tuple[int, int]:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+import ml_dtypes as ml_dtypes  # which teaches NumPy the name bfloat16
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
@@ -13,6 +14,8 @@ Random = np.random.Generator
 
 # A NaN that no arithmetic makes, so an element that still holds it was never written.
 POISON = 0x7FD5A5A5
+# By element size. The second is a NaN in both 16-bit types.
+_POISONS = {4: np.uint32(POISON), 2: np.uint16(0x7FD5), 1: np.uint8(0xA5)}
 
 
 @dataclass(eq=False)
@@ -23,13 +26,18 @@ class Array:
     writable: bool = False
     start: int = 0
 
+    @property
+    def dtype(self) -> str:
+        return self.values.dtype.name.replace("uint32", "int32")
+
 
 @dataclass(frozen=True)
 class Case:
     """`build(random, **settings)` gives the call's fields.
 
     A float may be off by `tolerance` times the largest expected value of its array, or times
-    `least_magnitude` where that is more. Integers must be exact.
+    `least_magnitude` where that is more. A 16-bit float may also round the other way.
+    Integers must be exact.
     """
 
     kernel: str
@@ -90,7 +98,24 @@ def any_bits(random: Random, *shape: int) -> Array:
 
 
 def output(*shape: int, dtype: DTypeLike = np.float32) -> Array:
-    return Array(np.full(shape, POISON, np.uint32).view(dtype), writable=True)
+    return Array(np.full(shape, poison_of(dtype)).view(dtype), writable=True)
+
+
+def poison_of(dtype: DTypeLike) -> Any:
+    return _POISONS[min(np.dtype(dtype).itemsize, 4)]
+
+
+def any_values(random: Random, dtype: str, *shape: int) -> Array:
+    """Across the type's range, with ties."""
+    if dtype in ("int32", "uint8", "bool"):
+        low, high = {"int32": (-(2**31), 2**31), "uint8": (0, 256), "bool": (0, 2)}[dtype]
+        values = random.integers(low, high, shape).astype(dtype)
+    else:
+        values = (random.standard_normal(shape) * 4.0 ** random.integers(-3, 4, shape)).astype(
+            dtype
+        )
+    values.flat[3::7] = values.flat[0]
+    return Array(values)
 
 
 def fault_flag() -> Array:

@@ -24,6 +24,11 @@ class Outcome(NamedTuple):
     skipped_because: str = ""
 
 
+class _Address(NamedTuple):
+    address: int
+    dtype: str
+
+
 class SelfTest:
     """`open_device(**options)` opens the device under test afresh, with its backend's options."""
 
@@ -101,23 +106,23 @@ def _call_without_memory(case: Case) -> Call:
     """Its pointers are made-up numbers, aligned as real ones are. It can be planned, not run."""
     fields = case.fields()
     addresses = {
-        array: (number << 32) + array.start * array.values.itemsize
+        array: _Address((number << 32) + array.start * array.values.itemsize, array.dtype)
         for number, array in enumerate(name_arrays(fields), 1)
     }
     return Call(case.kernel, map_arrays(fields, addresses.get))
 
 
 def _plan(device: Device, call: Call) -> dict[str, str]:
-    return device.compile([call], address_of=int).describe()
+    return device.compile([call]).describe()
 
 
 def _run_long_program(device: Device) -> tuple[list[Results], dict[str, str]]:
-    """Every kernel, then a chain of tallies, where a lost or overlapped call changes a count."""
+    """Every kernel, then counter updates, where a lost or overlapped call changes a count."""
     with device.lock:
         placed = [PlacedCase(device, case) for case in QUICK_CASES]
         calls = [each.call for each in placed]
-        tally = next(call for call in calls if call.kernel == "tally")
-        program = device.compile(calls + [tally] * (_REPLAY_CALLS - len(calls)))
+        update_metrics = next(call for call in calls if call.kernel == "update_metrics")
+        program = device.compile(calls + [update_metrics] * (_REPLAY_CALLS - len(calls)))
         program.run(_REPLAYS)
         device.synchronize()
         return [each.read() for each in placed], program.describe()

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from crosstrain._runtime.arguments import Call
 from crosstrain._runtime.device import Device, Pointer
-from crosstrain._selftest.case import POISON, Array, Case, map_arrays, name_arrays
+from crosstrain._selftest.case import Array, Case, map_arrays, name_arrays, poison_of
 
 Results = dict[str, NDArray[Any]]
 
@@ -38,7 +38,8 @@ class _PlacedArray:
         self.image = np.full(size // 4 + 1, _GUARD + number, np.uint32).view(np.uint8)[:size]
         self.image[self.begin : self.end] = array.values.reshape(-1).view(np.uint8)
         self.buffer = device.copy_of(self.image)
-        self.pointer = Pointer(self.buffer, self.begin + array.start * array.values.itemsize)
+        first = self.begin + array.start * array.values.itemsize
+        self.pointer = Pointer(self.buffer, first, array.dtype)
 
     def read(self, label: str) -> NDArray[Any]:
         """The array's content now, once all that had to stay the same is seen to have."""
@@ -108,18 +109,29 @@ def compare(case: Case, actual: Results, expected: Mapping[str, NDArray[Any]]) -
 
 
 def _differences(case: Case, values: NDArray[Any], reference: NDArray[Any]) -> NDArray[np.bool_]:
-    if values.dtype.kind != "f":
-        return values != reference
-    magnitude = np.abs(reference[np.isfinite(reference)]).max(initial=case.least_magnitude)
-    close = np.isclose(values, reference, rtol=0, atol=case.tolerance * magnitude, equal_nan=True)
-    return ~close | (_is_poison(values) != _is_poison(reference))
+    if "float" not in values.dtype.name:
+        return (
+            values.view(np.uint8) != reference.view(np.uint8)
+            if values.itemsize == 1
+            else values != reference
+        )
+    is_16_bit = values.itemsize == 2
+    with np.errstate(over="ignore", invalid="ignore"):
+        narrow = reference.astype(values.dtype)
+        actual, expected = values.astype(float), (narrow if is_16_bit else reference).astype(float)
+    magnitude = np.abs(expected[np.isfinite(expected)]).max(initial=case.least_magnitude)
+    rounding = float(np.spacing(np.ones((), values.dtype))) if is_16_bit and case.tolerance else 0
+    close = np.isclose(actual, expected, rounding, case.tolerance * magnitude, equal_nan=True)
+    return ~close | (_is_poison(values) != _is_poison(narrow))
 
 
 def _is_poison(values: NDArray[Any]) -> NDArray[np.bool_]:
     with np.errstate(over="ignore", invalid="ignore"):
-        narrow = values.astype(np.float32 if values.dtype.kind == "f" else np.int32)
-    return narrow.view(np.uint32) == POISON
+        values = values.astype(np.float32) if values.dtype == np.float64 else values
+    poison = poison_of(values.dtype)
+    return values.view(poison.dtype) == poison
 
 
 def _show(values: NDArray[Any], index: tuple[int, ...]) -> str:
-    return "the poison of unwritten memory" if _is_poison(values)[index] else str(values[index])
+    is_poison = values.itemsize in (2, 4) and _is_poison(values)[index]
+    return "the poison of unwritten memory" if is_poison else str(values[index])

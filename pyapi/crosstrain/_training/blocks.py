@@ -7,10 +7,20 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from crosstrain._graph.dtypes import is_wide, standard_array, standard_dtype
+from crosstrain._graph.dtypes import (
+    DTYPES,
+    is_float,
+    is_wide,
+    name_of,
+    size_of,
+    standard_array,
+    standard_dtype,
+)
 from crosstrain._graph.tensor import Shape
 from crosstrain._plan import conversions
 from crosstrain._runtime.strided import StridedArray
+
+_WIDEST = {"bool": "bool", "integer": "int32", "float": "float32"}
 
 
 class Field(NamedTuple):
@@ -22,27 +32,28 @@ class Field(NamedTuple):
     is_rounded: bool = False  # integers beyond int32, which nobody asked to have as floats
 
     @staticmethod
-    def of(array: Any, dtype: str | None = None, in_place: bool = True) -> "Field":
+    def of(array: Any, dtype: str | None = None) -> "Field":
         if dtype is None and is_wide(array):
             return Field(tuple(array.shape[1:]), "float32", "float32", is_rounded=True)
-        dtype = dtype or standard_dtype(np.float32 if array.dtype.kind == "f" else array.dtype)
-        is_bytes = array.dtype == bool or (array.dtype == np.uint8 and dtype == "float32")
-        if isinstance(array, StridedArray):  # no kernel writes bytes, so they cannot be copied
-            is_bytes = is_bytes and in_place and array.is_dense
-        stored = "int32" if dtype == "int32" else "uint8" if is_bytes else "float32"
+        own = standard_dtype(array.dtype) if name_of(array.dtype) or not dtype else dtype
+        dtype = dtype or _WIDEST[DTYPES[own].kind]
+        # The kernel that loads a batch widens it, but turns nothing else into integers or truths.
+        stays = is_float(dtype) or (own, dtype) == ("uint8", "int32")
+        stored = (
+            own if stays and own == array.dtype.name and size_of(own) < size_of(dtype) else dtype
+        )
         return Field(tuple(array.shape[1:]), dtype, stored)
 
     @property
     def row_bytes(self) -> int:
-        return int(np.prod(self.row_shape)) * np.dtype(self.stored_dtype).itemsize
+        return int(np.prod(self.row_shape)) * size_of(self.stored_dtype)
 
     def stored(self, array: Any) -> Any:
         """The array as kernels read it. It is not copied if it is so already."""
         if isinstance(array, StridedArray):
-            is_bytes = self.stored_dtype == "uint8"
-            return array if is_bytes else conversions.converted(array, self.dtype, "The data")
-        if self.dtype != "float32":
-            array = standard_array(array, "The data", self.dtype)
+            return conversions.converted(array, self.stored_dtype, "The data")
+        if not is_float(self.stored_dtype):
+            array = standard_array(array, "The data", self.stored_dtype)
         return np.require(array, self.stored_dtype, ["C_CONTIGUOUS", "ALIGNED", "ENSUREARRAY"])
 
 
@@ -66,7 +77,7 @@ class Block:
     ) -> "Block":
         """By default the arrays are one batch, and keep their kind of number."""
         pairs = zip(arrays, dtypes or [None] * len(arrays), strict=True)
-        fields = tuple(Field.of(array, dtype, in_place=False) for array, dtype in pairs)
+        fields = tuple(Field.of(array, dtype) for array, dtype in pairs)
         stored = tuple(field.stored(array) for field, array in zip(fields, arrays, strict=True))
         return Block(fields, stored, batch_size or len(stored[0]))
 

@@ -9,8 +9,9 @@ from numpy.typing import NDArray
 from crosstrain._graph import ops
 from crosstrain._graph.ops.elementwise import is_result_of
 from crosstrain._graph.ops.indexing import Gather
+from crosstrain._graph.ops.leaves import Alias
 from crosstrain._graph.ops.probabilities import CrossEntropy
-from crosstrain._graph.ops.views import Alias, Reshape, Transpose
+from crosstrain._graph.ops.views import Reshape, Transpose
 from crosstrain._graph.tensor import Node, Placeholder, Tensor, ancestors, nodes_in_order
 from crosstrain._graph.variable import Variable
 from crosstrain._plan.conversions import holds_only_indices
@@ -38,7 +39,7 @@ class IndexLimit(NamedTuple):
         for start in range(0, len(array), rows):
             part = np.asarray(array[start : start + rows])
             is_valid = (part >= 0) & (part < self.extent)
-            if part.dtype.kind == "f":
+            if part.dtype.kind not in "biu":
                 is_valid &= part == np.floor(part)
             for label in self.ignored:
                 is_valid |= part == label
@@ -162,5 +163,5 @@ def _replaced_label(tensor: Tensor) -> float | None:
 
 
 def _keeps_values(tensor: Tensor) -> bool:
-    is_cast = is_result_of(tensor, "float_to_int", "int_to_float")
+    is_cast = is_result_of(tensor, "float_to_int", "int_to_float", "copy")
     return is_cast or isinstance(tensor.op, Alias | Reshape | Transpose)

@@ -8,7 +8,6 @@ import numpy as np
 from crosstrain._graph import ops
 from crosstrain._graph.ops.arguments import as_integer, as_shape
 from crosstrain._graph.tensor import Tensor
-from crosstrain._graph.trace import current_effects
 from crosstrain._graph.variable import Variable
 from crosstrain._training.shard import draw_positions
 
@@ -48,7 +47,7 @@ class SeedGenerator:
 
     def _uniform(self, shape: Any) -> Tensor:
         """In [0, 1)."""
-        draw = ops.as_tensor(self.draws if current_effects() else self.draws.numpy())
+        draw = ops.as_tensor(self.draws)
         self.draws.assign_add(1)
         return ops.random_uniform(draw_positions(as_shape(shape, "random")), self.seed, draw)
 

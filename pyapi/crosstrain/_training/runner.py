@@ -10,12 +10,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from crosstrain._graph import ops
-from crosstrain._graph.dtypes import device_dtype
+from crosstrain._graph.dtypes import DTYPES, size_of
 from crosstrain._graph.ops.batches import Samples, load_batch
 from crosstrain._graph.tensor import Tensor
 from crosstrain._graph.trace import BatchStore, trace
 from crosstrain._graph.variable import Variable
-from crosstrain._graph.view import ELEMENT_BYTES
 from crosstrain._plan.plan import Plan
 from crosstrain._plan.profile import Profile, profile
 from crosstrain._plan.segments import Segments
@@ -23,17 +22,17 @@ from crosstrain._plan.workspace import Workspace
 from crosstrain._runtime.device import Buffer
 from crosstrain._training.blocks import Block, Field
 from crosstrain._training.index_limits import IndexLimit, index_limits
+from crosstrain._training.process_group import ALONE, ProcessGroup
 from crosstrain._training.shard import Shard, sharding
 from crosstrain._training.stage import Stage
-from crosstrain._training.team import ALONE, Team
 from crosstrain._training.wide_integers import refuse_exact_uses
 
 # How long native code runs before Python looks at Ctrl-C and the progress bar.
 SLICE_SECONDS = 0.1
-_MOST_PLANS = 16
+_MOST_PLANS = 256  # which share one arena
 _OUTPUT_BYTES = 1 << 22  # collected between downloads, unless one step needs more
 
-Step = Callable[[list[Tensor]], Sequence[Tensor]]
+StepFunction = Callable[[list[Tensor]], Sequence[Tensor]]
 Outputs = list[NDArray[Any]]
 
 
@@ -49,7 +48,7 @@ class CompiledStep:
 
     @property
     def most_steps(self) -> int:
-        output_bytes = sum(samples.size for samples in self.outputs) * ELEMENT_BYTES
+        output_bytes = sum(map(_row_bytes, self.outputs))
         return max(_OUTPUT_BYTES // output_bytes, 1) if output_bytes else 2**30
 
     def check_indices(self, arrays: Sequence[NDArray[Any]]) -> None:
@@ -57,22 +56,26 @@ class CompiledStep:
             limit.check(arrays, self.plan.workspace)
 
 
+def _row_bytes(samples: Samples) -> int:
+    return samples.size * size_of(samples.dtype)
+
+
 class Runner:
     """`step` is traced for each shape of batch. It changes variables, and may return tensors.
 
-    In a team, every rank is given the same blocks, and traces the step on its shard of a batch.
+    Every rank of a process group is given the same blocks, and traces the step on its own shard.
     With `has_fixed_shard`, the step takes no other size, and the batch leads its random draws.
     """
 
     def __init__(
         self,
-        step: Step,
+        step: StepFunction,
         workspace: Workspace,
         fuse: bool = True,
-        team: Team = ALONE,
+        process_group: ProcessGroup = ALONE,
         has_fixed_shard: bool = False,
     ) -> None:
-        self.team = team
+        self.process_group = process_group
         self._has_fixed_shard = has_fixed_shard
         self.workspace = workspace
         self.stage = Stage(workspace)
@@ -81,12 +84,13 @@ class Runner:
         self._compiled: dict[tuple[tuple[Field, ...], int, Hashable], CompiledStep] = {}
         self.variant: Hashable = None  # whatever else decides what `step` traces
         self.before_tracing: Callable[[], None] = lambda: None  # may update `variant`
+        self.after_tracing: Callable[[], Any] = lambda: None
         self._row = Variable(0, trainable=False, name="row")
-        self._turn = Variable(0, trainable=False, name="turn")
+        self._output_row = Variable(0, trainable=False, name="output_row")
 
     @property
     def cursors(self) -> tuple[Variable, Variable]:
-        return self._row, self._turn
+        return self._row, self._output_row
 
     def compiled(self, fields: tuple[Field, ...], rows: int) -> CompiledStep:
         """The least recently used plan makes way for a new one."""
@@ -119,33 +123,33 @@ class Runner:
             steps = min(most, (block.rows - row) // rows, compiled.most_steps, affordable)
             program, buffers = self._prepare(compiled, block, row)
             start = time.perf_counter()
-            if self.team.size > 1:
-                steps = self._run_in_team(compiled, program, steps, f"a batch of {rows}")
+            if self.process_group.size > 1:
+                steps = self._run_on_all_ranks(compiled, program, steps, f"a batch of {rows}")
             else:
                 program.run(steps)
                 compiled.plan.wait()
             compiled.seconds = max((time.perf_counter() - start) / steps, 1e-7)
             outputs = [
-                buffer.read((steps, *each.shape), device_dtype(each.dtype)).astype(
-                    each.dtype, copy=False
-                )
+                buffer.read((steps, *each.shape), DTYPES[each.dtype].numpy)
                 for buffer, each in zip(buffers, compiled.outputs, strict=True)
             ]
         return steps, steps * rows, outputs
 
-    def _run_in_team(self, compiled: CompiledStep, program: Segments, most: int, doing: str) -> int:
+    def _run_on_all_ranks(
+        self, compiled: CompiledStep, program: Segments, most: int, doing: str
+    ) -> int:
         """Afterwards all ranks hold the same state, sums included. Returns the steps run."""
-        team, sums = self.team, compiled.shard.sums
-        steps = min(team.agree(doing, most))
+        process_group, sums = self.process_group, compiled.shard.sums
+        steps = min(process_group.agree(doing, most))
         try:
-            for variable in sums if team.rank else ():
+            for variable in sums if process_group.rank else ():
                 variable.assign(np.zeros(variable.shape))
             program.run(steps)
             compiled.plan.wait()
-            team.add_up(sums)
-            team.keep_equal(compiled.changed)
+            process_group.add_up(sums)
+            process_group.keep_equal(compiled.changed)
         except BaseException as error:
-            team.abort(error)
+            process_group.abort(error)
         return steps
 
     def profile(self, block: Block) -> Profile:
@@ -160,50 +164,45 @@ class Runner:
         """The program, set to start at `row`, and where its outputs will lie."""
         addresses = dict(zip(compiled.inputs, self.stage.show(block), strict=True))
         buffers = [
-            self.stage.buffer(("output", slot), compiled.most_steps * each.size * ELEMENT_BYTES)
+            self.stage.buffer(("output", slot), compiled.most_steps * _row_bytes(each))
             for slot, each in enumerate(compiled.outputs)
         ]
         addresses.update(zip(compiled.outputs, (b.address for b in buffers), strict=True))
         program = compiled.plan.program(addresses)
         self._row.assign(row + compiled.shard.start)
         if buffers:
-            self._turn.assign(0)
+            self._output_row.assign(0)
         return program, buffers
 
     def _compile(self, fields: tuple[Field, ...], rows: int) -> CompiledStep:
-        inputs = [Samples(field.row_shape, field.dtype, field.stored_dtype) for field in fields]
-        order = Samples((), "int32", "int32")
+        inputs = [Samples(field.row_shape, field.stored_dtype) for field in fields]
+        order, dtypes = Samples((), "int32"), [field.dtype for field in fields]
         outputs = []
-        shard = Shard(self.team, rows)
-        if self.team.size > 1 and not self._has_fixed_shard:
+        shard = Shard(self.process_group, rows)
+        if self.process_group.size > 1 and not self._has_fixed_shard:
             # A trace on the whole batch, only to see the shapes of its draws.
             with trace(), sharding(Shard(ALONE, rows, shard.draws)):
-                self._step(load_batch(rows, self._row, order, inputs))
+                self._step(load_batch(rows, self._row, order, inputs, dtypes))
         with trace() as effects, sharding(shard):
-            batch = load_batch(shard.rows, self._row, order, inputs)
+            batch = load_batch(shard.rows, self._row, order, inputs, dtypes)
             results = self._step(list(batch))
             changed = shard.settle(effects)
             for result in map(ops.as_tensor, results):
-                outputs.append(Samples(result.shape, result.dtype, device_dtype(result.dtype)))
+                outputs.append(Samples(result.shape, result.dtype))
                 if result.size:
                     stacked = ops.expand_dims(result, 0)
-                    effects.stores.append(BatchStore(outputs[-1], stacked, self._turn))
+                    effects.stores.append(BatchStore(outputs[-1], stacked, self._output_row))
             self._row.assign_add(rows)
             if outputs:
-                self._turn.assign_add(1)
-        roots = [
-            *effects.assignments.values(),
-            *(values for _, values in effects.totals),
-            *(update.gradient for update in effects.updates),
-            *(store.batch for store in effects.stores),
-        ]
+                self._output_row.assign_add(1)
+        roots = effects.tensors
         limits = index_limits(roots, batch)
         rounded = {x: "The data" for x, f in zip(batch, fields, strict=True) if f.is_rounded}
         for limit in limits:  # its own check names the value
             rounded.pop(batch[limit.field], None)
         refuse_exact_uses(rounded, roots)
-        picks = self._fuses and self.workspace.device.uses_host_memory
-        plan = Plan([], effects, self.workspace, self._fuses, picks)
+        plan = Plan([], effects, self.workspace, self._fuses)
+        self.after_tracing()
         return CompiledStep(plan, [*inputs, order], outputs, limits, shard, changed)
 
 
@@ -241,7 +240,7 @@ class Pass:
             self._row += rows
             collected.append(outputs)
             # Ranks must return together, and their clocks differ.
-            if self.runner.team.size > 1 or time.perf_counter() > deadline:
+            if self.runner.process_group.size > 1 or time.perf_counter() > deadline:
                 break
         return collected
 

@@ -10,26 +10,28 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 
 from crosstrain._graph import ops
-from crosstrain._graph.autodiff import gradients
-from crosstrain._graph.ops.collectives import sum_over_ranks, sums_in_buckets
+from crosstrain._graph.ops.autodiff import gradients
+from crosstrain._graph.ops.collectives import all_reduce, all_reduce_in_buckets
 from crosstrain._graph.tensor import Shape, Tensor, scope
 from crosstrain._graph.trace import Effects, current_effects
 from crosstrain._graph.variable import Variable
-from crosstrain._training.team import ALONE, Team
+from crosstrain._training.process_group import ALONE, ProcessGroup
 
 
 @dataclass
 class Shard:
-    team: Team = ALONE
+    process_group: ProcessGroup = ALONE
     batch: int = 1  # the rows of the whole batch
-    # The shape of each random draw in a step on the whole batch: recorded alone, read in a team.
+    # The shape of each random draw in a step on the whole batch: recorded first, then read.
     draws: list[Shape] = field(default_factory=list)
     # The variables that a step only adds to, such as a metric's. A front end lists them.
     sums: list[Variable] = field(default_factory=list)
 
     @property
     def own_rows(self) -> int:
-        return (self.batch + self.team.size - 1 - self.team.rank) // self.team.size
+        return (
+            self.batch + self.process_group.size - 1 - self.process_group.rank
+        ) // self.process_group.size
 
     @property
     def rows(self) -> int:
@@ -38,8 +40,12 @@ class Shard:
 
     @property
     def start(self) -> int:
-        each, extra = divmod(self.batch, self.team.size)
-        return self.team.rank * each + min(self.team.rank, extra) if self.own_rows else 0
+        each, extra = divmod(self.batch, self.process_group.size)
+        return (
+            self.process_group.rank * each + min(self.process_group.rank, extra)
+            if self.own_rows
+            else 0
+        )
 
     @property
     def share(self) -> float:
@@ -49,12 +55,11 @@ class Shard:
         """Keep a row that does not count out of the sums. Returns the other changed variables."""
         sums = set(self.sums)
         if not self.own_rows:
-            # Scaled, not dropped: the sums over ranks that they need must stay in the plan.
+            # Scaled, not dropped: the all-reduces that they need must stay in the plan.
             effects.totals[:] = [(total, values * 0.0) for total, values in effects.totals]
             for variable in sums & effects.assignments.keys():
                 del effects.assignments[variable]
-        updated = [v for update in effects.updates for v in (update.variable, *update.moments)]
-        return [v for v in effects.assignments if v not in sums] + updated
+        return [v for v in effects.assignments if v not in sums]
 
 
 _shard: ContextVar[Shard | None] = ContextVar("shard", default=None)
@@ -75,9 +80,9 @@ def sharding(shard: Shard) -> Iterator[None]:
 
 def whole_batch_mean(local_mean: Tensor) -> Tensor:
     shard = current_shard()
-    if shard.team.size == 1 or current_effects() is None:
+    if shard.process_group.size == 1 or current_effects() is None:
         return local_mean
-    return sum_over_ranks(local_mean * shard.share, shard.team.reducer)
+    return all_reduce(local_mean * shard.share, shard.process_group.reducer)
 
 
 def as_share_of_sum(local_sum: Tensor) -> Tensor:
@@ -90,7 +95,7 @@ def whole_batch_gradients(
 ) -> list[Tensor | None]:
     """What the step has assigned to `state`, such as moving statistics, is averaged on the way."""
     shard, effects = current_shard(), current_effects()
-    if shard.team.size == 1 or effects is None:
+    if shard.process_group.size == 1 or effects is None:
         return gradients(loss, variables)
     found = gradients(loss * shard.share, variables)
     moved = [v for v in state if v in effects.assignments and v.dtype == "float32"]
@@ -98,7 +103,7 @@ def whole_batch_gradients(
     # The last layers' gradients exist first.
     tensors = [gradient for gradient in reversed(found) if gradient is not None]
     with scope("ranks"):
-        sums = sums_in_buckets(tensors + local, shard.team.reducer)
+        sums = all_reduce_in_buckets(tensors + local, shard.process_group.reducer)
     effects.assignments.update(zip(moved, sums[len(tensors) :], strict=True))
     summed = reversed(sums[: len(tensors)])
     return [None if gradient is None else next(summed) for gradient in found]
@@ -107,13 +112,13 @@ def whole_batch_gradients(
 def draw_positions(shape: Shape) -> Tensor:
     """Where each element of a random draw would lie, if the draw were for the whole batch."""
     shard = current_shard()
-    if shard.team.size == 1 or current_effects() is None:
+    if shard.process_group.size == 1 or current_effects() is None:
         shard.draws.append(shape)
         return ops.position(shape)
     whole = (
         shard.draws.pop(0)
         if shard.draws
-        else (*(n * shard.team.size for n in shape[:1]), *shape[1:])
+        else (*(n * shard.process_group.size for n in shape[:1]), *shape[1:])
     )
     axes = [axis for axis, pair in enumerate(zip(shape, whole, strict=False)) if pair[0] != pair[1]]
     if not axes:

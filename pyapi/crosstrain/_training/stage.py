@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from crosstrain._plan import conversions
-from crosstrain._plan.workspace import Workspace
+from crosstrain._plan.workspace import Workspace, grown
 from crosstrain._runtime.device import Buffer
 from crosstrain._runtime.strided import StridedArray
 from crosstrain._training.blocks import Block
@@ -45,7 +45,7 @@ class Stage:
 
     def buffer(self, slot: Hashable, size: int) -> Buffer:
         if slot not in self._buffers or self._buffers[slot].size < size:
-            self._buffers.pop(slot, None)
+            size = grown(self._buffers.pop(slot).size if slot in self._buffers else 0, size)
             self._buffers[slot] = self._workspace.device.allocate(size)
         return self._buffers[slot]
 
@@ -59,7 +59,7 @@ class Stage:
         self, slot: Hashable, array: NDArray[Any] | StridedArray, lasting: bool = False
     ) -> int:
         if isinstance(array, StridedArray):
-            if array.itemsize == 1 or (lasting and array.nbytes > _WORTH_COPYING):
+            if lasting and array.nbytes > _WORTH_COPYING:
                 return array.address
             address = self.buffer(slot, array.nbytes).address
             conversions.write(array, array.element, address, "The data")

@@ -3,9 +3,9 @@
 from collections.abc import Iterable, Mapping
 
 from crosstrain._graph.ops.elementwise import Elementwise
-from crosstrain._graph.ops.views import Concatenate, ViewOp
+from crosstrain._graph.ops.leaves import Read, ViewOp
+from crosstrain._graph.ops.views import Concatenate
 from crosstrain._graph.tensor import Tensor, nodes_in_order
-from crosstrain._graph.variable import Variable
 
 _NEEDING_EVERY_DIGIT = ("float_to_int", "floor", "mod")
 
@@ -15,7 +15,7 @@ def refuse_exact_uses(rounded: Mapping[Tensor, str], roots: Iterable[Tensor]) ->
     sources = dict(rounded)
     for node in nodes_in_order(roots) if rounded else ():
         where = next((sources[x] for x in node.inputs if x in sources), None)
-        if where is None or any(isinstance(x, Variable) for x in node.inputs):
+        if where is None or any(isinstance(x.op, Read) for x in node.inputs):
             continue
         if isinstance(node.op, Elementwise) and node.op.instruction in _NEEDING_EVERY_DIGIT:
             user = f"'{node.scope}' uses them" if node.scope else "they are used"

@@ -1,11 +1,12 @@
 """Functions of images, whose channels come last."""
 
-from crosstrain._graph.composed import images as _images
-from crosstrain._keras.engine.symbolic import recorded as _recorded
+from typing import Any as _Any
 
-affine_transform = _recorded(_images.affine_transform, "ops.image")
-extract_patches = _recorded(_images.extract_patches, "ops.image")
-resize = _recorded(_images.resize, "ops.image")
-rgb_to_grayscale = _recorded(_images.rgb_to_grayscale, "ops.image")
+from crosstrain._keras import catalog as _catalog
 
-__all__ = ["affine_transform", "extract_patches", "resize", "rgb_to_grayscale"]
+globals().update(_catalog.public_ops("ops.image"))
+__all__ = [_name for _name in dir() if not _name.startswith("_")]
+
+
+def __getattr__(name: str) -> _Any:
+    raise AttributeError(f"crosstrain.ops.image has no '{name}'. docs/ops.md lists what it has.")

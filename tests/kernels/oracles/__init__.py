@@ -3,10 +3,10 @@
 import numpy as np
 
 from crosstrain._selftest.case import map_arrays, name_arrays
-from kernels.oracles import elementwise, moves, products, rows, updates
+from kernels.oracles import elementwise, gemm_conv_pool, moves, rows, updates
 from kernels.oracles.memory import Memory, Struct
 
-_MODULES = (elementwise, moves, products, rows, updates)
+_MODULES = (elementwise, moves, gemm_conv_pool, rows, updates)
 
 
 def expected_results(case):
@@ -19,4 +19,16 @@ def expected_results(case):
     )
     with np.errstate(all="ignore"):
         oracle(Struct(map_arrays(fields, memories.get)))
-    return {name: np.asarray(memories[array]) for array, name in names.items() if array.writable}
+    return {
+        name: _stored(array, memories[array]) for array, name in names.items() if array.writable
+    }
+
+
+def _stored(array, memory):
+    """Rounded to 16 bits, where NumPy would not keep the poison's bits."""
+    if "16" not in array.dtype:
+        return np.asarray(memory)
+    with np.errstate(all="ignore"):
+        rounded = np.asarray(memory).astype(np.float32).astype(array.dtype)
+        is_untouched = memory.view(np.int64) == Memory.of(array).view(np.int64)
+    return np.where(is_untouched, array.values, rounded)

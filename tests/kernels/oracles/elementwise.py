@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from crosstrain._runtime.arguments import ELEMENT_OPERAND_COUNTS
-from kernels.oracles.epilogue import ACTIVATIONS, GATES, multiply_no_nan
+from kernels.oracles.epilogue import ACTIVATIONS, BACKWARD_ACTIVATIONS, multiply_no_nan
 
 KERNELS = ["elementwise"]
 
@@ -39,17 +39,21 @@ def float_to_int(x):
 FLOAT_OPS = {
     **{name: getattr(np, name) for name in ELEMENT_OPERAND_COUNTS if hasattr(np, name)},
     **{name: function for name, function in ACTIVATIONS.items() if name},
-    **{f"{name}_gate": function for name, function in GATES.items()},
+    **{f"{name}_backward": function for name, function in BACKWARD_ACTIVATIONS.items()},
     "erf": np.vectorize(math.erf, otypes=[float]),
     "multiply_no_nan": multiply_no_nan,
     "zero_or_divide": lambda a, b: np.where(a == 0, 0, a / b),
     "float_to_int": float_to_int,
+    "round_to_bfloat16": lambda a: a.astype("bfloat16").astype(float),
+    "round_to_float16": lambda a: a.astype("float16").astype(float),
 }
 INTEGER_OPS = {
     "int_to_float": lambda a: a.astype(np.float32).astype(float),
     "int_add": np.add,
     "int_subtract": np.subtract,
     "int_multiply": np.multiply,
+    **{f"int_{name}": getattr(np, name) for name in ("floor_divide", "left_shift", "right_shift")},
+    **{f"int_bitwise_{name}": getattr(np, f"bitwise_{name}") for name in ("and", "or", "xor")},
     "int_less": np.less,
     "int_equal": np.equal,
     "uniform": uniform,
@@ -85,11 +89,12 @@ def evaluate(instruction, registers, shape):
 
 def elementwise(call):
     registers = {
-        each.slot: np.asarray(each.data[each.data.positions(call.shape, each.strides)])
+        each.slot: np.asarray(each.array[each.array.positions(call.shape, each.strides)])
         for each in call.inputs
     }
+    registers = {n: x.astype(np.int32) if x.dtype == np.uint8 else x for n, x in registers.items()}
     for instruction in call.program:
         registers[instruction.target] = evaluate(instruction, registers, call.shape)
     for each in call.outputs:
-        read = as_bits if each.data.dtype == np.int32 else as_floats
-        each.data[each.data.positions(call.shape, each.strides)] = read(registers[each.slot])
+        read = as_bits if each.array.dtype in (np.int32, np.uint8) else as_floats
+        each.array[each.array.positions(call.shape, each.strides)] = read(registers[each.slot])

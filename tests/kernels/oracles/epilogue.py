@@ -11,7 +11,7 @@ ACTIVATIONS = {
     "sigmoid": lambda x: 1 / (1 + np.exp(-x)),
     "tanh": np.tanh,
 }
-GATES = {
+BACKWARD_ACTIVATIONS = {
     "relu": lambda gradient, y: np.where(y <= 0, 0, gradient),
     "sigmoid": lambda gradient, y: multiply_no_nan(gradient, y * (1 - y)),
     "tanh": lambda gradient, y: multiply_no_nan(gradient, 1 - y**2),
@@ -25,6 +25,8 @@ def finish(epilogue, values, result, where=...):
     if epilogue.addend is not None:
         values = values + epilogue.addend[where]
     values = ACTIVATIONS[epilogue.activation](values)
-    if epilogue.gate is not None:
-        values = GATES[epilogue.gate_activation](values, epilogue.gate[where])
+    if epilogue.forward_output is not None:
+        values = BACKWARD_ACTIVATIONS[epilogue.backward_activation](
+            values, epilogue.forward_output[where]
+        )
     result[where] = values

@@ -8,8 +8,9 @@ class Memory(np.ndarray):
 
     @classmethod
     def of(cls, array):
-        dtype = np.float64 if array.values.dtype.kind == "f" else array.values.dtype
-        memory = array.values.astype(dtype).view(cls)
+        dtype = np.float64 if "float" in array.dtype else array.values.dtype
+        with np.errstate(invalid="ignore"):
+            memory = array.values.astype(dtype).view(cls)
         memory.start = array.start
         return memory
 

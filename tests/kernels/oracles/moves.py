@@ -1,6 +1,6 @@
 import numpy as np
 
-KERNELS = ["gather", "scatter_add", "load_batch", "store_batch"]
+KERNELS = ["gather", "scatter", "scatter_add", "load_batch", "store_batch"]
 
 
 def valid_indices(call):
@@ -15,11 +15,17 @@ def gather(call):
         call.rows[:, i] = call.table[:, j]
 
 
+def scatter(call):
+    for i, j in valid_indices(call):
+        call.table[:, j] = call.rows[:, i]
+
+
 def scatter_add(call):
     """The order is part of the contract, so each sum rounds to float32 and is compared exactly."""
     call.table[...] = 0
     for i, j in valid_indices(call):
-        call.table[:, j] = (call.table[:, j] + call.rows[:, i]).astype(np.float32)
+        total = call.table[:, j] + call.rows[:, i]
+        call.table[:, j] = total if total.dtype == np.int32 else total.astype(np.float32)
 
 
 def chosen_samples(call):

@@ -11,6 +11,7 @@ KERNELS = [
     "softmax_backward",
     "cross_entropy",
     "reduce",
+    "sort",
 ]
 
 
@@ -70,4 +71,11 @@ def cross_entropy(call):
 
 def reduce(call):
     result = getattr(np, call.op.replace("product", "prod"))(np.asarray(call.x), axis=1)
-    call.y[:] = result * call.scale if call.op == "sum" else result
+    call.y[:] = result * call.scale if call.op == "sum" and call.y.dtype != np.int32 else result
+
+
+def sort(call):
+    for row, values in enumerate(np.asarray(call.x, float)):
+        keys = [(np.isnan(x), 0 if np.isnan(x) else x) for x in values]
+        order = sorted(range(call.columns), key=keys.__getitem__, reverse=call.descending)
+        call.indices[row] = order[: call.count]

@@ -1,6 +1,6 @@
 import numpy as np
 
-KERNELS = ["update", "tally"]
+KERNELS = ["update", "update_metrics"]
 
 
 def apply_rule(rule, value, gradient, first, second):
@@ -25,7 +25,7 @@ def update(call):
         apply_rule(call.rule, each.value, each.gradient, each.first_moment, each.second_moment)
 
 
-def tally(call):
+def update_metrics(call):
     for each in call.totals:
         each.total[0] += each.scale * each.values.sum()
     for each in call.counters or []:

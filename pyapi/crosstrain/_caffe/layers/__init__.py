@@ -3,12 +3,12 @@
 # Importing a module registers its types.
 from crosstrain._caffe.layers import (  # noqa: F401
     activations,
+    conv_pool,
+    inner_product,
     losses,
     norms,
-    products,
     sources,
     structure,
-    windows,
 )
 from crosstrain._caffe.layers.axes import shape_of
 from crosstrain._caffe.layers.layer import Layer

@@ -5,45 +5,60 @@ import math
 import numbers
 from typing import Any
 
+import numpy as np
+
 from crosstrain._graph import ops
+from crosstrain._graph.dtypes import DTYPES, is_float
+from crosstrain._graph.extents import shapes_differ
+from crosstrain._graph.operators import public
 from crosstrain._graph.ops.arguments import as_axes, as_integer
+from crosstrain._graph.ops.reductions import wide_sum
 from crosstrain._graph.tensor import Tensor
 
 EPSILON = 1e-7
 
 
+@public()
 def clip(x: Any, x_min: Any, x_max: Any) -> Tensor:
     x = ops.as_tensor(x) if x_min is None else ops.maximum(x, x_min)
     return x if x_max is None else ops.minimum(x, x_max)
 
 
+@public()
 def divide_no_nan(x1: Any, x2: Any) -> Tensor:
     is_zero = ops.equal(x2, 0)
     return ops.where(is_zero, 0.0, ops.divide(x1, ops.where(is_zero, 1.0, x2)))
 
 
+@public()
 def reciprocal(x: Any) -> Tensor:
     return ops.divide(1.0, x)
 
 
+@public()
 def rsqrt(x: Any) -> Tensor:
     return 1.0 / ops.sqrt(x)
 
 
+@public()
 def ceil(x: Any) -> Tensor:
     return -ops.floor(-ops.as_float(x))
 
 
+@public()
 def trunc(x: Any) -> Tensor:
     x = ops.as_tensor(x)
-    return ops.where(x < 0, ceil(x), ops.floor(x)) if x.dtype == "float32" else x
+    return ops.where(x < 0, ceil(x), ops.floor(x)) if is_float(x.dtype) else x
 
 
+@public()
 def round(x: Any, decimals: int = 0) -> Tensor:
     x = ops.as_tensor(x)
-    if decimals == 0 or (decimals > 0 and x.dtype != "float32"):
+    if decimals == 0 or (decimals > 0 and not is_float(x.dtype)):
         return ops.round_even(x)
     digits = as_integer(decimals, "round", "decimals")
+    if not is_float(x.dtype):
+        return _round_integers(x, 10**-digits)
     factor = 10.0 ** builtins.min(abs(digits), 38)
     scaled = x * factor if digits > 0 else x / factor
     rounded = ops.round_even(scaled) / factor if digits > 0 else ops.round_even(scaled) * factor
@@ -53,16 +68,27 @@ def round(x: Any, decimals: int = 0) -> Tensor:
     )
 
 
+def _round_integers(x: Tensor, unit: int) -> Tensor:
+    if unit >= 2**31:
+        return x * 0
+    quotient, remainder = x // unit, x % unit
+    rounds_up = remainder + quotient % 2 > unit // 2  # a tie goes to the even multiple
+    return (quotient + rounds_up) * unit
+
+
+@public()
 def exp2(x: Any) -> Tensor:
     return ops.power(2.0, x)
 
 
+@public()
 def logaddexp(x1: Any, x2: Any) -> Tensor:
     a, b = ops.as_float(x1), ops.as_float(x2)
     high, low = ops.maximum(a, b), ops.where(a < b, a, b)
     return high + ops.log1p(ops.exp(ops.where(isinf(high), -math.inf, low - high)))
 
 
+@public()
 def logsumexp(x: Any, axis: Any = None, keepdims: bool = False) -> Tensor:
     x = ops.as_float(x)
     shift = _finite_shift(ops.max(x, axis, keepdims=True))
@@ -74,37 +100,45 @@ def _finite_shift(largest: Tensor) -> Tensor:
     return ops.stop_gradient(ops.where(isfinite(largest), largest, 0.0))
 
 
+@public()
 def tan(x: Any) -> Tensor:
     return ops.sin(x) / ops.cos(x)
 
 
+@public()
 def sinh(x: Any) -> Tensor:
     # By way of the half angle, since exp(x) overflows before the result does.
     half = 0.5 * ops.as_float(x)
     return (0.5 * (ops.expm1(half) - ops.expm1(-half))) * (ops.exp(half) + ops.exp(-half))
 
 
+@public()
 def cosh(x: Any) -> Tensor:
     rising, falling = (ops.exp(half * ops.as_float(x)) for half in (0.5, -0.5))
     return (0.5 * rising) * rising + (0.5 * falling) * falling
 
 
+@public()
 def arctanh(x: Any) -> Tensor:
     return 0.5 * (ops.log1p(x) - ops.log1p(-ops.as_float(x)))
 
 
+@public()
 def isnan(x: Any) -> Tensor:
     return ops.not_equal(x, x)
 
 
+@public()
 def isinf(x: Any) -> Tensor:
     return ops.absolute(ops.as_float(x)) == math.inf
 
 
+@public()
 def isfinite(x: Any) -> Tensor:
     return ops.absolute(ops.as_float(x)) < math.inf
 
 
+@public()
 def isclose(
     x1: Any, x2: Any, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False
 ) -> Tensor:
@@ -113,39 +147,47 @@ def isclose(
     return close | (isnan(a) & isnan(b)) if equal_nan else close
 
 
+@public()
 def nan_to_num(
     x: Any, nan: float = 0.0, posinf: float | None = None, neginf: float | None = None
 ) -> Tensor:
-    x, largest = ops.as_tensor(x), 3.4028234663852886e38
-    if x.dtype != "float32":
+    x = ops.as_tensor(x)
+    if not is_float(x.dtype):
         return x
+    largest = float(np.nextafter(*np.array([math.inf, 0], DTYPES[x.dtype].numpy)))
     y = ops.where(x == math.inf, largest if posinf is None else posinf, x)
     y = ops.where(x == -math.inf, -largest if neginf is None else neginf, y)
     return ops.where(isnan(x), nan, y)
 
 
+@public()
 def any(x: Any, axis: Any = None, keepdims: bool = False) -> Tensor:
-    return ops.sum(ops.as_float(ops.cast(x, "bool")), axis, keepdims) > 0.0
+    return wide_sum(ops.cast(x, "bool"), axis, keepdims) > 0.0
 
 
+@public()
 def all(x: Any, axis: Any = None, keepdims: bool = False) -> Tensor:
-    return ops.sum(ops.as_float(ops.logical_not(x)), axis, keepdims) == 0.0
+    return wide_sum(ops.logical_not(x), axis, keepdims) == 0.0
 
 
+@public()
 def count_nonzero(x: Any, axis: Any = None) -> Tensor:
     return ops.sum(ops.cast(x, "bool"), axis)
 
 
+@public("amax", "max")
 def max(x: Any, axis: Any = None, keepdims: bool = False, initial: Any = None) -> Tensor:
     largest = ops.max(x, axis, keepdims)
     return largest if initial is None else ops.maximum(largest, initial)
 
 
+@public("amin", "min")
 def min(x: Any, axis: Any = None, keepdims: bool = False, initial: Any = None) -> Tensor:
     least = ops.min(x, axis, keepdims)
     return least if initial is None else ops.minimum(least, initial)
 
 
+@public()
 def prod(x: Any, axis: Any = None, keepdims: bool = False, dtype: Any = None) -> Tensor:
     return ops.prod(x if dtype is None else ops.cast(x, dtype), axis, keepdims)
 
@@ -158,10 +200,12 @@ def deviations(x: Tensor, axis: Any) -> Tensor:
     return distances - ops.mean(distances, axes, keepdims=True)
 
 
+@public()
 def var(x: Any, axis: Any = None, keepdims: bool = False) -> Tensor:
     return ops.mean(ops.square(deviations(ops.as_float(x), axis)), axis, keepdims)
 
 
+@public()
 def std(x: Any, axis: Any = None, keepdims: bool = False) -> Tensor:
     return _root(var(x, axis, keepdims))
 
@@ -173,15 +217,17 @@ def _root(total: Tensor, degree: float = 2) -> Tensor:
     return ops.where(total == 0.0, 0.0, ops.sqrt(total) if degree == 2 else total ** (1 / degree))
 
 
+@public()
 def moments(x: Any, axes: Any, keepdims: bool = False) -> tuple[Tensor, Tensor]:
     return ops.mean(x, axes, keepdims), var(x, axes, keepdims)
 
 
+@public()
 def average(x: Any, axis: Any = None, weights: Any = None) -> Tensor:
     if weights is None:
         return ops.mean(x, axis)
     x, weights = ops.as_float(x), ops.as_float(weights)
-    if weights.shape != x.shape:
+    if shapes_differ(weights.shape, x.shape):
         axes = as_axes(axis, x.ndim, "average")
         if len(axes) != 1 or weights.shape != (x.shape[axes[0]],):
             raise ValueError(
@@ -192,6 +238,7 @@ def average(x: Any, axis: Any = None, weights: Any = None) -> Tensor:
     return ops.sum(x * weights, axis) / ops.sum(weights, axis)
 
 
+@public()
 def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Tensor:
     """Any norm of vectors, and the Frobenius norm of matrices."""
     x = ops.as_float(x)
@@ -209,6 +256,7 @@ def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> T
     return _root(ops.sum(ops.absolute(x) ** ord, axis, keepdims), ord)
 
 
+@public()
 def normalize(x: Any, axis: Any = -1, order: int = 2, epsilon: float | None = None) -> Tensor:
     x, least = ops.as_float(x), EPSILON if epsilon is None else epsilon
     if isinstance(order, bool) or not isinstance(order, numbers.Integral) or order < 1:

@@ -1,6 +1,7 @@
 """Making, rearranging and cutting arrays, as NumPy does."""
 
 import itertools
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -8,72 +9,86 @@ import numpy as np
 
 from crosstrain._graph import ops
 from crosstrain._graph.composed.arithmetic import clip
-from crosstrain._graph.composed.selection import counting, scatter
-from crosstrain._graph.dtypes import standard_array, standard_dtype
+from crosstrain._graph.composed.selection import argsort, counting
+from crosstrain._graph.dtypes import is_float, is_integer, standard_array, standard_dtype
+from crosstrain._graph.extents import Unknown, are_known, divide_up, slice_length, surely
+from crosstrain._graph.operators import public
 from crosstrain._graph.ops.arguments import as_axes, as_axis, as_integer, as_integers, as_shape
-from crosstrain._graph.ops.views import Reshape
-from crosstrain._graph.tensor import Tensor
-from crosstrain._graph.trace import current_effects
-from crosstrain._graph.variable import Variable
+from crosstrain._graph.ops.indexing import Scatter
+from crosstrain._graph.tensor import Snapshot, Tensor
 
 
+@public("array", "convert_to_tensor")
 def convert_to_tensor(x: Any, dtype: Any = None) -> Tensor:
     if dtype is not None and isinstance(x, int | float | np.ndarray):
         x = standard_array(x, "convert_to_tensor", standard_dtype(dtype))
-    tensor = ops.as_tensor(x, may_round=dtype is not None and standard_dtype(dtype) != "int32")
-    if isinstance(tensor, Variable) and current_effects():
-        tensor = Reshape(tensor.shape)(tensor)  # a later assignment must not change it
+    tensor = ops.as_tensor(x, may_round=dtype is not None and not is_integer(standard_dtype(dtype)))
     return tensor if dtype is None else ops.cast(tensor, dtype)
 
 
+@public()
 def copy(x: Any) -> Tensor:
-    is_stored = isinstance(x, Variable) and not current_effects()
-    return convert_to_tensor(x.numpy() if is_stored else x)
+    tensor = ops.as_tensor(x)
+    # Inside a graph.function, a tensor made from a variable stands for the variable.
+    return tensor.settled() if isinstance(tensor, Snapshot) else tensor
 
 
+@public()
 def full(shape: Any, fill_value: Any, dtype: Any = None) -> Tensor:
     return ops.broadcast_to(convert_to_tensor(fill_value, dtype or "float32"), shape)
 
 
+@public()
 def zeros(shape: Any, dtype: Any = None) -> Tensor:
     return full(shape, 0, dtype)
 
 
+@public()
 def ones(shape: Any, dtype: Any = None) -> Tensor:
     return full(shape, 1, dtype)
 
 
+@public()
 def full_like(x: Any, fill_value: Any, dtype: Any = None) -> Tensor:
     x = ops.as_tensor(x)
     return full(x.shape, fill_value, dtype or x.dtype)
 
 
+@public()
 def zeros_like(x: Any, dtype: Any = None) -> Tensor:
     return full_like(x, 0, dtype)
 
 
+@public()
 def ones_like(x: Any, dtype: Any = None) -> Tensor:
     return full_like(x, 1, dtype)
 
 
+@public()
 def arange(start: Any, stop: Any = None, step: Any = None, dtype: Any = None) -> Tensor:
     """The limits set the shape, so they must be known while tracing."""
     first, last = (0, start) if stop is None else (start, stop)
-    limits = [np.asarray(x).item() for x in (first, last, 1 if step is None else step)]
+    step = 1 if step is None else step
+    if not are_known([first, last, step]):
+        count = divide_up(last - first, step) if isinstance(step, int) and step > 0 else Unknown()
+        return convert_to_tensor(ops.position([count]) * step + first, dtype)
+    limits = [np.asarray(x).item() for x in (first, last, step)]
     return convert_to_tensor(np.arange(*limits), dtype)
 
 
+@public()
 def linspace(
     start: Any, stop: Any, num: int = 50, endpoint: bool = True, *, dtype: Any = None, axis: int = 0
 ) -> Tensor:
     start, stop = ops.as_float(start), ops.as_float(stop)
     shape = -1, *[1] * max(start.ndim, stop.ndim)
     shares = np.linspace(0, 1, num, endpoint).reshape(shape)
-    if standard_dtype(dtype or "float32") != "int32":
-        return ops.moveaxis(start * (1 - shares) + stop * shares, 0, axis)
+    dtype = standard_dtype(dtype or "float32")
+    if not is_integer(dtype):
+        return ops.moveaxis(ops.cast(start * (1 - shares) + stop * shares, dtype), 0, axis)
     # Dividing last keeps a whole point whole. A rounded share could leave it just below.
     distances = (stop - start) * np.arange(num).reshape(shape) / max(num - bool(endpoint), 1)
-    return ops.moveaxis(ops.cast(ops.floor(start + distances), "int32"), 0, axis)
+    return ops.moveaxis(ops.cast(ops.floor(start + distances), dtype), 0, axis)
 
 
 def _diagonal_numbers(rows: int, columns: int | None) -> Tensor:
@@ -81,14 +96,17 @@ def _diagonal_numbers(rows: int, columns: int | None) -> Tensor:
     return ops.position((1, rows if columns is None else columns)) - ops.position((rows, 1))
 
 
+@public()
 def eye(N: int, M: int | None = None, k: int = 0, dtype: Any = None) -> Tensor:
     return ops.cast(_diagonal_numbers(N, M) == k, dtype or "float32")
 
 
+@public()
 def identity(n: int, dtype: Any = None) -> Tensor:
     return eye(n, dtype=dtype)
 
 
+@public()
 def tri(N: int, M: int | None = None, k: int = 0, dtype: Any = None) -> Tensor:
     return ops.cast(_diagonal_numbers(N, M) <= k, dtype or "float32")
 
@@ -100,16 +118,19 @@ def _matrices(where: str, x: Any) -> Tensor:
     return x
 
 
+@public()
 def tril(x: Any, k: int = 0) -> Tensor:
     x = _matrices("tril", x)
     return ops.where(_diagonal_numbers(*x.shape[-2:]) <= k, x, False)
 
 
+@public()
 def triu(x: Any, k: int = 0) -> Tensor:
     x = _matrices("triu", x)
     return ops.where(_diagonal_numbers(*x.shape[-2:]) >= k, x, False)
 
 
+@public()
 def diagonal(x: Any, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Tensor:
     x = ops.moveaxis(_matrices("diagonal", x), (axis1, axis2), (-2, -1))
     *others, rows, columns = x.shape
@@ -119,6 +140,7 @@ def diagonal(x: Any, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Tensor:
     return flat[..., row * columns + column :: columns + 1][..., :length]
 
 
+@public()
 def diag(x: Any, k: int = 0) -> Tensor:
     x = ops.as_tensor(x)
     if x.ndim != 1:
@@ -127,10 +149,12 @@ def diag(x: Any, k: int = 0) -> Tensor:
     return ops.where(eye(len(columns), k=k, dtype="bool"), columns, False)
 
 
+@public()
 def trace(x: Any, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Tensor:
     return ops.sum(diagonal(x, offset, axis1, axis2), -1)
 
 
+@public()
 def meshgrid(*x: Any, indexing: str = "xy") -> list[Tensor]:
     if indexing not in ("xy", "ij"):
         raise ValueError(f"meshgrid: expected the indexing 'xy' or 'ij', got {indexing!r}.")
@@ -144,6 +168,7 @@ def meshgrid(*x: Any, indexing: str = "xy") -> list[Tensor]:
     ]
 
 
+@public()
 def ravel(x: Any) -> Tensor:
     return ops.reshape(x, -1)
 
@@ -158,12 +183,14 @@ def _part(x: Tensor, axis: int, *limits: int | None) -> Tensor:
     return x[(slice(None),) * axis + (slice(*limits),)]
 
 
+@public()
 def flip(x: Any, axis: Any = None) -> Tensor:
     x = ops.as_tensor(x)
     axes = as_axes(axis, x.ndim, "flip")
     return x[tuple(slice(None, None, -1 if a in axes else 1) for a in range(x.ndim))]
 
 
+@public()
 def roll(x: Any, shift: Any, axis: Any = None) -> Tensor:
     x = ops.as_tensor(x)
     if axis is None:
@@ -171,11 +198,12 @@ def roll(x: Any, shift: Any, axis: Any = None) -> Tensor:
     shifts, axes = as_integers(shift, "roll", "the shift"), as_integers(axis, "roll", "the axis")
     for amount, each in np.broadcast(shifts, axes):
         extent = x.shape[as_axis(each, x.ndim, "roll")]
-        tail = int(amount) % max(extent, 1)
+        tail = int(amount) % max(extent, 1) if are_known([extent]) else 0
         x = ops.concatenate(ops.split_sizes(x, [extent - tail, tail], each)[::-1], each)
     return x
 
 
+@public()
 def tile(x: Any, repeats: Any) -> Tensor:
     x, counts = ops.as_tensor(x), as_shape(repeats, "tile")
     pairs = list(itertools.zip_longest(counts[::-1], x.shape[::-1], fillvalue=1))[::-1]
@@ -184,6 +212,7 @@ def tile(x: Any, repeats: Any) -> Tensor:
     return ops.reshape(copies, [count * extent for count, extent in pairs])
 
 
+@public()
 def repeat(x: Any, repeats: Any, axis: int | None = None) -> Tensor:
     (x, axis), counts = _along("repeat", x, axis), as_shape(repeats, "repeat")
     before, extent, after = x.shape[:axis], x.shape[axis], x.shape[axis + 1 :]
@@ -193,10 +222,14 @@ def repeat(x: Any, repeats: Any, axis: int | None = None) -> Tensor:
     return ops.reshape(copies, (*before, extent * counts[0], *after))
 
 
+@public()
 def pad(x: Any, pad_width: Any, mode: str = "constant", constant_values: Any = None) -> Tensor:
     x = ops.as_tensor(x)
     try:
-        widths = [(int(a), int(b)) for a, b in np.broadcast_to(pad_width, (x.ndim, 2))]
+        pairs = np.broadcast_to(pad_width, (x.ndim, 2))
+        widths: list[Any] = [
+            [n if isinstance(n, Unknown) else int(n) for n in pair] for pair in pairs
+        ]
     except ValueError:
         raise ValueError(
             f"pad: expected (before, after) for each axis of {x.shape}, got {pad_width}."
@@ -213,28 +246,33 @@ def pad(x: Any, pad_width: Any, mode: str = "constant", constant_values: Any = N
             f"'symmetric', 'edge' or 'wrap', got {mode!r}."
         )
     for axis, pair in enumerate(widths):
-        if any(pair):
+        if not are_known([x.shape[axis]]):
+            x = ops.gather(x, ops.position([x.shape[axis] + sum(pair)]), axis)
+        elif any(pair):
             x = ops.gather(x, np.pad(np.arange(x.shape[axis]), pair, mode), axis)  # type: ignore[call-overload]
     return x
 
 
+@public()
 def split(x: Any, indices_or_sections: Any, axis: int = 0) -> list[Tensor]:
     x, axis = _along("split", x, axis)
     extent, cuts = x.shape[axis], as_integers(indices_or_sections, "split", "each index")
     if np.ndim(indices_or_sections) == 0:
-        if cuts[0] < 1 or extent % cuts[0]:
+        if cuts[0] < 1 or (are_known([extent]) and extent % cuts[0]):
             raise ValueError(f"split: expected a number that divides {extent}, got {cuts[0]}.")
         return ops.split_sizes(x, [extent // cuts[0]] * cuts[0], axis)
-    limits = [0, *(len(range(extent)[:cut]) for cut in cuts), extent]
+    limits = [0, *(slice_length(extent, slice(cut)) for cut in cuts), extent]
     return ops.split_sizes(x, [b - a for a, b in itertools.pairwise(limits)], axis)
 
 
+@public()
 def unstack(x: Any, num: int | None = None, axis: int = 0) -> list[Tensor]:
     x, axis = _along("unstack", x, axis)
     parts = ops.split_sizes(x, [1] * (x.shape[axis] if num is None else num), axis)
     return [ops.squeeze(part, axis) for part in parts]
 
 
+@public()
 def append(x1: Any, x2: Any, axis: int | None = None) -> Tensor:
     return ops.concatenate([_along("append", x, axis)[0] for x in (x1, x2)], axis or 0)
 
@@ -243,15 +281,18 @@ def _at_least(rank: int, xs: Sequence[Any]) -> list[Tensor]:
     return [ops.reshape(x, (1,) * (rank - x.ndim) + x.shape) for x in map(ops.as_tensor, xs)]
 
 
+@public()
 def hstack(xs: Sequence[Any]) -> Tensor:
     parts = _at_least(1, xs)
     return ops.concatenate(parts, int(any(part.ndim > 1 for part in parts)))
 
 
+@public()
 def vstack(xs: Sequence[Any]) -> Tensor:
     return ops.concatenate(_at_least(2, xs))
 
 
+@public()
 def diff(a: Any, n: int = 1, axis: int = -1) -> Tensor:
     x, axis = _along("diff", a, axis)
     difference = ops.logical_xor if x.dtype == "bool" else ops.subtract
@@ -265,18 +306,23 @@ def _running(
 ) -> Tensor:
     """Each round doubles the number of elements that a result has taken in."""
     x, axis = _along(where, x, axis)
-    x, reach = ops.cast(x, dtype or ("int32" if x.dtype == "bool" else x.dtype)), 1
+    x, reach = ops.cast(x, dtype or (x.dtype if is_float(x.dtype) else "int32")), 1
+    if not are_known([x.shape[axis]]):
+        return combine(x, x)  # only its shape and dtype count
+    narrow, x = x.dtype, ops.cast(x, "float32") if is_float(x.dtype) else x
     while reach < x.shape[axis]:
         done, rest = ops.split_sizes(x, [reach, x.shape[axis] - reach], axis)
         x = ops.concatenate([done, combine(_part(x, axis, -reach), rest)], axis)
         reach *= 2
-    return x
+    return ops.cast(x, narrow)
 
 
+@public()
 def cumsum(x: Any, axis: int | None = None, dtype: Any = None) -> Tensor:
     return _running("cumsum", ops.add, x, axis, dtype)
 
 
+@public()
 def cumprod(x: Any, axis: int | None = None, dtype: Any = None) -> Tensor:
     return _running("cumprod", ops.multiply, x, axis, dtype)
 
@@ -288,7 +334,7 @@ def _starts(where: str, x: Tensor, starts: Any, shape: Sequence[int]) -> list[An
         raise ValueError(f"{where}: expected a start and an extent for each axis of {x.shape}.")
     for start, size, extent in zip(starts, shape, x.shape, strict=True):
         first = 0 if isinstance(start, Tensor) else as_integer(start, where, "each start")
-        if not 0 <= first <= first + size <= extent:
+        if are_known([first, size, extent]) and not 0 <= first <= first + size <= extent:
             raise ValueError(
                 f"{where}: expected a block inside {x.shape}, got {tuple(shape)} at {starts}."
             )
@@ -296,11 +342,12 @@ def _starts(where: str, x: Tensor, starts: Any, shape: Sequence[int]) -> list[An
     return found
 
 
+@public("slice")
 def slice_block(inputs: Any, start_indices: Any, shape: Sequence[int]) -> Tensor:
     """An extent of -1 takes the rest of its axis."""
     x = ops.as_tensor(inputs)
     sizes = [
-        extent - int(start) if size == -1 else size
+        extent - as_integer(start, "slice", "each start") if size == -1 else size
         for size, extent, start in zip(shape, x.shape, start_indices, strict=False)
     ]
     for axis, start in enumerate(_starts("slice", x, start_indices, sizes)):
@@ -311,25 +358,50 @@ def slice_block(inputs: Any, start_indices: Any, shape: Sequence[int]) -> Tensor
     return x
 
 
+@public()
 def slice_update(inputs: Any, start_indices: Any, updates: Any) -> Tensor:
+    """It writes in place, unless something else needs the old array."""
     x = ops.as_tensor(inputs)
-    block, is_inside = ops.cast(updates, x.dtype), ops.as_tensor(True)
-    for axis, start in enumerate(_starts("slice_update", x, start_indices, block.shape)):
-        if (size := block.shape[axis]) < x.shape[axis]:
-            place = counting(x.shape, axis) - start
-            is_inside &= (place >= 0) & (place < size)
-            block = ops.gather(block, ravel(clip(place, 0, size - 1)), axis)
-    return ops.where(is_inside, block, x)
+    block = ops.cast(updates, x.dtype)
+    starts = _starts("slice_update", x, start_indices, block.shape)
+    cut = [axis for axis in range(x.ndim) if block.shape[axis] != x.shape[axis]]
+    if not cut or not block.size:
+        return x if cut else block
+    # The axes from the first that is cut to the last become one.
+    first, end, places = cut[0], cut[-1] + 1, ops.as_tensor(0)
+    for axis in range(first, end):
+        places = (
+            places * x.shape[axis] + counting(block.shape[first:end], axis - first) + starts[axis]
+        )
+    table, rows = (ops.reshape(y, (*y.shape[:first], -1, *y.shape[end:])) for y in (x, block))
+    if surely(lambda: table.shape[first] >= 2**31):
+        raise ValueError(f"slice_update: expected to cut under 2^31 places, got {x.shape}.")
+    return ops.reshape(Scatter(first)(table, rows, ravel(places)), x.shape)
 
 
+@public()
 def scatter_update(inputs: Any, indices: Any, updates: Any) -> Tensor:
-    """A place that is named several times gets the mean of its updates."""
-    x, updates = ops.as_tensor(inputs), ops.as_float(updates)
-    counts = scatter(indices, ones_like(updates), x.shape)
-    means = scatter(indices, updates, x.shape) / ops.maximum(counts, 1.0)
-    return ops.where(counts, ops.cast(means, x.dtype), x)
+    """A place that is named several times gets the last of its updates."""
+    x, indices = ops.as_tensor(inputs), ops.cast(indices, "int32")
+    depth = indices.shape[-1]
+    rows = ravel(ops.position(x.shape[:depth])[tuple(indices[..., a] for a in range(depth))])
+    values = ops.broadcast_to(ops.cast(updates, x.dtype), indices.shape[:-1] + x.shape[depth:])
+    if not values.size:
+        return x
+    # Sorted, the updates of one place lie together. All but the last go to a spare row.
+    order = argsort(rows)
+    rows, values = rows[order], ops.reshape(values, (-1, *x.shape[depth:]))[order]
+    is_last = ops.concatenate([rows[1:] != rows[:-1], [True]])
+    count = math.prod(x.shape[:depth])
+    numbers = ops.scatter_add(
+        ops.position(rows.shape) + 1, ops.where(is_last, rows, count), count + 1
+    )
+    numbers = ops.reshape(numbers[:count], x.shape[:depth])
+    is_named = ops.expand_dims(numbers > 0, range(depth, x.ndim))
+    return ops.where(is_named, ops.gather(values, ops.maximum(numbers - 1, 0)), x)
 
 
+@public()
 def where(condition: Any, x1: Any = None, x2: Any = None) -> Any:
     """With only a condition, which must be known while tracing, the indices where it holds."""
     if x1 is None and x2 is None:

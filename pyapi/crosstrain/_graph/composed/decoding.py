@@ -1,11 +1,12 @@
-"""Reads any of DLPack's real types, at any strides, with kernels that know only 32-bit words."""
+"""Reads any of DLPack's real types, at any strides. Those that are no dtype are read in parts."""
 
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from crosstrain._graph import ops
+from crosstrain._graph.dtypes import is_integer
 from crosstrain._graph.lowering import Lowering
-from crosstrain._graph.ops.views import Alias
+from crosstrain._graph.ops.elementwise import bitcast, bitwise_and, right_shift
 from crosstrain._graph.tensor import Node, Op, Shape, Spec, Tensor
 
 _SIGN = -(2**31)
@@ -36,14 +37,17 @@ class Decoded(NamedTuple):
 
 
 def decode(element: str, parts: list[Tensor]) -> Decoded:
-    """`parts` are each element's bytes, or from 32 bits up its words: int32, the lowest first."""
-    if "float" in element:
-        floats = Alias("float32")(_float_bits(element, parts))
+    """`parts` are the elements, or their bytes, or from 32 bits their words, lowest first."""
+    if "float" in element or element == "bool":
+        floats = (
+            bitcast(_narrowed(*parts), "float32") if parts[1:] else ops.cast(parts[0], "float32")
+        )
         # Above 2^24, rounding a float64 to float32 would change its whole part.
         limit = 2.0**24 if element == "float64" else 2.0**31
         fits = ops.logical_and(floats >= -limit, floats < limit)
         return Decoded(floats, ops.cast(floats, "int32"), fits, ops.not_equal(floats, 0))
-    low, bits = parts[0], 8 * len(parts)
+    assert is_integer(parts[0].dtype)
+    low, bits = ops.cast(parts[0], "int32"), 8 * len(parts)
     is_signed = element.startswith("int")
     if element[-2:] not in ("32", "64"):
         low = low + parts[1] * 256 if len(parts) == 2 else low
@@ -61,30 +65,12 @@ def decode(element: str, parts: list[Tensor]) -> Decoded:
     return Decoded(ops.as_float(low), low, ops.full((), True, "bool"), ops.not_equal(low, 0))
 
 
-def _float_bits(element: str, parts: list[Tensor]) -> Tensor:
-    if element == "float32":
-        return parts[0]
-    if element == "float64":
-        return _narrowed(*parts)
-    if element == "bfloat16":
-        return parts[0] * 2**16 + parts[1] * 2**24
-    is_negative = parts[1] >= 128
-    magnitude = ops.where(is_negative, parts[1] - 128, parts[1]) * 256 + parts[0]
-    bias = ops.where(magnitude < 31 << 10, 112 << 23, 224 << 23)  # the second for infinity and NaN
-    subnormal = Alias("int32")(ops.as_float(magnitude) * 2.0**-24)
-    bits = ops.where(magnitude < 1 << 10, subnormal, magnitude * 2**13 + bias)
-    return ops.where(is_negative, bits + _SIGN, bits)
-
-
 def _narrowed(low: Tensor, high: Tensor) -> Tensor:
     """float64 to the nearest float32, ties to even. Below the least normal float32 it gives 0."""
     is_negative = high < 0
     magnitude = ops.where(is_negative, high + _SIGN, high)
-    # There is no shift to the right, so each bit is moved left into the sign.
-    bits = magnitude - (896 << 20)
-    for shift in range(3):
-        is_odd = low * 2**shift < 0
-        bits = bits * 2 + ops.where(is_odd, 1, 0)
+    bits = (magnitude - (896 << 20)) * 8 + bitwise_and(right_shift(low, 29), 7)
+    is_odd = bitwise_and(bits, 1) == 1
     rest = low * 8
     rounds_up = ops.logical_and(rest < 0, ops.logical_or(ops.not_equal(rest, _SIGN), is_odd))
     bits += ops.where(rounds_up, 1, 0)

@@ -8,6 +8,8 @@ from typing import Any, NamedTuple
 
 from crosstrain._graph import ops
 from crosstrain._graph.composed.arrays import diagonal, ravel
+from crosstrain._graph.extents import best_known, differ, shapes_differ, surely
+from crosstrain._graph.operators import public
 from crosstrain._graph.ops.arguments import as_axes
 from crosstrain._graph.tensor import Tensor
 
@@ -40,6 +42,7 @@ def _outside(axes: str, others: str) -> str:
     return "".join(axis for axis in axes if axis not in others)
 
 
+@public()
 def einsum(subscripts: str, *operands: Any) -> Tensor:
     """Several operands are multiplied from left to right."""
     tensors = [ops.as_tensor(x) for x in operands]
@@ -49,7 +52,9 @@ def einsum(subscripts: str, *operands: Any) -> Tensor:
         for axis, extent in zip(axes, x.shape, strict=True):
             if extents.setdefault(axis, extent) == 1:
                 extents[axis] = extent
-            elif extent not in (1, extents[axis]):
+            elif extent != 1 and not differ(extent, extents[axis]):
+                extents[axis] = best_known([extents[axis], extent])
+            elif extent != 1:
                 raise ValueError(
                     f"einsum '{subscripts}': expected one extent for each letter, "
                     f"got the shapes {[x.shape for x in tensors]}."
@@ -91,7 +96,7 @@ def _parse(subscripts: str, tensors: list[Tensor]) -> tuple[list[str], str]:
 
 def _distinct(x: Tensor, axes: str, extents: dict[str, int]) -> _Term:
     """Without the axes that only broadcast, and with the diagonal of each repeated letter."""
-    kept = [index for index, axis in enumerate(axes) if x.shape[index] == extents[axis]]
+    kept = [index for index, axis in enumerate(axes) if x.shape[index] != 1 or extents[axis] == 1]
     x, axes = ops.reshape(x, [x.shape[i] for i in kept]), "".join(axes[i] for i in kept)
     while repeated := next((axis for axis in axes if axes.count(axis) > 1), None):
         first = axes.index(repeated)
@@ -103,7 +108,8 @@ def _distinct(x: Tensor, axes: str, extents: dict[str, int]) -> _Term:
 def _product(a: _Term, b: _Term, wanted: str) -> _Term:
     """Summed over the axes that are not wanted, and in their order where that costs nothing."""
     a, b = a.summed_to(wanted + b.axes), b.summed_to(wanted + a.axes)
-    shared = _among(max(a, b, key=lambda term: term.tensor.size).axes, _among(a.axes, b.axes))
+    larger = b if surely(lambda: b.tensor.size > a.tensor.size) else a
+    shared = _among(larger.axes, _among(a.axes, b.axes))
     inner = _outside(shared, wanted)
     order = "".join(dict.fromkeys(_among(wanted, a.axes + b.axes)))
     if not inner:
@@ -128,12 +134,13 @@ def _matrices(term: _Term, stack: str, rows: str, columns: str) -> Tensor:
     return ops.reshape(term.arranged(stack + rows + columns), shape)
 
 
+@public()
 def tensordot(x1: Any, x2: Any, axes: Any = 2) -> Tensor:
     a, b = ops.as_tensor(x1), ops.as_tensor(x2)
     if isinstance(axes, int):
         axes = range(-axes, 0), range(axes)
     left, right = as_axes(axes[0], a.ndim, "tensordot"), as_axes(axes[1], b.ndim, "tensordot")
-    if [a.shape[axis] for axis in left] != [b.shape[axis] for axis in right]:
+    if shapes_differ([a.shape[axis] for axis in left], [b.shape[axis] for axis in right]):
         raise ValueError(
             f"tensordot: expected the axes {left} of {a.shape} to match {right} of {b.shape}."
         )
@@ -144,19 +151,23 @@ def tensordot(x1: Any, x2: Any, axes: Any = 2) -> Tensor:
     return einsum(f"{first},{''.join(second)}->{_outside(first + ''.join(second), summed)}", a, b)
 
 
+@public()
 def dot(x1: Any, x2: Any) -> Tensor:
     a, b = ops.as_tensor(x1), ops.as_tensor(x2)
     return tensordot(a, b, (-1, max(b.ndim - 2, 0))) if a.ndim and b.ndim else a * b
 
 
+@public()
 def inner(x1: Any, x2: Any) -> Tensor:
     a, b = ops.as_tensor(x1), ops.as_tensor(x2)
     return tensordot(a, b, (-1, -1)) if a.ndim and b.ndim else a * b
 
 
+@public()
 def outer(x1: Any, x2: Any) -> Tensor:
     return ravel(x1)[:, None] * ravel(x2)
 
 
+@public()
 def vdot(x1: Any, x2: Any) -> Tensor:
     return inner(ravel(x1), ravel(x2))

@@ -5,6 +5,8 @@ from typing import Any
 
 from crosstrain._graph import ops
 from crosstrain._graph.composed.arithmetic import EPSILON, clip, divide_no_nan
+from crosstrain._graph.extents import shapes_differ
+from crosstrain._graph.operators import public
 from crosstrain._graph.ops.arguments import as_axis
 from crosstrain._graph.ops.elementwise import is_result_of
 from crosstrain._graph.ops.probabilities import Softmax
@@ -92,6 +94,7 @@ def are_checked(labels: Tensor) -> bool:
     return effects is not None and _origin(labels) in effects.checked_labels
 
 
+@public()
 def categorical_crossentropy(
     target: Any, output: Any, from_logits: bool = False, axis: int = -1
 ) -> Tensor:
@@ -102,6 +105,7 @@ def categorical_crossentropy(
     return -ops.sum(target * logits, -1) if is_normalised else ops.cross_entropy(logits, target)
 
 
+@public()
 def sparse_categorical_crossentropy(
     target: Any, output: Any, from_logits: bool = False, axis: int = -1
 ) -> Tensor:
@@ -116,6 +120,7 @@ def sparse_categorical_crossentropy(
     return losses - ops.log(ops.sum(ops.exp(logits), -1)) if is_normalised else losses
 
 
+@public()
 def binary_crossentropy(target: Any, output: Any, from_logits: bool = False) -> Tensor:
     target, output = ops.as_float(target), ops.as_float(output)
     _check_same_shape("binary_crossentropy", target, output)
@@ -130,7 +135,7 @@ def binary_crossentropy(target: Any, output: Any, from_logits: bool = False) -> 
 
 
 def _check_same_shape(where: str, target: Tensor, output: Tensor) -> None:
-    if target.shape != output.shape:
+    if shapes_differ(target.shape, output.shape):
         raise ValueError(
             f"{where}: expected a target of the output's shape, {output.shape}, got {target.shape}."
         )

@@ -9,7 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from crosstrain._graph import ops
-from crosstrain._graph.composed.windows import check_channels_last, per_axis
+from crosstrain._graph.composed.convolution import check_channels_last, per_axis
+from crosstrain._graph.dtypes import is_integer
+from crosstrain._graph.operators import public
 from crosstrain._graph.tensor import Tensor
 
 _Distances = NDArray[np.float64]
@@ -46,11 +48,18 @@ def _as_numbers(images: Any, data_format: str | None) -> Tensor:
             "expected images of shape (batch, height, width, channels), or one image, "
             f"got shape {x.shape}."
         )
-    return x if x.dtype == "int32" else ops.as_float(x)
+    return ops.cast(x, "int32" if is_integer(x.dtype) else "float32")
+
+
+def _like(result: Tensor, images: Any) -> Tensor:
+    dtype = images.dtype if isinstance(images, Tensor) else ops.as_tensor(images).dtype
+    return result if dtype == "bool" else ops.cast(result, dtype)
 
 
 def _known_range(images: Any) -> tuple[float, float] | None:
-    """That of an array's integer type. A tensor no longer knows which type it came from."""
+    """That of an array's integer type. An int32 tensor no longer knows which it came from."""
+    if isinstance(images, Tensor) and images.dtype == "uint8":
+        return 0, 255
     if not isinstance(images, np.ndarray) or images.dtype.kind not in "iu":
         return None
     limits = np.iinfo(images.dtype)
@@ -72,6 +81,7 @@ def _rounded(x: Tensor, limits: tuple[Any, Any] | None = None) -> Tensor:
     return ops.cast(ops.minimum(ops.maximum(ops.round_even(x), low), high), "int32")
 
 
+@public(module="ops.image")
 def resize(
     images: Any,
     size: Any,
@@ -105,9 +115,10 @@ def resize(
     y = _resize_axis(x, -3, new_height, interpolation, antialias)
     y = _resize_axis(y, -2, new_width, interpolation, antialias)
     if y.dtype == x.dtype:
-        return y
+        return _like(y, images)
     # The other filters have negative lobes, which overshoot at an edge.
-    return _rounded(y, None if interpolation == "bilinear" else limits or _narrowest_range(x))
+    limits = None if interpolation == "bilinear" else limits or _narrowest_range(x)
+    return _like(_rounded(y, limits), images)
 
 
 def central_crop(x: Tensor, height: int, width: int) -> Tensor:
@@ -136,6 +147,7 @@ def _resize_axis(x: Tensor, axis: int, new: int, interpolation: str, antialias: 
     return functools.reduce(ops.add, terms)
 
 
+@public(module="ops.image")
 def affine_transform(
     images: Any,
     transform: Any,
@@ -159,7 +171,7 @@ def affine_transform(
     warped = sample(batch, rows, columns, interpolation, fill_mode, fill_value)
     if given.dtype == "int32":
         warped = _rounded(warped, _known_range(images))
-    return ops.reshape(warped, given.shape)
+    return _like(ops.reshape(warped, given.shape), images)
 
 
 def pixel_positions(images: Tensor) -> tuple[Tensor, Tensor]:
@@ -227,6 +239,7 @@ def _keeping_dtype(where: str, images: Any, data_format: Any) -> Tensor:
     return x
 
 
+@public(module="ops.image")
 def extract_patches(
     images: Any,
     size: Any,
@@ -259,14 +272,15 @@ def _unfolded(x: Tensor, axis: int, window: ops.Window) -> Tensor:
     return ops.reshape(tiles, (*x.shape[:axis], *reads.shape, *x.shape[axis + 1 :]))
 
 
+@public(module="ops.image")
 def rgb_to_grayscale(images: Any, data_format: str | None = None) -> Tensor:
     x = _keeping_dtype("rgb_to_grayscale", images, data_format)
     if x.shape[-1] == 1:
-        return x
+        return _like(x, images)
     if x.shape[-1] != 3:
         raise ValueError(f"rgb_to_grayscale: expected 1 or 3 channels, got shape {x.shape}.")
     gray = ops.sum(x * [0.2989, 0.5870, 0.1140], -1, keepdims=True)
-    return _rounded(gray) if x.dtype == "int32" else ops.cast(gray, x.dtype)
+    return _like(_rounded(gray) if x.dtype == "int32" else gray, images)
 
 
 def _check_choice(name: str, value: Any, choices: tuple[str, ...]) -> None:

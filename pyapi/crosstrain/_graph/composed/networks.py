@@ -7,10 +7,12 @@ from crosstrain._graph import ops
 from crosstrain._graph.composed.arithmetic import EPSILON, rsqrt
 from crosstrain._graph.composed.arrays import repeat, tri
 from crosstrain._graph.composed.einsum import einsum
+from crosstrain._graph.operators import public
 from crosstrain._graph.ops.arguments import as_axes
 from crosstrain._graph.tensor import Tensor
 
 
+@public()
 def softmax(x: Any, axis: Any = -1) -> Tensor:
     """`axis` may be several axes, or None for all."""
     if axis is None or isinstance(axis, list | tuple):
@@ -32,6 +34,7 @@ def _scaled(x: Tensor, axes: tuple[int, ...], scale: Any, offset: Any) -> Tensor
     return x if offset is None else x + _spread(offset, x, axes)
 
 
+@public()
 def batch_normalization(
     x: Any,
     mean: Any,
@@ -47,6 +50,7 @@ def batch_normalization(
     return _scaled(x - _spread(mean, x, axes), axes, factor, offset)
 
 
+@public()
 def layer_normalization(
     x: Any, gamma: Any = None, beta: Any = None, axis: Any = -1, epsilon: float | None = None
 ) -> Tensor:
@@ -59,6 +63,7 @@ def layer_normalization(
     return _scaled(ops.moveaxis(ops.reshape(rows, moved.shape), last, axes), axes, gamma, beta)
 
 
+@public()
 def rms_normalization(
     x: Any, scale: Any = None, axis: Any = -1, epsilon: float | None = None
 ) -> Tensor:
@@ -68,6 +73,7 @@ def rms_normalization(
     return y if scale is None else y * scale
 
 
+@public()
 def dot_product_attention(
     query: Any,
     key: Any,

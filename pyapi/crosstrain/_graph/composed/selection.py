@@ -6,13 +6,12 @@ from typing import Any
 import numpy as np
 
 from crosstrain._graph import ops
-from crosstrain._graph.composed.arithmetic import clip, isnan
+from crosstrain._graph.dtypes import is_integer
+from crosstrain._graph.extents import are_known, surely
+from crosstrain._graph.operators import public
 from crosstrain._graph.ops.arguments import as_axis, as_integer, as_shape, broadcast_shapes
+from crosstrain._graph.ops.indexing import Sort
 from crosstrain._graph.tensor import Constant, Shape, Tensor
-
-_LONGEST_SORT = 2048  # sorting compares every pair
-_MOST_PASSES = 16  # for a larger k, top_k sorts
-_LARGEST = float(np.finfo(np.float32).max)
 
 
 def counting(shape: Shape, axis: int) -> Tensor:
@@ -23,17 +22,19 @@ def counting(shape: Shape, axis: int) -> Tensor:
 
 def _from_either_end(indices: Any, extent: int) -> Tensor:
     whole = ops.cast(ops.as_tensor(indices), "int32")
-    if isinstance(whole, Constant):
+    if isinstance(whole, Constant) and are_known([extent]):
         return Constant(np.where(whole.array < 0, whole.array + extent, whole.array))
     return ops.where(whole < 0, whole + extent, whole)
 
 
+@public()
 def take(x: Any, indices: Any, axis: int | None = None) -> Tensor:
     x = ops.reshape(x, -1) if axis is None else ops.as_tensor(x)
     axis = as_axis(axis or 0, x.ndim, "take")
     return ops.gather(x, _from_either_end(indices, x.shape[axis]), axis)
 
 
+@public()
 def take_along_axis(x: Any, indices: Any, axis: int | None = None) -> Tensor:
     x = ops.reshape(x, -1) if axis is None else ops.as_tensor(x)
     indices, axis = ops.cast(indices, "int32"), as_axis(axis or 0, x.ndim, "take_along_axis")
@@ -47,6 +48,7 @@ def take_along_axis(x: Any, indices: Any, axis: int | None = None) -> Tensor:
     return x[tuple(indices if a == axis else counting(x.shape, a) for a in range(x.ndim))]
 
 
+@public()
 def one_hot(x: Any, num_classes: int, axis: int = -1, dtype: Any = None) -> Tensor:
     """A class that is out of range gives zeros."""
     classes = ops.expand_dims(ops.cast(x, "int32"), axis)
@@ -55,57 +57,52 @@ def one_hot(x: Any, num_classes: int, axis: int = -1, dtype: Any = None) -> Tens
     return ops.cast(classes == counting(tuple(shape), axis), dtype or "float32")
 
 
+@public()
 def multi_hot(inputs: Any, num_classes: int, axis: int = -1, dtype: Any = None) -> Tensor:
     hot = one_hot(inputs, num_classes, axis, dtype)
     return ops.max(hot, 1 if hot.ndim > 2 else 0)
 
 
+@public()
 def in_top_k(targets: Any, predictions: Any, k: int) -> Tensor:
     """Whether fewer than k classes score higher than the target."""
-    scores = ops.as_float(predictions)
+    scores = ops.as_tensor(predictions)
     is_target = one_hot(targets, scores.shape[-1], dtype="bool")
-    own = ops.max(ops.where(is_target, scores, -math.inf), -1, keepdims=True)
-    return (ops.sum(ops.as_float(scores > own), -1) < k) & (own[..., 0] > -math.inf)
+    lowest = -(2**31) if is_integer(scores.dtype) else -math.inf
+    own = ops.max(ops.where(is_target, scores, lowest), -1, keepdims=True)
+    return (ops.sum(scores > own, -1) < k) & (own[..., 0] > lowest)
 
 
+@public()
 def argsort(x: Any, axis: int | None = -1) -> Tensor:
     """Stable, with NaN last."""
     x = ops.reshape(x, -1) if axis is None else ops.as_tensor(x)
     axis = as_axis(axis or 0, x.ndim, "argsort")
-    x = ops.moveaxis(x, axis, -1)
-    extent = x.shape[-1]
-    if extent > _LONGEST_SORT:
-        raise ValueError(f"sort: expected at most {_LONGEST_SORT} along the axis, got {extent}.")
-    own, other = x[..., :, None], x[..., None, :]
-    is_earlier = ops.position((1, extent)) < ops.position((extent, 1))
-    is_tied = (other == own) | (isnan(own) & isnan(other))
-    goes_first = ops.where(is_tied, is_earlier, (other < own) | isnan(own))
-    places = ops.sum(goes_first, -1) + extent * ops.position((*x.shape[:-1], 1))
-    sources = ops.broadcast_to(ops.position(extent), x.shape)
-    order = ops.scatter_add(ops.reshape(sources, -1), ops.reshape(places, -1), x.size)
-    return ops.moveaxis(ops.cast(ops.reshape(order, x.shape), "int32"), -1, axis)
+    order = _sorted(ops.moveaxis(x, axis, -1), x.shape[axis], descending=False)
+    return ops.moveaxis(order, -1, axis)
 
 
+def _sorted(x: Tensor, count: int, descending: bool) -> Tensor:
+    return Sort(count, descending)(x) if x.size else ops.full((*x.shape[:-1], count), 0, "int32")
+
+
+@public()
 def sort(x: Any, axis: int | None = -1) -> Tensor:
     return take_along_axis(x, argsort(x, axis), axis)
 
 
+@public()
 def top_k(x: Any, k: int, sorted: bool = True) -> tuple[Tensor, Tensor]:
     """The k largest along the last axis, and their indices. They are always sorted."""
     x = ops.as_tensor(x)
-    if not x.ndim or not 1 <= as_integer(k, "top_k", "k") <= x.shape[-1]:
+    k = as_integer(k, "top_k", "k")
+    if not x.ndim or surely(lambda: not 1 <= k <= x.shape[-1]):
         raise ValueError(f"top_k: expected k from 1 to the last extent of {x.shape}, got {k}.")
-    if k > _MOST_PASSES:
-        indices = argsort(-x)[..., :k]
-    else:
-        left, found = clip(ops.as_float(x), -_LARGEST, None), []
-        for _ in range(k):
-            found.append(ops.argmax(left, -1, keepdims=True))
-            left = ops.where(counting(x.shape, -1) == found[-1], -math.inf, left)
-        indices = ops.concatenate(found, -1)
+    indices = _sorted(x, k, descending=True)
     return take_along_axis(x, indices, -1), indices
 
 
+@public()
 def segment_sum(
     data: Any, segment_ids: Any, num_segments: int | None = None, sorted: bool = False
 ) -> Tensor:
@@ -116,6 +113,7 @@ def segment_sum(
     return ops.cast(ops.scatter_add(data, rows, count + 1)[:count], data.dtype)
 
 
+@public()
 def scatter(indices: Any, values: Any, shape: Any) -> Tensor:
     """Zeros, with the values added at the places that the last axis of `indices` gives."""
     indices, values = ops.cast(indices, "int32"), ops.as_tensor(values)

@@ -1,5 +1,6 @@
 """The primitive ops. Each one's shape rule, gradient and lowering stand together."""
 
+from crosstrain._graph.ops.convolution import Window, convolve, convolve_transposed, pool, slide
 from crosstrain._graph.ops.custom import custom_gradient
 from crosstrain._graph.ops.elementwise import (
     absolute,
@@ -48,10 +49,10 @@ from crosstrain._graph.ops.elementwise import (
 )
 from crosstrain._graph.ops.indexing import gather, get_item, scatter_add
 from crosstrain._graph.ops.leaves import as_tensor, fill_value, full
-from crosstrain._graph.ops.loops import scan
+from crosstrain._graph.ops.loops import scan, while_loop
+from crosstrain._graph.ops.matmul import matmul
 from crosstrain._graph.ops.norms import batch_norm, layer_norm
 from crosstrain._graph.ops.probabilities import cross_entropy, hits, log_softmax, softmax
-from crosstrain._graph.ops.products import matmul
 from crosstrain._graph.ops.random import random_uniform
 from crosstrain._graph.ops.reductions import argmax, argmin, max, mean, min, prod, sum
 from crosstrain._graph.ops.views import (
@@ -68,7 +69,6 @@ from crosstrain._graph.ops.views import (
     swapaxes,
     transpose,
 )
-from crosstrain._graph.ops.windows import Window, convolve, convolve_transposed, pool, slide
 
 __all__ = [
     "Window",
@@ -154,4 +154,5 @@ __all__ = [
     "tanh",
     "transpose",
     "where",
+    "while_loop",
 ]

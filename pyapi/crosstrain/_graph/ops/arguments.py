@@ -2,14 +2,16 @@
 
 import operator
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, cast
 
-import numpy as np
-
+from crosstrain._graph.extents import Unknown, best_known, differ
 from crosstrain._graph.tensor import Shape
 
 
 def as_integer(value: Any, where: str, what: str) -> int:
+    """An unknown extent passes for one."""
+    if type(value) is Unknown:
+        return cast(int, value)
     try:
         return operator.index(value)
     except TypeError:
@@ -24,7 +26,7 @@ def as_integers(values: Any, where: str, what: str) -> tuple[int, ...]:
 
 def as_shape(shape: Any, where: str) -> Shape:
     extents = as_integers(shape, where, "each extent of the shape")
-    if any(extent < 0 for extent in extents):
+    if any(isinstance(extent, int) and extent < 0 for extent in extents):
         raise ValueError(f"{where}: expected a shape without negative extents, got {extents}.")
     return extents
 
@@ -50,8 +52,11 @@ def broadcast_shapes(where: str, *shapes: Shape) -> Shape:
     distinct = {shape for shape in shapes if shape}
     if len(distinct) <= 1:
         return next(iter(distinct), ())
-    try:
-        return np.broadcast_shapes(*distinct)
-    except ValueError:
-        listed = " and ".join(map(str, shapes))
-        raise ValueError(f"{where}: expected shapes that broadcast, got {listed}.") from None
+    result = []
+    for axis in range(-max(map(len, distinct)), 0):
+        extents = [shape[axis] for shape in shapes if len(shape) >= -axis and shape[axis] != 1]
+        result.append(best_known(extents) if extents else 1)
+        if any(differ(extent, result[-1]) for extent in extents):
+            listed = " and ".join(map(str, shapes))
+            raise ValueError(f"{where}: expected shapes that broadcast, got {listed}.")
+    return tuple(result)

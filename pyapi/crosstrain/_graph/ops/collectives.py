@@ -24,7 +24,7 @@ class Reducer(Protocol):
 # Without equality these ops are never merged, which could happen on one rank and not on another.
 @dataclass(frozen=True, eq=False)
 class _Sum(Op):
-    """Its result is its inputs' elements, in one row. With `waits`, it is ready at once."""
+    """Its result is its inputs' elements, in one float32 row. With `waits`, it is ready at once."""
 
     reducer: Reducer
     waits: bool
@@ -33,14 +33,14 @@ class _Sum(Op):
         return (sum(x.size for x in inputs),), "float32"
 
     def gradient(self, node: Node, index: int, gradients: Mapping[Any, Tensor]) -> Tensor:
-        return reshape(sum_over_ranks(gradients[None], self.reducer), node.inputs[0].shape)
+        return reshape(all_reduce(gradients[None], self.reducer), node.inputs[0].shape)
 
     def lower(self, node: Node, lowering: Lowering) -> None:
         row = lowering.gathered(node.inputs)
         if self.waits:
-            lowering.host("sum over ranks", self.reducer.sum_now, [row])
+            lowering.host("all-reduce", self.reducer.sum_now, [], [row])
         else:
-            lowering.host("start a sum over ranks", self.reducer.start, [row])
+            lowering.host("start an all-reduce", self.reducer.start, [], [row])
         lowering.bind(node.output(), row)
 
 
@@ -53,15 +53,15 @@ class _Finish(Op):
 
     def lower(self, node: Node, lowering: Lowering) -> None:
         row = lowering.view(node.inputs[0])
-        lowering.host("finish a sum over ranks", self.reducer.finish, [row])
+        lowering.host("finish an all-reduce", self.reducer.finish, [], [row])
         lowering.bind(node.output(), row)
 
 
-def sum_over_ranks(x: Tensor, reducer: Reducer) -> Tensor:
+def all_reduce(x: Tensor, reducer: Reducer) -> Tensor:
     return reshape(_Sum(reducer, waits=True)(x), x.shape)
 
 
-def sums_in_buckets(tensors: Sequence[Tensor], reducer: Reducer) -> list[Tensor]:
+def all_reduce_in_buckets(tensors: Sequence[Tensor], reducer: Reducer) -> list[Tensor]:
     """Each bucket starts once its tensors exist, so give them in the order that they are made."""
     buckets: list[list[Tensor]] = []
     for tensor in tensors:

@@ -4,13 +4,13 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from crosstrain._graph.ops.views import Alias
+from crosstrain._graph.ops.leaves import Alias, as_tensor
 from crosstrain._graph.tensor import Node, Tensor
 
 Rule = Callable[[Tensor], Sequence[Tensor | None]]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class CustomGradient(Alias):
     """Of (value, *sources). Like any alias, it costs nothing."""
 
@@ -25,4 +25,4 @@ class CustomGradient(Alias):
 
 def custom_gradient(value: Tensor, sources: Sequence[Tensor], rule: Rule) -> Tensor:
     """`value`, whose gradient g goes to `sources` as `rule(g)`, and nowhere else."""
-    return CustomGradient(value.dtype, rule)(value, *sources)
+    return CustomGradient(rule)(*map(as_tensor, (value, *sources)))

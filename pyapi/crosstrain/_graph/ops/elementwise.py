@@ -1,20 +1,27 @@
-"""Ops on each element, with NumPy's broadcasting. Each is an instruction of one fused kernel."""
+"""Ops on each element, with NumPy's broadcasting. Each is an instruction of one fused kernel.
+
+The kernel computes in int32 or float32. So operands need no cast within one of those two kinds, and
+a 16-bit result is rounded only where it is stored.
+"""
 
 import math
 import operator
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
-from crosstrain._graph.dtypes import promote, standard_dtype
+from crosstrain._graph.dtypes import is_float, is_integer, name_of, promote, standard_dtype
+from crosstrain._graph.extents import surely
 from crosstrain._graph.lowering import Lowering
+from crosstrain._graph.operators import public
 from crosstrain._graph.ops.arguments import as_shape, broadcast_shapes
-from crosstrain._graph.ops.leaves import as_tensor, fill_value, full
-from crosstrain._graph.ops.views import Alias, broadcast_to, unbroadcast
+from crosstrain._graph.ops.leaves import Alias, Fill, as_tensor, fill_value, full
+from crosstrain._graph.ops.views import Reshape, Transpose, broadcast_to, unbroadcast
 from crosstrain._graph.tensor import Constant, Node, Op, Shape, Spec, Tensor, current_condition
 
+_Function = TypeVar("_Function", bound=Callable[..., Any])
 _Unary = Callable[[Any], Tensor]
 _Binary = Callable[[Any, Any], Tensor]
 # For each operand: its gradient, from the result's gradient g, the result y and the operands.
@@ -56,10 +63,10 @@ def instruction(name: str, dtype: str, *operands: Tensor) -> Tensor:
     values = [fill_value(x) for x in operands]
     if name in _FOLDS and None not in values:
         with np.errstate(all="ignore"):
-            return full(shape, _FOLDS[name](*map(np.float32, values)))
+            return full(shape, _FOLDS[name](*map(np.float32, values)), dtype)
     for index, neutral in enumerate(_NEUTRAL.get(name, ())):
         if neutral is not None and values[index] == neutral:
-            return broadcast_to(operands[1 - index], shape)
+            return broadcast_to(cast(operands[1 - index], dtype), shape)
     return Elementwise(name, shape, dtype)(*operands)
 
 
@@ -70,65 +77,142 @@ def is_result_of(tensor: Tensor, *instructions: str) -> bool:
 def position(shape: Any) -> Tensor:
     """Each element's row-major position, as an int32."""
     shape = as_shape(shape, "position")
+    if surely(lambda: math.prod(shape) > 2**31):
+        raise ValueError(
+            f"Expected at most 2^31 elements to number in int32, as random draws do, got the shape "
+            f"{shape}. Work on a part at a time."
+        )
     return Elementwise("position", shape, "int32")() if all(shape) else full(shape, 0, "int32")
 
 
+@public()
 def cast(x: Any, dtype: Any) -> Tensor:
+    """Floats become integers by truncation, within the integers' range. Integers wrap around."""
     dtype = standard_dtype(dtype)
-    x = as_tensor(x, may_round=dtype != "int32")
+    x = as_tensor(x, may_round=not is_integer(dtype))
     if x.dtype == dtype:
         return x
+    if dtype == "uint8" and x.dtype != "uint8":
+        bounded = bitwise_and(x, 255) if is_integer(x.dtype) else minimum(maximum(x, 0), 255)
+        return instruction("copy", dtype, cast(bounded, "int32"))
     if (value := fill_value(x)) is not None:
         return full(x.shape, value, dtype)
-    if isinstance(x, Constant) and dtype != "int32":
+    if isinstance(x, Constant) and not is_float(x.dtype) and dtype != "int32":
         return Constant(x.array.astype(dtype))
     if dtype == "bool":
         return not_equal(x, 0)
     if dtype == "int32":
-        return instruction("float_to_int", dtype, x)
-    return Alias(dtype)(x) if x.dtype == "bool" else instruction("int_to_float", dtype, x)
+        return instruction("copy" if is_integer(x.dtype) else "float_to_int", dtype, x)
+    if is_integer(x.dtype):
+        return cast(instruction("int_to_float", "float32", x), dtype)
+    is_exact = dtype == "float32" or x.dtype == "bool"
+    return instruction("copy" if is_exact else f"round_to_{dtype}", dtype, x)
+
+
+def bitcast(x: Tensor, dtype: str) -> Tensor:
+    """Between int32 and float32."""
+    return instruction("copy", dtype, x)
 
 
 def as_float(x: Any) -> Tensor:
-    # An integer that is too large for int32 still makes a float.
-    return full((), x) if isinstance(x, int | float) else cast(x, "float32")
+    """A float of any width as it is, and anything else as float32."""
+    if isinstance(x, int | float):  # an integer that is too large for int32 still makes a float
+        return full((), x)
+    x = as_tensor(x, may_round=True)
+    return x if is_float(x.dtype) else cast(x, "float32")
 
 
-def _promoted(*operands: Any) -> list[Tensor]:
-    """The operands as int32 if none is a float, and otherwise as float32."""
-    has_float = any(isinstance(x, float) or getattr(x, "dtype", 0) == "float32" for x in operands)
-    tensors = [x if isinstance(x, int) else as_tensor(x, has_float) for x in operands]
-    dtype = promote("int32", *(x.dtype for x in tensors if isinstance(x, Tensor)))
-    return [full((), x, dtype) if isinstance(x, int) else cast(x, dtype) for x in tensors]
+def gradient_dtype(x: Tensor) -> str:
+    """A gradient that is on its way to float32, as to a master weight, need not be rounded."""
+    while isinstance(x.op, Reshape | Transpose):
+        x = x.inputs[0]
+    is_narrowed = is_result_of(x, "round_to_bfloat16", "round_to_float16")
+    return x.inputs[0].dtype if is_narrowed else x.dtype
+
+
+def common_dtype(*tensors: Tensor) -> str:
+    """A lone number takes the width of the tensors beside it."""
+    dtype = promote(*(x.dtype for x in tensors))
+    strong = [x.dtype for x in tensors if x.shape or not isinstance(x.op, Fill)]
+    return promote(*strong) if strong and is_float(promote(*strong)) else dtype
+
+
+def _promoted(*operands: Any) -> tuple[list[Tensor], str]:
+    """The operands, all held as integers or all as floats, and the dtype of their sum.
+
+    That of bytes and truth values is int32, so that it does not wrap around.
+    """
+    has_float = any(map(_holds_floats, operands))
+    tensors = [
+        full((), x, "float32" if has_float else "int32")
+        if isinstance(x, int)
+        else as_tensor(x, has_float)
+        for x in operands
+    ]
+    dtype = promote("int32", common_dtype(*tensors))
+    return [_held_as(x, dtype) for x in tensors], dtype
+
+
+def _holds_floats(x: Any) -> bool:
+    dtype = getattr(x, "dtype", None)
+    dtype = name_of(dtype) if isinstance(dtype, np.dtype) else dtype
+    return isinstance(x, float) or (isinstance(dtype, str) and is_float(dtype))
+
+
+def _held_as(x: Tensor, dtype: str) -> Tensor:
+    """x, in the kind of register that holds `dtype`."""
+    if is_integer(x.dtype) == is_integer(dtype):
+        return x
+    return cast(x, "int32" if is_integer(dtype) else "float32")
 
 
 def _no_gradient(*_: Tensor) -> None:
     return None
 
 
-def _unary(name: str, rule: _Rule) -> _Unary:
+def _named(function: _Function, name: str, is_public: bool) -> _Function:
+    function.__name__ = function.__qualname__ = name
+    return public()(function) if is_public else function
+
+
+def _unary(name: str, rule: _Rule, is_public: bool = True) -> _Unary:
     _RULES[name] = (rule,)
 
     def function(x: Any) -> Tensor:
-        return instruction(name, "float32", as_float(x))
+        x = as_float(x)
+        return instruction(name, x.dtype, x)
 
-    function.__name__ = function.__qualname__ = name
-    return function
+    return _named(function, name, is_public)
 
 
 def _binary(
-    name: str, first: _Rule, second: _Rule, on_integers: Callable[..., Tensor] | None = None
+    name: str,
+    first: _Rule,
+    second: _Rule,
+    on_integers: Callable[..., Tensor] | None = None,
+    is_public: bool = True,
 ) -> _Binary:
     _RULES[name] = (first, second)
 
     def function(x1: Any, x2: Any) -> Tensor:
-        a, b = _promoted(x1, x2)
-        if on_integers and a.dtype == "int32":
+        (a, b), dtype = _promoted(x1, x2)
+        if is_float(dtype):
+            return instruction(name, dtype, a, b)
+        if on_integers:
             return on_integers(a, b)
         return instruction(name, "float32", as_float(a), as_float(b))
 
-    function.__name__ = function.__qualname__ = name
-    return function
+    return _named(function, name, is_public)
+
+
+def _bitwise(name: str) -> _Binary:
+    def function(x: Any, y: Any) -> Tensor:
+        (a, b), dtype = _promoted(x, y)
+        if is_float(dtype):
+            raise TypeError(f"{name}: expected integers, got {dtype}. Cast them to int32.")
+        return instruction(f"int_{name}", dtype, a, b)
+
+    return _named(function, name, is_public=True)
 
 
 def _integer(name: str, dtype: str = "int32") -> Callable[[Tensor, Tensor], Tensor]:
@@ -137,11 +221,10 @@ def _integer(name: str, dtype: str = "int32") -> Callable[[Tensor, Tensor], Tens
 
 def _comparison(name: str, on_integers: Callable[..., Tensor]) -> _Binary:
     def function(x1: Any, x2: Any) -> Tensor:
-        a, b = _promoted(x1, x2)
-        return on_integers(a, b) if a.dtype == "int32" else instruction(name, "bool", a, b)
+        (a, b), dtype = _promoted(x1, x2)
+        return instruction(name, "bool", a, b) if is_float(dtype) else on_integers(a, b)
 
-    function.__name__ = function.__qualname__ = name
-    return function
+    return _named(function, name, is_public=True)
 
 
 def _times(gradient: Tensor, slope: Tensor) -> Tensor:
@@ -158,17 +241,17 @@ def _over(gradient: Tensor, divisor: Tensor) -> Tensor:
 
 _PRODUCT_RULES = (lambda g, y, a, b: _times(g, b), lambda g, y, a, b: _times(g, a))
 _QUOTIENT_RULES = (lambda g, y, a, b: _over(g, b), lambda g, y, a, b: _over(_times(-g, y), b))
-_multiply_no_nan = _binary("multiply_no_nan", *_PRODUCT_RULES)
-_zero_or_divide = _binary("zero_or_divide", *_QUOTIENT_RULES)
+_multiply_no_nan = _binary("multiply_no_nan", *_PRODUCT_RULES, is_public=False)
+_zero_or_divide = _binary("zero_or_divide", *_QUOTIENT_RULES, is_public=False)
 add = _binary("add", lambda g, *_: g, lambda g, *_: g, _integer("add"))
 subtract = _binary("subtract", lambda g, *_: g, lambda g, *_: -g, _integer("subtract"))
 multiply = _binary("multiply", *_PRODUCT_RULES, _integer("multiply"))
-divide = _binary("divide", *_QUOTIENT_RULES)
-mod = _binary(
+divide = public("true_divide")(_binary("divide", *_QUOTIENT_RULES))
+mod: _Binary = _binary(
     "mod",
     lambda g, *_: g,
     lambda g, y, a, b: _times(-g, floor_divide(a, b)),
-    lambda a, b: a - floor_divide(a, b) * b,
+    lambda a, b: where(b == 0, 0, a - floor_divide(a, b) * b),
 )
 # A tie's gradient goes to the first operand, as in TensorFlow.
 maximum = _binary(
@@ -183,14 +266,15 @@ minimum = _binary(
     lambda g, y, a, b: where(b < a, g, 0.0),
     lambda a, b: where(b < a, b, a),
 )
-_power = _binary(
+_power: _Binary = _binary(
     "power",
     lambda g, y, a, b: _times(_times(g, b), power(a, b - 1.0)),
     lambda g, y, a, b: _times(_times(g, y), log(where(a > 0.0, a, 1.0))),
     lambda a, b: _integer_power(a, b),
+    is_public=False,
 )
-_negative = _unary("negative", lambda g, *_: -g)
-_absolute = _unary("absolute", lambda g, y, x: _times(g, sign(x)))
+_negative = _unary("negative", lambda g, *_: -g, is_public=False)
+_absolute: _Unary = _unary("absolute", lambda g, y, x: _times(g, sign(x)), is_public=False)
 sqrt = _unary("sqrt", lambda g, y, x: _over(g * 0.5, y))
 exp = _unary("exp", lambda g, y, x: _times(g, y))
 expm1 = _unary("expm1", lambda g, y, x: _times(g, exp(x)))
@@ -202,26 +286,36 @@ erf = _unary("erf", lambda g, y, x: _times(g * (2 / math.sqrt(math.pi)), exp(-(x
 sin = _unary("sin", lambda g, y, x: _times(g, cos(x)))
 cos: _Unary = _unary("cos", lambda g, y, x: _times(-g, sin(x)))
 floor = _unary("floor", _no_gradient)
-_round = _unary("round", _no_gradient)
-relu = _unary("relu", lambda g, y, x: _relu_gate(g, y))
-sigmoid = _unary("sigmoid", lambda g, y, x: _sigmoid_gate(g, y))
-tanh = _unary("tanh", lambda g, y, x: _tanh_gate(g, y))
+_round = _unary("round", _no_gradient, is_public=False)
+relu = _unary("relu", lambda g, y, x: _relu_backward(g, y))
+sigmoid = _unary("sigmoid", lambda g, y, x: _sigmoid_backward(g, y))
+tanh = _unary("tanh", lambda g, y, x: _tanh_backward(g, y))
 # A gate turns the gradient after an activation into the one before it, given its output.
-_relu_gate: _Binary = _binary("relu_gate", lambda g, _, a, y: _relu_gate(g, y), _no_gradient)
-_sigmoid_gate: _Binary = _binary(
-    "sigmoid_gate",
-    lambda g, _, a, y: _sigmoid_gate(g, y),
-    lambda g, _, a, y: _times(_times(g, a), 1 - 2 * y),
+_relu_backward: _Binary = _binary(
+    "relu_backward", lambda g, _, a, y: _relu_backward(g, y), _no_gradient, is_public=False
 )
-_tanh_gate: _Binary = _binary(
-    "tanh_gate",
-    lambda g, _, a, y: _tanh_gate(g, y),
+_sigmoid_backward: _Binary = _binary(
+    "sigmoid_backward",
+    lambda g, _, a, y: _sigmoid_backward(g, y),
+    lambda g, _, a, y: _times(_times(g, a), 1 - 2 * y),
+    is_public=False,
+)
+_tanh_backward: _Binary = _binary(
+    "tanh_backward",
+    lambda g, _, a, y: _tanh_backward(g, y),
     lambda g, _, a, y: _times(_times(g, a), y) * -2.0,
+    is_public=False,
 )
 less = _comparison("less", _integer("less", "bool"))
-less_equal = _comparison("less_equal", lambda a, b: logical_not(less(b, a)))
+less_equal: _Binary = _comparison("less_equal", lambda a, b: logical_not(less(b, a)))
 equal = _comparison("equal", _integer("equal", "bool"))
-not_equal = _comparison("not_equal", lambda a, b: logical_not(equal(a, b)))
+not_equal: _Binary = _comparison("not_equal", lambda a, b: logical_not(equal(a, b)))
+bitwise_and = _bitwise("bitwise_and")
+bitwise_or = _bitwise("bitwise_or")
+bitwise_xor = _bitwise("bitwise_xor")
+left_shift = _bitwise("left_shift")
+right_shift = _bitwise("right_shift")
+_RULES |= dict.fromkeys(("copy", "round_to_bfloat16", "round_to_float16"), (lambda g, *_: g,))
 _RULES["select"] = (
     _no_gradient,
     lambda g, y, condition, *_: where(condition, g, 0.0),
@@ -231,22 +325,24 @@ _RULES["select"] = (
 
 def where(condition: Any, x1: Any, x2: Any) -> Tensor:
     a, b = as_tensor(x1), as_tensor(x2)
-    dtype = promote(a.dtype, b.dtype)
-    return instruction("select", dtype, cast(condition, "bool"), cast(a, dtype), cast(b, dtype))
+    dtype = common_dtype(a, b)
+    choices = _held_as(a, dtype), _held_as(b, dtype)
+    return instruction("select", dtype, cast(condition, "bool"), *choices)
 
 
 def if_taken(x: Tensor) -> Tensor:
     """x, but zeros inside a branch that is not taken."""
     condition = current_condition()
-    return x if condition is None else where(condition, x, 0)
+    return x if condition is None else where(condition, x, False)
 
 
 def power(x1: Any, x2: Any) -> Tensor:
-    x, exponent = _promoted(x1, x2)
+    (x, exponent), dtype = _promoted(x1, x2)
     value = fill_value(exponent) if exponent.shape == () else None
     if value in (1, 2, 3):
+        x = cast(x, dtype)
         return x if value == 1 else square(x) if value == 2 else square(x) * x
-    return full(x.shape, 1, x.dtype) if value == 0 else _power(x, exponent)
+    return full(x.shape, 1, dtype) if value == 0 else _power(x, exponent)
 
 
 def _integer_power(base: Tensor, exponent: Tensor) -> Tensor:
@@ -263,14 +359,13 @@ def _integer_power(base: Tensor, exponent: Tensor) -> Tensor:
 
 def round_even(x: Any) -> Tensor:
     x = as_tensor(x)
-    return x if x.dtype == "int32" else _round(x)
+    return x if is_integer(x.dtype) else _round(x)
 
 
+@public()
 def square(x: Any) -> Tensor:
-    (x,) = _promoted(x)
-    return (
-        x * x if x.dtype == "int32" or not x.size else _Square("multiply", x.shape, x.dtype)(x, x)
-    )
+    (x,), dtype = _promoted(x)
+    return _Square("multiply", x.shape, dtype)(x, x) if is_float(dtype) and x.size else x * x
 
 
 @dataclass(frozen=True)
@@ -281,43 +376,41 @@ class _Square(Elementwise):
         return None if index else _times(gradients[None] * 2.0, node.inputs[0])
 
 
+@public()
 def negative(x: Any) -> Tensor:
-    (x,) = _promoted(x)
-    return 0 - x if x.dtype == "int32" else _negative(x)
+    (x,), dtype = _promoted(x)
+    return _negative(x) if is_float(dtype) else 0 - x
 
 
+@public("absolute", "abs")
 def absolute(x: Any) -> Tensor:
-    (x,) = _promoted(x)
-    return where(x < 0, -x, x) if x.dtype == "int32" else _absolute(x)
+    (x,), dtype = _promoted(x)
+    return _absolute(x) if is_float(dtype) else where(x < 0, -x, x)
 
 
 def sign(x: Any) -> Tensor:
-    (x,) = _promoted(x)
+    (x,), _ = _promoted(x)
     # Zero and NaN are their own signs.
-    return where(x > 0, 1, where(x < 0, -1, absolute(Alias(x.dtype)(x))))
+    return where(x > 0, 1, where(x < 0, -1, absolute(Alias()(x))))
 
 
 def floor_divide(x1: Any, x2: Any) -> Tensor:
-    a, b = _promoted(x1, x2)
-    quotient = floor(a / b)
-    if a.dtype == "float32":
-        # A quotient just short of a whole number rounds up to it, which the remainder shows.
-        remainder = absolute(mod(a, b))
-        rounded_up = (quotient == a / b) & (remainder >= 0.5 * absolute(b))
-        is_undefined = (absolute(a) == math.inf) & (b != 0.0)
-        return where(is_undefined, math.nan, where(rounded_up, quotient - 1.0, quotient))
-    # float32 rounds large integers, so the quotient is corrected from its exact remainder.
-    rough = cast(quotient, "int32")
-    close = rough + cast(floor((a - rough * b) / b), "int32")
-    # Above 2^24, a remainder just short of the divisor has rounded up to it.
-    remainder = a - close * b
-    return where(where(b < 0, remainder > 0, remainder < 0), close - 1, close)
+    (a, b), dtype = _promoted(x1, x2)
+    if not is_float(dtype):
+        return instruction("int_floor_divide", dtype, a, b)
+    # A quotient just short of a whole number rounds up to it, which the remainder shows.
+    quotient, remainder = floor(a / b), absolute(mod(a, b))
+    rounded_up = (quotient == a / b) & (remainder >= 0.5 * absolute(b))
+    is_undefined = (absolute(a) == math.inf) & (b != 0.0)
+    return where(is_undefined, math.nan, where(rounded_up, quotient - 1.0, quotient))
 
 
+@public()
 def greater(x1: Any, x2: Any) -> Tensor:
     return less(x2, x1)
 
 
+@public()
 def greater_equal(x1: Any, x2: Any) -> Tensor:
     return less_equal(x2, x1)
 
@@ -326,13 +419,20 @@ def logical_not(x: Any) -> Tensor:
     return instruction("equal", "bool", cast(x, "bool"), full((), 0.0))
 
 
+@public()
 def logical_and(x1: Any, x2: Any) -> Tensor:
     return instruction("minimum", "bool", cast(x1, "bool"), cast(x2, "bool"))
 
 
+@public()
 def logical_or(x1: Any, x2: Any) -> Tensor:
     return instruction("maximum", "bool", cast(x1, "bool"), cast(x2, "bool"))
 
 
+@public()
 def logical_xor(x1: Any, x2: Any) -> Tensor:
     return instruction("not_equal", "bool", cast(x1, "bool"), cast(x2, "bool"))
+
+
+for _function in (power, sign, floor_divide, logical_not):  # the rules above refer to these
+    public()(_function)

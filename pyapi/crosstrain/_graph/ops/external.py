@@ -1,6 +1,6 @@
 """An op that users compute themselves, in Python or with their own kernels."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -21,6 +21,10 @@ class External(Op):
     specs: tuple[Spec, ...]
     function: Callable[..., None]
     rule: Rule | None
+    definition: Hashable = None  # equal for ops that do the same, where that can be told
+
+    def identity(self, keys: Sequence[Any]) -> Hashable:
+        return self.definition or self, self.specs, *keys
 
     def result(self, key: Any, *inputs: Tensor) -> Spec:
         return self.specs[key]
@@ -44,8 +48,9 @@ class External(Op):
         return [found[index] for index in indices]
 
     def lower(self, node: Node, lowering: Lowering) -> None:
-        views = [lowering.dense(x) for x in node.inputs]
-        wanted = lowering.wanted(node)
-        for key, (shape, _) in enumerate(self.specs):
-            views.append(lowering.output(wanted[key]) if key in wanted else View.dense(shape))
-        lowering.host(self.name, self.function, views)
+        reads, wanted = [lowering.dense(x) for x in node.inputs], lowering.wanted(node)
+        writes = [
+            lowering.output(wanted[key]) if key in wanted else View.dense(*spec)
+            for key, spec in enumerate(self.specs)
+        ]
+        lowering.host(self.name, self.function, reads, writes)

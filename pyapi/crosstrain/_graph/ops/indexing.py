@@ -7,11 +7,14 @@ from typing import Any
 
 import numpy as np
 
+from crosstrain._graph.dtypes import is_integer
+from crosstrain._graph.extents import Unknown, are_known, shapes_differ, slice_length, surely
 from crosstrain._graph.lowering import Lowering
+from crosstrain._graph.operators import public
 from crosstrain._graph.ops.arguments import as_axis, as_integer, broadcast_shapes
-from crosstrain._graph.ops.elementwise import as_float, cast, if_taken, where
+from crosstrain._graph.ops.elementwise import cast, if_taken, position, where
 from crosstrain._graph.ops.leaves import as_tensor, full
-from crosstrain._graph.ops.views import moveaxis, reshape, take_slices
+from crosstrain._graph.ops.views import expand_dims, moveaxis, reshape, take_slices
 from crosstrain._graph.tensor import Node, Op, Shape, Spec, Tensor
 from crosstrain._graph.view import View
 
@@ -38,13 +41,13 @@ class Gather(Op):
 
 @dataclass(frozen=True)
 class ScatterAdd(Op):
-    """Of (rows, indices): Gather's transpose."""
+    """Of (rows, indices): Gather's transpose, which sums in int32 or float32."""
 
     axis: int
     shape: Shape
 
     def result(self, key: Any, *inputs: Tensor) -> Spec:
-        return self.shape, "float32"
+        return self.shape, "int32" if is_integer(inputs[0].dtype) else "float32"
 
     def gradient(self, node: Node, index: int, gradients: Mapping[Any, Tensor]) -> Tensor:
         return Gather(self.axis)(gradients[None], node.inputs[1])
@@ -52,6 +55,56 @@ class ScatterAdd(Op):
     def lower(self, node: Node, lowering: Lowering) -> None:
         rows, indices = map(lowering.dense, node.inputs)
         _emit(lowering, "scatter_add", self.axis, lowering.output(node.output()), rows, indices)
+
+
+@dataclass(frozen=True)
+class Scatter(Op):
+    """Of (table, rows, distinct indices): the table with these rows along `axis`.
+
+    It works in place if nothing else needs the old table.
+    """
+
+    axis: int
+    optional_kernel = "scatter"
+
+    def result(self, key: Any, *inputs: Tensor) -> Spec:
+        return inputs[0].shape, inputs[0].dtype
+
+    def gradient(self, node: Node, index: int, gradients: Mapping[Any, Tensor]) -> Tensor:
+        (_, rows, indices), gradient = node.inputs, gradients[None]
+        if index:
+            return Gather(self.axis)(gradient, indices)
+        return self(gradient, full(rows.shape, 0, gradient.dtype), indices)
+
+    def plain(self, key: Any, *inputs: Tensor) -> Tensor:
+        table, rows, indices = inputs
+        numbers = ScatterAdd(0, (table.shape[self.axis],))(position(indices.shape) + 1, indices)
+        is_new = expand_dims(numbers > 0, range(1, table.ndim - self.axis))
+        return where(is_new, Gather(self.axis)(rows, where(numbers > 0, numbers - 1, 0)), table)
+
+    def lower(self, node: Node, lowering: Lowering) -> None:
+        rows, indices = map(lowering.dense, node.inputs[1:])
+        table = lowering.modifiable(node.inputs[0])
+        _emit(lowering, "scatter", self.axis, table, rows, indices)
+        lowering.bind(node.output(), table)
+
+
+@dataclass(frozen=True)
+class Sort(Op):
+    """The indices of the first `count` along the last axis. It is stable, and NaN is largest."""
+
+    count: int
+    descending: bool
+
+    def result(self, key: Any, *inputs: Tensor) -> Spec:
+        return (*inputs[0].shape[:-1], self.count), "int32"
+
+    def lower(self, node: Node, lowering: Lowering) -> None:
+        x, indices = lowering.dense(node.inputs[0]), lowering.output(node.output())
+        if x.shape[-1] >= 2**31:
+            raise ValueError(f"sort: expected fewer than 2^31 along the axis, got {x.shape[-1]}.")
+        sizes = dict(rows=x.size // x.shape[-1], columns=x.shape[-1], count=self.count)
+        lowering.emit("sort", None, x=x, indices=indices, descending=self.descending, **sizes)
 
 
 def _emit(lowering: Lowering, kernel: str, axis: int, table: View, rows: View, at: View) -> None:
@@ -83,16 +136,18 @@ def gather(table: Any, indices: Any, axis: int = 0) -> Tensor:
 
 def scatter_add(rows: Any, indices: Any, extent: int) -> Tensor:
     """A table of `extent` rows: each the sum of the `rows` whose index is its own."""
-    rows, indices = as_float(rows), cast(indices, "int32")
-    if rows.shape[: indices.ndim] != indices.shape or extent < 1:
+    rows, indices = as_tensor(rows), cast(indices, "int32")
+    if shapes_differ(rows.shape[: indices.ndim], indices.shape) or surely(lambda: extent < 1):
         raise ValueError(
             f"scatter_add: expected rows whose shape starts with the indices', {indices.shape}, "
             f"and a positive extent, got {rows.shape} and {extent}."
         )
-    shape = (extent, *rows.shape[indices.ndim :])
-    return ScatterAdd(0, shape)(rows, if_taken(indices)) if rows.size else full(shape, 0.0)
+    op = ScatterAdd(0, (extent, *rows.shape[indices.ndim :]))
+    shape, dtype = op.result(None, rows)
+    return op(rows, if_taken(indices)) if rows.size else full(shape, 0, dtype)
 
 
+@public()
 def get_item(x: Any, key: Any) -> Tensor:
     """x[key], by NumPy's rules. A mask must be known while tracing, since it sets the shape."""
     x = as_tensor(x)
@@ -105,15 +160,17 @@ def get_item(x: Any, key: Any) -> Tensor:
             shape.append(1)
             continue
         extent = next(extents)
-        if isinstance(item, int) and not -extent <= item < extent:
+        if isinstance(item, int) and are_known([extent]) and not -extent <= item < extent:
             raise IndexError(f"Expected an index from {-extent} to {extent - 1}, got {item}.")
         if isinstance(item, slice):
             slices.append(item)
-            shape.append(len(range(extent)[item]))
+            shape.append(slice_length(extent, item))
         elif has_arrays:
             picks[len(shape)] = as_tensor(item)
             slices.append(slice(None))
             shape.append(extent)
+        elif not are_known([item, extent]):
+            slices.append(slice(extent, extent + 1) if are_known([item]) else slice(item, item + 1))
         else:
             slices.append(slice(item % extent, item % extent + 1))
     x = reshape(take_slices(x, slices), shape)
@@ -127,15 +184,15 @@ def _spelled_out(key: Any, x: Tensor) -> list[Any]:
     for item in key if isinstance(key, tuple) else (key,):
         if item is None or item is Ellipsis or isinstance(item, slice):
             items.append(item)
-        elif isinstance(item, int | np.integer) and not isinstance(item, bool):
+        elif isinstance(item, int | np.integer | Unknown) and not isinstance(item, bool):
             items.append(as_integer(item, "indexing", "an index"))
         elif (indices := as_tensor(item)).dtype == "bool":
             if not indices.ndim:
                 raise IndexError("Expected an index or a mask, got one truth value. Use int().")
             masked.update(enumerate(indices.shape, len(items)))
             items.extend(map(as_tensor, np.nonzero(indices.numpy())))
-        elif indices.dtype == "int32":
-            items.append(indices)
+        elif is_integer(indices.dtype):
+            items.append(cast(indices, "int32"))
         else:
             raise IndexError(f"Expected whole numbers as indices, got {indices.dtype}.")
     ellipses = [place for place, item in enumerate(items) if item is Ellipsis]
@@ -160,6 +217,11 @@ def _pick(x: Tensor, picks: dict[int, Tensor]) -> Tensor:
     broadcast_shapes("indexing", *(indices.shape for indices in picks.values()))
     first = axes[0] if axes[-1] - axes[0] == len(axes) - 1 else 0
     extents = [x.shape[axis] for axis in axes]
+    if surely(lambda: math.prod(extents) >= 2**31):
+        raise ValueError(
+            f"indexing: expected fewer than 2^31 places along the indexed axes, got {extents}. "
+            "Index fewer axes at once."
+        )
     flat: Tensor | None = None
     for indices, extent in zip(picks.values(), extents, strict=True):
         wrapped = where(indices < 0, indices + extent, indices)

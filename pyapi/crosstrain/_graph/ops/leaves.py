@@ -1,16 +1,23 @@
-"""Tensors made from Python and NumPy values."""
+"""Tensors made from Python and NumPy values, and from variables."""
 
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from crosstrain._graph.dtypes import device_array, is_wide, standard_array, standard_dtype
+from crosstrain._graph.dtypes import is_integer, is_wide, standard_array, standard_dtype
+from crosstrain._graph.extents import Inexact, Unknown
 from crosstrain._graph.foreign import host_array
 from crosstrain._graph.lowering import Lowering
 from crosstrain._graph.ops.arguments import as_shape
-from crosstrain._graph.tensor import Constant, Node, Op, Shape, Spec, Tensor
+from crosstrain._graph.tensor import Constant, Detached, Node, Op, Placeholder, Shape, Spec, Tensor
 from crosstrain._graph.trace import current_effects
+from crosstrain._graph.view import View
+
+# Beyond these, an eager tensor is computed and forgets its history, so that a running value takes
+# neither more time nor more memory as it goes on.
+_MOST_MOMENTS, _MOST_ELEMENTS = 16, 1 << 27
 
 
 @dataclass(frozen=True)
@@ -19,17 +26,74 @@ class Fill(Op):
 
     shape: Shape
     dtype: str
-    bits: int
+    bits: int  # as in a register
+
+    @property
+    def register_type(self) -> type:
+        return _register_type(self.dtype)
 
     @property
     def value(self) -> float:
-        return np.uint32(self.bits).view(np.int32 if self.dtype == "int32" else np.float32).item()
+        return np.uint32(self.bits).view(self.register_type).item()
 
     def result(self, key: Any, *inputs: Tensor) -> Spec:
         return self.shape, self.dtype
 
     def lower(self, node: Node, lowering: Lowering) -> None:
         """Nothing: the planner makes it an immediate, or a constant where a kernel needs memory."""
+
+
+@dataclass(frozen=True, eq=False)
+class Empty(Op):
+    """Memory that holds anything, for ops that will write all of it."""
+
+    shape: Shape
+    dtype: str
+
+    def result(self, key: Any, *inputs: Tensor) -> Spec:
+        return self.shape, self.dtype
+
+    def lower(self, node: Node, lowering: Lowering) -> None:
+        lowering.bind(node.output(), View.dense(self.shape, self.dtype))
+
+
+class ViewOp(Op):
+    """Its results lie in its input's memory."""
+
+
+@dataclass(frozen=True, eq=False)
+class Alias(ViewOp):
+    """The same value, without a gradient. It is dropped before lowering."""
+
+    def result(self, key: Any, *inputs: Tensor) -> Spec:
+        return inputs[0].shape, inputs[0].dtype
+
+    def gradient(self, node: Node, index: int, gradients: Mapping[Any, Tensor]) -> None:
+        return None
+
+    def identity(self, keys: Sequence[Any]) -> Hashable:
+        return Alias
+
+
+@dataclass(frozen=True, eq=False)
+class Read(Alias):
+    """What a variable holds at one point of a trace: its first value, or one assigned since."""
+
+    variable: Any
+
+
+@dataclass(frozen=True, eq=False)
+class CarriedRead(Read):
+    """Of a variable that a loop changes. Its gradient goes on, to the read before the loop."""
+
+    def gradient(self, node: Node, index: int, gradients: Mapping[Any, Tensor]) -> Any:
+        return gradients[None]
+
+
+def without_aliases(tensor: Tensor) -> Tensor:
+    while isinstance(tensor.op, Alias):
+        tensor = tensor.inputs[0]
+    return tensor
 
 
 def fill_value(tensor: Tensor) -> float | None:
@@ -47,27 +111,29 @@ def refill(tensor: Tensor, shape: Shape) -> Tensor | None:
 
 
 def full(shape: Any, value: Any, dtype: Any = "float32") -> Tensor:
-    dtype = standard_dtype(dtype)
+    shape, dtype = as_shape(shape, "full"), standard_dtype(dtype)
+    if isinstance(value, Unknown):
+        return Placeholder(shape, dtype, "an unknown extent")
     with np.errstate(over="ignore"):
-        element = device_array(standard_array(value, "full", dtype))
-    return Fill(as_shape(shape, "full"), dtype, element.view(np.uint32).item())()
+        element: Any = standard_array(value, "full", dtype).astype(_register_type(dtype))
+    return Fill(shape, dtype, element.view(np.uint32).item())()
 
 
 def as_tensor(value: Any, may_round: bool = False) -> Tensor:
-    """A tensor as it is, a variable as the trace has left it, and anything else as a constant.
+    """A tensor as it is, a variable's value at this point, and anything else as a constant.
 
     With `may_round`, integers beyond int32 become floats.
     """
     if isinstance(value, Tensor):
         if value.node:
-            return value
-        if value.dtype == "float64":
-            return full((), value.numpy())
-        effects = current_effects()
-        assigned: dict[Any, Tensor] = effects.assignments if effects else {}
-        return assigned.get(value, value)
-    if isinstance(value, list | tuple) and _holds_tensor(value):
-        return next(t for t in _leaves(value) if isinstance(t, Tensor))._operate("stack", value)
+            return value if value._history is None else _bounded(value)
+        return _read(value) if hasattr(value, "_snapshot") else value
+    if isinstance(value, Unknown):
+        return full((), value, "float32" if isinstance(value, Inexact) else "int32")
+    if isinstance(value, list | tuple) and any(
+        isinstance(x, Tensor | Unknown) for x in _leaves(value)
+    ):
+        return full((), 0)._operate("stack", value)
     if may_round and is_wide(array := host_array(value, "A tensor's value")):
         value = array.astype(np.float32)
     array = standard_array(value, "A tensor's value")
@@ -76,8 +142,34 @@ def as_tensor(value: Any, may_round: bool = False) -> Tensor:
     return Constant(array.copy())
 
 
-def _holds_tensor(values: Any) -> bool:
-    return any(isinstance(value, Tensor) for value in _leaves(values))
+def _read(variable: Any) -> Tensor:
+    if variable.dtype == "float64":
+        return full((), variable.numpy())
+    if (effects := current_effects()) is None:
+        return variable._snapshot()
+    value = effects.assignments.get(variable)
+    if value is None:
+        value = variable._snapshot() if effects.is_eager else variable
+    key = id(variable), id(value)
+    if key not in effects.reads:
+        node = Node(Read(variable), [value])
+        node.condition = None  # later reads share it, in other branches too
+        effects.reads[key] = node.output()
+    return effects.reads[key]
+
+
+def _bounded(tensor: Tensor) -> Tensor:
+    assert tensor._history
+    _, moments, elements = tensor._history
+    if (moments < _MOST_MOMENTS and elements < _MOST_ELEMENTS) or current_effects():
+        return tensor
+    if not isinstance(tensor._value, Detached):
+        tensor._value = Detached(tensor)
+    return tensor._value
+
+
+def _register_type(dtype: str) -> type:
+    return np.int32 if is_integer(dtype) else np.float32
 
 
 def _leaves(values: Any) -> Any:

@@ -1,11 +1,13 @@
-"""Batch and layer normalisation."""
+"""Batch and layer normalisation. Statistics are float32, whatever the width of x."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from crosstrain._graph.lowering import Lowering
-from crosstrain._graph.ops.elementwise import as_float
+from crosstrain._graph.ops.elementwise import as_float, cast, sqrt, square
+from crosstrain._graph.ops.reductions import mean, wide_sum
 from crosstrain._graph.tensor import Node, Op, Spec, Tensor
 
 
@@ -23,9 +25,18 @@ class BatchNorm(Op):
     """Of (x, scale, shift). Its other results are "mean" and "variance"."""
 
     epsilon: float
+    optional_kernel = "batch_norm"
 
     def result(self, key: Any, *inputs: Tensor) -> Spec:
-        return inputs[1 if key else 0].shape, "float32"
+        return inputs[1 if key else 0].shape, inputs[1 if key else 0].dtype
+
+    def plain(self, key: Any, *inputs: Tensor) -> Tensor:
+        x, scale, shift = (cast(each, "float32") for each in inputs)
+        axes = range(x.ndim - 1)
+        average = mean(x, axes)
+        variance = mean(square(x - average), axes)
+        y = cast((x - average) * (scale / sqrt(variance + self.epsilon)) + shift, inputs[0].dtype)
+        return {None: y, "mean": average, "variance": variance}[key]
 
     def gradients(
         self, node: Node, indices: Sequence[int], gradients: Mapping[Any, Tensor]
@@ -34,7 +45,7 @@ class BatchNorm(Op):
         average = node.output("mean")
         found: list[Tensor | None] = [None] * 3
         if None in gradients:
-            inputs = x, scale, average, node.output("variance"), gradients[None]
+            inputs = x, scale, average, node.output("variance"), cast(gradients[None], x.dtype)
             backward = Node(BatchNormBackward(self.epsilon), inputs)
             found = [backward.output(key) for key in BatchNormBackward.KEYS]
         if "mean" in gradients or "variance" in gradients:
@@ -62,9 +73,20 @@ class BatchNormBackward(Op):
     epsilon: float
 
     KEYS = ("x_gradient", "scale_gradient", "shift_gradient")
+    optional_kernel = "batch_norm_backward"
 
     def result(self, key: Any, *inputs: Tensor) -> Spec:
-        return inputs[0 if key == "x_gradient" else 1].shape, "float32"
+        like = inputs[0 if key == "x_gradient" else 1]
+        return like.shape, like.dtype
+
+    def plain(self, key: Any, *inputs: Tensor) -> Tensor:
+        x, scale, average, variance, gradient = (cast(each, "float32") for each in inputs)
+        axes, inverse = range(x.ndim - 1), 1.0 / sqrt(variance + self.epsilon)
+        normal = (x - average) * inverse
+        at_scale, at_shift = wide_sum(gradient * normal, axes), wide_sum(gradient, axes)
+        centred = gradient - (at_shift + normal * at_scale) / math.prod(x.shape[:-1])
+        at_x = cast(centred * (scale * inverse), inputs[0].dtype)
+        return (at_x, at_scale, at_shift)[self.KEYS.index(key)]
 
     def lower(self, node: Node, lowering: Lowering) -> None:
         names = "x", "scale", "mean", "variance", "y"
@@ -81,7 +103,7 @@ class BatchNormBackward(Op):
 
 def batch_norm(x: Any, scale: Any, shift: Any, epsilon: float) -> tuple[Tensor, Tensor, Tensor]:
     """x normalised over all axes but the last, and the mean and biased variance that were used."""
-    x, scale, shift = map(as_float, (x, scale, shift))
+    x, scale, shift = as_float(x), cast(scale, "float32"), cast(shift, "float32")
     check_rows("batch_norm", x)
     if not scale.shape == shift.shape == x.shape[-1:]:
         raise ValueError(
@@ -97,11 +119,21 @@ class LayerNorm(Op):
     """Its other result is "inverse_deviation"."""
 
     epsilon: float
+    optional_kernel = "layer_norm"
 
     def result(self, key: Any, *inputs: Tensor) -> Spec:
-        return (*inputs[0].shape[:-1], 1) if key else inputs[0].shape, "float32"
+        (x,) = inputs
+        return ((*x.shape[:-1], 1), "float32") if key else (x.shape, x.dtype)
 
-    def gradient(self, node: Node, index: int, gradients: Mapping[Any, Tensor]) -> Tensor:
+    def plain(self, key: Any, *inputs: Tensor) -> Tensor:
+        x = cast(inputs[0], "float32")
+        centred = x - mean(x, -1, keepdims=True)
+        inverse = 1.0 / sqrt(mean(square(centred), -1, keepdims=True) + self.epsilon)
+        return inverse if key else cast(centred * inverse, inputs[0].dtype)
+
+    def gradient(self, node: Node, index: int, gradients: Mapping[Any, Tensor]) -> Tensor | None:
+        if "inverse_deviation" in gradients:
+            return super().gradient(node, index, gradients)
         return LayerNormBackward()(node.output(), node.output("inverse_deviation"), gradients[None])
 
     def lower(self, node: Node, lowering: Lowering) -> None:
@@ -117,8 +149,15 @@ class LayerNorm(Op):
 
 @dataclass(frozen=True)
 class LayerNormBackward(Op):
+    optional_kernel = "layer_norm_backward"
+
     def result(self, key: Any, *inputs: Tensor) -> Spec:
-        return inputs[0].shape, "float32"
+        return inputs[0].shape, inputs[0].dtype
+
+    def plain(self, key: Any, *inputs: Tensor) -> Tensor:
+        y, inverse, g = (cast(each, "float32") for each in inputs)
+        centred = g - mean(g, -1, keepdims=True) - y * mean(g * y, -1, keepdims=True)
+        return cast(inverse * centred, inputs[0].dtype)
 
     def lower(self, node: Node, lowering: Lowering) -> None:
         y, inverse_deviation, gradient = map(lowering.dense, node.inputs)

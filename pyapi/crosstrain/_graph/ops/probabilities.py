@@ -4,10 +4,14 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from crosstrain._graph.dtypes import is_integer
+from crosstrain._graph.extents import shapes_differ
 from crosstrain._graph.lowering import Lowering
+from crosstrain._graph.operators import public
 from crosstrain._graph.ops import reductions
 from crosstrain._graph.ops.arguments import as_axis
-from crosstrain._graph.ops.elementwise import as_float, exp, if_taken, log
+from crosstrain._graph.ops.assertions import refusing
+from crosstrain._graph.ops.elementwise import as_float, cast, exp, if_taken, log, position, where
 from crosstrain._graph.ops.leaves import as_tensor, fill_value, full
 from crosstrain._graph.ops.norms import check_rows, row_fields
 from crosstrain._graph.ops.views import expand_dims, stop_gradient, swapaxes
@@ -18,8 +22,13 @@ from crosstrain._graph.tensor import Node, Op, Spec, Tensor
 class Softmax(Op):
     """Along the last axis."""
 
+    optional_kernel = "softmax"
+
     def result(self, key: Any, *inputs: Tensor) -> Spec:
-        return inputs[0].shape, "float32"
+        return inputs[0].shape, inputs[0].dtype
+
+    def plain(self, key: Any, *inputs: Tensor) -> Tensor:
+        return cast(exp(log_softmax(cast(inputs[0], "float32"))), inputs[0].dtype)
 
     def gradient(self, node: Node, index: int, gradients: Mapping[Any, Tensor]) -> Tensor:
         return SoftmaxBackward()(node.output(), gradients[None])
@@ -33,8 +42,14 @@ class Softmax(Op):
 
 @dataclass(frozen=True)
 class SoftmaxBackward(Op):
+    optional_kernel = "softmax_backward"
+
     def result(self, key: Any, *inputs: Tensor) -> Spec:
-        return inputs[0].shape, "float32"
+        return inputs[0].shape, inputs[0].dtype
+
+    def plain(self, key: Any, *inputs: Tensor) -> Tensor:
+        y, g = (cast(each, "float32") for each in inputs)
+        return cast(y * (g - reductions.sum(g * y, -1, keepdims=True)), inputs[0].dtype)
 
     def lower(self, node: Node, lowering: Lowering) -> None:
         y, gradient = map(lowering.dense, node.inputs)
@@ -51,10 +66,11 @@ def softmax(x: Any, axis: int = -1) -> Tensor:
     return swapaxes(Softmax()(swapaxes(x, axis, -1)), axis, -1)
 
 
+@public()
 def log_softmax(x: Any, axis: Any = -1) -> Tensor:
     x = as_float(x)
-    shifted = x - stop_gradient(reductions.max(x, axis, keepdims=True))
-    return shifted - log(reductions.sum(exp(shifted), axis, keepdims=True))
+    shifted = cast(x, "float32") - stop_gradient(reductions.max(x, axis, keepdims=True))
+    return cast(shifted - log(reductions.sum(exp(shifted), axis, keepdims=True)), x.dtype)
 
 
 @dataclass(frozen=True)
@@ -65,9 +81,28 @@ class CrossEntropy(Op):
     One kernel call computes them all.
     """
 
+    optional_kernel = "cross_entropy"
+
     def result(self, key: Any, *inputs: Tensor) -> Spec:
-        shape = inputs[0].shape
-        return shape if isinstance(key, float) else shape[:-1], "float32"
+        logits = inputs[0]
+        return (
+            (logits.shape, logits.dtype)
+            if isinstance(key, float)
+            else (logits.shape[:-1], "float32")
+        )
+
+    def plain(self, key: Any, *inputs: Tensor) -> Tensor:
+        logits, targets = cast(inputs[0], "float32"), inputs[1]
+        if targets.dtype == "int32":
+            is_bad = (targets < 0) | (targets >= logits.shape[-1])
+            labels = refusing(targets, is_bad, "cross_entropy", _bad_label(logits))
+            targets = as_float(expand_dims(labels, -1) == position(logits.shape[-1]))
+        if key == "hit":
+            return as_float(reductions.argmax(logits, -1) == reductions.argmax(targets, -1))
+        if key == "loss":
+            return -reductions.sum(where(targets == 0.0, 0.0, targets * log_softmax(logits)), -1)
+        mass = reductions.sum(targets, -1, keepdims=True)
+        return cast((exp(log_softmax(logits)) * mass - targets) * key, inputs[0].dtype)
 
     def gradient(self, node: Node, index: int, gradients: Mapping[Any, Tensor]) -> Tensor | None:
         if any(isinstance(key, float) for key in gradients):
@@ -82,11 +117,10 @@ class CrossEntropy(Op):
 
     def lower(self, node: Node, lowering: Lowering) -> None:
         logits, truth = node.inputs
-        classes = logits.shape[-1]
         common: dict[str, Any] = {
             "logits": lowering.dense(logits),
             "labels" if truth.dtype == "int32" else "targets": lowering.dense(truth),
-            "fault": lowering.fault(f"expected labels from 0 to {classes - 1}, got one outside."),
+            "fault": lowering.fault(_bad_label(logits)),
             **row_fields(logits, "classes"),
         }
         wanted = lowering.wanted(node)
@@ -102,19 +136,23 @@ class CrossEntropy(Op):
             fields = {}
 
 
+def _bad_label(logits: Tensor) -> str:
+    return f"expected labels from 0 to {logits.shape[-1] - 1}, got one outside."
+
+
 def _against(logits: Any, truth: Any, key: str) -> Tensor:
     logits, truth = as_float(logits), as_tensor(truth)
     if 0 in logits.shape[:-1]:
         return full(logits.shape[:-1], 0.0)
     check_rows("cross_entropy", logits)
-    is_sparse = truth.dtype == "int32"
+    is_sparse = is_integer(truth.dtype)
     expected = logits.shape[:-1] if is_sparse else logits.shape
-    if truth.shape != expected:
+    if shapes_differ(truth.shape, expected):
         raise ValueError(
             f"cross_entropy: expected {'labels' if is_sparse else 'targets'} of shape {expected} "
             f"for outputs of shape {logits.shape}, got {truth.shape}."
         )
-    truth = if_taken(truth) if is_sparse else as_float(truth)
+    truth = if_taken(cast(truth, "int32")) if is_sparse else cast(truth, "float32")
     return Node(CrossEntropy(), (logits, truth)).output(key)
 
 

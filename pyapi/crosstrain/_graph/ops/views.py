@@ -7,33 +7,49 @@ from dataclasses import dataclass
 from typing import Any
 
 from crosstrain._graph.dtypes import promote
+from crosstrain._graph.extents import (
+    are_known,
+    best_known,
+    differ,
+    shapes_differ,
+    slice_length,
+    surely,
+)
 from crosstrain._graph.lowering import Lowering
+from crosstrain._graph.operators import public
 from crosstrain._graph.ops.arguments import as_axes, as_axis, as_integers, as_shape
-from crosstrain._graph.ops.leaves import as_tensor, full, refill
+from crosstrain._graph.ops.leaves import Alias, ViewOp, as_tensor, full, refill
 from crosstrain._graph.tensor import Node, Op, Shape, Spec, Tensor
 from crosstrain._graph.view import View
 
 
-class ViewOp(Op):
-    """Its results lie in its input's memory."""
+@public()
+def stop_gradient(variable: Any) -> Tensor:
+    return Alias()(as_tensor(variable))
 
 
 @dataclass(frozen=True)
-class Alias(ViewOp):
-    """The same bits, without a gradient. It is dropped before lowering."""
+class Unsized(Op):
+    """A part of its input, or its input padded, where an extent is unknown. It is never run."""
 
-    dtype: str
+    shape: Shape
 
     def result(self, key: Any, *inputs: Tensor) -> Spec:
-        return inputs[0].shape, self.dtype
+        return self.shape, inputs[0].dtype
 
-    def gradient(self, node: Node, index: int, gradients: Mapping[Any, Tensor]) -> None:
-        return None
+    def gradient(self, node: Node, index: int, gradients: Mapping[Any, Tensor]) -> Tensor:
+        return Unsized(node.inputs[0].shape)(gradients[None])
 
 
-def stop_gradient(variable: Any) -> Tensor:
-    x = as_tensor(variable)
-    return Alias(x.dtype)(x)
+@dataclass(frozen=True)
+class Contiguous(Op):
+    """Its input in row-major order, for a loop that would otherwise copy it on each iteration."""
+
+    def result(self, key: Any, *inputs: Tensor) -> Spec:
+        return inputs[0].shape, inputs[0].dtype
+
+    def lower(self, node: Node, lowering: Lowering) -> None:
+        lowering.bind(node.output(), lowering.dense(node.inputs[0]))
 
 
 @dataclass(frozen=True)
@@ -53,20 +69,27 @@ class Reshape(ViewOp):
         lowering.bind(node.output(), view)
 
 
+@public()
 def reshape(x: Any, newshape: Any) -> Tensor:
     x = as_tensor(x)
     wanted = as_integers(newshape, "reshape", "each extent of the shape")
     known = math.prod(extent for extent in wanted if extent != -1)
-    shape = tuple(x.size // max(known, 1) if extent == -1 else extent for extent in wanted)
-    if wanted.count(-1) > 1 or math.prod(shape) != x.size or any(n < 0 for n in shape):
+    shape = tuple(x.size // (known or 1) if extent == -1 else extent for extent in wanted)
+    if (
+        wanted.count(-1) > 1
+        or differ(math.prod(shape), x.size)
+        or surely(lambda: any(n < 0 for n in shape))
+    ):
+        count = f"{x.size} " if are_known(x.shape) else ""
         raise ValueError(
-            f"reshape: expected a shape with the {x.size} elements of {x.shape}, got {wanted}."
+            f"reshape: expected a shape with the {count}elements of {x.shape}, got {wanted}."
         )
     if shape == x.shape:
         return x
     return _view(Reshape(shape), x, shape)
 
 
+@public()
 def expand_dims(x: Any, axis: Any) -> Tensor:
     x = as_tensor(x)
     rank = x.ndim + len(as_integers(axis, "expand_dims", "the axis"))
@@ -74,12 +97,15 @@ def expand_dims(x: Any, axis: Any) -> Tensor:
     return reshape(x, [1 if index in axes else next(extents) for index in range(rank)])
 
 
+@public()
 def squeeze(x: Any, axis: Any = None) -> Tensor:
     x = as_tensor(x)
     axes = as_axes(axis, x.ndim, "squeeze")
-    if axis is not None and any(x.shape[index] != 1 for index in axes):
+    if axis is not None and any(differ(x.shape[index], 1) for index in axes):
         raise ValueError(f"squeeze: expected extent 1 along axis {axis}, got shape {x.shape}.")
-    return reshape(x, [n for index, n in enumerate(x.shape) if n != 1 or index not in axes])
+    return reshape(
+        x, [n for index, n in enumerate(x.shape) if (n != 1 and axis is None) or index not in axes]
+    )
 
 
 @dataclass(frozen=True)
@@ -96,6 +122,7 @@ class Transpose(ViewOp):
         lowering.bind(node.output(), lowering.view(node.inputs[0]).transposed(self.axes))
 
 
+@public()
 def transpose(x: Any, axes: Any = None) -> Tensor:
     x = as_tensor(x)
     order = tuple(range(x.ndim))[::-1] if axes is None else as_axes(axes, x.ndim, "transpose")
@@ -106,12 +133,14 @@ def transpose(x: Any, axes: Any = None) -> Tensor:
     return _view(Transpose(order), x, tuple(x.shape[axis] for axis in order))
 
 
+@public()
 def swapaxes(x: Any, axis1: int, axis2: int) -> Tensor:
     x = as_tensor(x)
     first, second = (as_axis(axis, x.ndim, "swapaxes") for axis in (axis1, axis2))
     return transpose(x, [{first: second, second: first}.get(a, a) for a in range(x.ndim)])
 
 
+@public()
 def moveaxis(x: Any, source: Any, destination: Any) -> Tensor:
     x = as_tensor(x)
     sources, places = (as_axes(axes, x.ndim, "moveaxis") for axes in (source, destination))
@@ -137,10 +166,11 @@ class Broadcast(ViewOp):
         lowering.bind(node.output(), lowering.view(node.inputs[0]).broadcast(self.shape))
 
 
+@public()
 def broadcast_to(x: Any, shape: Any) -> Tensor:
     x, shape = as_tensor(x), as_shape(shape, "broadcast_to")
     pairs = zip(x.shape[::-1], shape[::-1], strict=False)
-    if x.ndim > len(shape) or any(old not in (1, new) for old, new in pairs):
+    if x.ndim > len(shape) or any(differ(old, 1) and differ(old, new) for old, new in pairs):
         raise ValueError(
             f"broadcast_to: expected a shape that broadcasts to {shape}, got {x.shape}."
         )
@@ -153,7 +183,7 @@ def unbroadcast(gradient: Tensor, shape: Shape) -> Tensor:
         return gradient
     padded = (1,) * (gradient.ndim - len(shape)) + shape
     axes = [axis for axis, extent in enumerate(padded) if extent == 1]
-    return reshape(gradient._operate("sum", gradient, axes), shape)
+    return reshape(gradient._operate("_wide_sum", gradient, axes), shape)
 
 
 @dataclass(frozen=True)
@@ -174,6 +204,10 @@ class Slice(ViewOp):
 
 def take_slices(x: Tensor, slices: Sequence[slice]) -> Tensor:
     """One slice for each axis."""
+    if not are_known(
+        [*x.shape, *(n for part in slices for n in (part.start, part.stop, part.step))]
+    ):
+        return Unsized(tuple(map(slice_length, x.shape, slices)))(x)
     ranges = tuple(range(n)[part] for n, part in zip(x.shape, slices, strict=True))
     if ranges == tuple(map(range, x.shape)):
         return x
@@ -194,9 +228,9 @@ class Place(Op):
         return Slice(self.ranges)(gradients[None])
 
     def lower(self, node: Node, lowering: Lowering) -> None:
-        whole = View.dense(self.shape)
+        whole = View.dense(self.shape, node.output().dtype)
         lowering.bind(node.output(), whole)
-        lowering.store(full(self.shape, 0.0), whole)
+        lowering.store(full(self.shape, 0, whole.dtype), whole)
         lowering.view(node.output())  # the zeros go in first
         lowering.store(node.inputs[0], whole.sliced(self.ranges))
 
@@ -204,12 +238,14 @@ class Place(Op):
 def pad_with_zeros(x: Any, widths: Sequence[tuple[int, int]]) -> Tensor:
     """Add (before, after) zeros along each axis."""
     x = as_tensor(x)
-    if len(widths) != x.ndim or any(min(pair) < 0 for pair in widths):
+    if len(widths) != x.ndim or surely(lambda: any(n < 0 for pair in widths for n in pair)):
         raise ValueError(f"pad: expected {x.ndim} pairs of widths that are >= 0, got {widths}.")
     pairs = list(zip(x.shape, widths, strict=True))
     shape = tuple(before + n + after for n, (before, after) in pairs)
     if shape == x.shape or not x.size:
         return x if shape == x.shape else full(shape, 0, x.dtype)
+    if not are_known(shape):
+        return Unsized(shape)(x)
     return Place(tuple(range(before, before + n) for n, (before, _) in pairs), shape)(x)
 
 
@@ -225,7 +261,9 @@ class Split(ViewOp):
 
     def gradient(self, node: Node, index: int, gradients: Mapping[Any, Tensor]) -> Tensor:
         parts = [
-            gradients[key] if key in gradients else full(node.output(key).shape, 0.0)
+            gradients[key]
+            if key in gradients
+            else full(node.output(key).shape, 0, node.inputs[0].dtype)
             for key in range(len(self.sizes))
         ]
         return concatenate(parts, self.axis)
@@ -240,7 +278,7 @@ class Split(ViewOp):
 def split_sizes(x: Any, sizes: Sequence[int], axis: int) -> list[Tensor]:
     x = as_tensor(x)
     axis = as_axis(axis, x.ndim, "split")
-    if sum(sizes) != x.shape[axis] or min(sizes) < 0:
+    if differ(sum(sizes), x.shape[axis]) or surely(lambda: any(n < 0 for n in sizes)):
         raise ValueError(f"split: expected sizes that add up to {x.shape[axis]}, got {sizes}.")
     node = Node(Split(axis, tuple(sizes)), [x])
     known = [refill(x, _with_extent(x.shape, axis, size)) for size in sizes]
@@ -253,7 +291,8 @@ class Concatenate(Op):
 
     def result(self, key: Any, *inputs: Tensor) -> Spec:
         extent = sum(part.shape[self.axis] for part in inputs)
-        return _with_extent(inputs[0].shape, self.axis, extent), inputs[0].dtype
+        shape = tuple(map(best_known, zip(*(part.shape for part in inputs), strict=True)))
+        return _with_extent(shape, self.axis, extent), inputs[0].dtype
 
     def gradients(
         self, node: Node, indices: Sequence[int], gradients: Mapping[Any, Tensor]
@@ -262,19 +301,23 @@ class Concatenate(Op):
         return [parts[index] for index in indices]
 
     def lower(self, node: Node, lowering: Lowering) -> None:
-        whole, start = View.dense(node.output().shape), 0
+        whole, start = View.dense(node.output().shape, node.output().dtype), 0
         for part in node.inputs:
             lowering.store(part, whole.narrowed(self.axis, start, part.shape[self.axis]))
             start += part.shape[self.axis]
         lowering.bind(node.output(), whole)
 
 
+@public()
 def concatenate(xs: Sequence[Any], axis: int = 0) -> Tensor:
     parts = [as_tensor(x) for x in xs]
     if not parts:
         raise ValueError("concatenate: expected at least one tensor, got none.")
     axis = as_axis(axis, parts[0].ndim, "concatenate")
-    if len({(x.ndim, _with_extent(x.shape, axis, 0)) for x in parts}) > 1:
+    others = [_with_extent(x.shape, axis, 0) for x in parts]
+    if any(x.ndim != parts[0].ndim for x in parts) or any(
+        shapes_differ(x, others[0]) for x in others
+    ):
         raise ValueError(
             f"concatenate: expected shapes that differ only along axis {axis}, "
             f"got {[x.shape for x in parts]}."
@@ -286,9 +329,10 @@ def concatenate(xs: Sequence[Any], axis: int = 0) -> Tensor:
     return filled[0] if len(filled) == 1 else Concatenate(axis)(*filled)
 
 
+@public()
 def stack(x: Sequence[Any], axis: int = 0) -> Tensor:
     parts = [as_tensor(part) for part in x]
-    if len({part.shape for part in parts}) != 1:
+    if not parts or any(shapes_differ(part.shape, parts[0].shape) for part in parts):
         raise ValueError(f"stack: expected tensors of one shape, got {[p.shape for p in parts]}.")
     return concatenate([expand_dims(part, axis) for part in parts], axis)
 

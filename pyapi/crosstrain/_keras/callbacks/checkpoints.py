@@ -12,11 +12,11 @@ from crosstrain._keras.callbacks.base import Callback, Logs
 from crosstrain._keras.callbacks.figures import one_number, unwrapped
 from crosstrain._keras.callbacks.monitors import Monitor
 from crosstrain._keras.cloning import to_json
-from crosstrain._keras.engine.health import fault_of
-from crosstrain._keras.engine.runs import own_turn
+from crosstrain._keras.runs.health import fault_of
+from crosstrain._keras.runs.run import own_turn
 from crosstrain._keras.saving.files import FilePath, check_name
+from crosstrain._training.process_group import announce, current_process_group
 from crosstrain._training.randomness import global_generator
-from crosstrain._training.team import announce, current_team
 
 
 class _Periodic(Callback):
@@ -98,7 +98,7 @@ class ModelCheckpoint(_Periodic, Monitor):
                 raise TypeError(
                     f"ModelCheckpoint: {error} Or pass save_weights_only=True."
                 ) from None
-        if not current_team().rank:
+        if not current_process_group().rank:
             path = Path(self.filepath.partition("{")[0] + "_" * ("{" in self.filepath))
             if path.is_file() or not path.exists():  # a pipe or a device needs no draft beside it
                 _check_writable(followed(path).parent, "ModelCheckpoint")
@@ -162,12 +162,12 @@ class BackupAndRestore(_Periodic):
     def on_train_begin(self, logs: Logs | None = None) -> None:
         from crosstrain._keras.saving import container
 
-        team, found, self._has_refused = current_team(), None, False
-        if not team.rank:  # the other ranks need not see the same disk
+        process_group, found, self._has_refused = current_process_group(), None, False
+        if not process_group.rank:  # the other ranks need not see the same disk
             _check_writable(self.backup_dir, "BackupAndRestore")
             remove_drafts(self._path)
             found = container.read(self._path) if self._path.exists() else None
-        if found := team.from_first("restoring a backup", found):
+        if found := process_group.from_first("restoring a backup", found):
             with own_turn(self.model):
                 self._restore(*found)
         for key, callback in self._resumable().items():
@@ -196,7 +196,7 @@ class BackupAndRestore(_Periodic):
     def _save(self, logs: Logs) -> None:
         from crosstrain._keras.saving import container, state
 
-        if current_team().rank:
+        if current_process_group().rank:
             return
         self._has_refused = not self._is_sound(logs)
         if self._has_refused:
@@ -214,7 +214,7 @@ class BackupAndRestore(_Periodic):
         container.write(self._path, manifest, arrays)
 
     def on_train_end(self, logs: Logs | None = None) -> None:
-        if not self.delete_checkpoint or current_team().rank:
+        if not self.delete_checkpoint or current_process_group().rank:
             return
         if self._path.exists() and (self._has_refused or fault_of(self.model, logs or {})):
             return  # the run has diverged, so this is its last good state

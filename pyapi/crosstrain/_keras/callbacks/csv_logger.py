@@ -9,9 +9,9 @@ import numpy as np
 from crosstrain._keras.callbacks.base import Callback, Logs
 from crosstrain._keras.callbacks.csv_table import MISSING, Row, Table
 from crosstrain._keras.callbacks.figures import unwrapped
-from crosstrain._keras.engine.health import own_fit
+from crosstrain._keras.runs.health import own_fit
 from crosstrain._keras.saving.files import FilePath
-from crosstrain._training.team import current_team
+from crosstrain._training.process_group import current_process_group
 
 
 class CSVLogger(Callback):
@@ -33,7 +33,7 @@ class CSVLogger(Callback):
     def on_train_begin(self, logs: Logs | None = None) -> None:
         self._close()
         self._rows, self._journal, self._is_stale = [], None, not self.append
-        if not current_team().rank:
+        if not current_process_group().rank:
             self._table = Table(self.filename, self.sep)
             if self.append:
                 self._table.check()
@@ -54,7 +54,7 @@ class CSVLogger(Callback):
         self._clear_once()
 
     def on_epoch_end(self, epoch: int, logs: Logs | None = None) -> None:
-        if current_team().rank:
+        if current_process_group().rank:
             return
         self._table = self._table or Table(self.filename, self.sep)
         self._clear_once()

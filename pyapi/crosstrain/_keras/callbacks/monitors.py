@@ -6,8 +6,8 @@ from typing import Any
 
 from crosstrain._keras.callbacks.base import Callback, Logs
 from crosstrain._keras.callbacks.figures import one_number
-from crosstrain._keras.engine.health import fault_of
-from crosstrain._training.team import announce
+from crosstrain._keras.runs.health import fault_of
+from crosstrain._training.process_group import announce
 
 
 class Monitor(Callback):

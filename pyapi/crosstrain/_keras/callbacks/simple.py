@@ -6,7 +6,7 @@ from typing import Any
 
 from crosstrain._keras.callbacks.base import Callback, Logs
 from crosstrain._keras.names import unknown_name
-from crosstrain._training.team import announce
+from crosstrain._training.process_group import announce
 
 
 class LearningRateScheduler(Callback):

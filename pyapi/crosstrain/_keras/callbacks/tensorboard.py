@@ -13,7 +13,7 @@ from crosstrain._keras import checks
 from crosstrain._keras.callbacks.base import Callback, Logs
 from crosstrain._keras.connections import steps_of
 from crosstrain._keras.saving.files import FilePath
-from crosstrain._training.team import current_team
+from crosstrain._training.process_group import current_process_group
 
 _BUCKETS = 30
 
@@ -120,7 +120,7 @@ class TensorBoard(Callback):
         self._write(run, step, summary=dict(value=values))
 
     def _write(self, run: str, step: int, **content: Any) -> None:
-        if current_team().rank:
+        if current_process_group().rank:
             return
         if run not in self._writers:
             writers = _library("summary.writer.event_file_writer")

@@ -6,11 +6,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from crosstrain._graph.tensor import Placeholder
-from crosstrain._graph.trace import trace
 from crosstrain._keras import tree
 from crosstrain._keras.losses.weighting import BINARY
 from crosstrain._keras.metrics.predictions import is_activated, is_softmax
+from crosstrain._keras.symbolic import Call, input_like, traces
 from crosstrain._training.blocks import Field
 
 
@@ -68,9 +67,8 @@ def _output(model: Any, x: Any) -> tuple[int, str]:
             if inputs is None:
                 rows = (model._network and model.inputs[0].shape[0]) or min(len(arrays[0]), 32)
                 fields = map(Field.of, arrays, tree.flatten(model._input_dtypes(x)))
-                inputs = tree.pack(x, (Placeholder((rows, *f.row_shape), f.dtype) for f in fields))
-            with trace():
-                outputs = model(inputs)
+                inputs = tree.pack(x, (input_like((rows, *f.row_shape), f.dtype) for f in fields))
+            outputs = traces(Call(model, (inputs,), {}), model)[0]
             losses = objectives.losses_for(outputs, model.output_names)
             output = tree.flatten(outputs)[next((i for i, f in enumerate(losses) if f), 0)]
             kind = "softmax" if is_softmax(output) else "sigmoid" if is_activated(output) else ""

@@ -7,6 +7,7 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
+from crosstrain._graph.dtypes import name_of
 from crosstrain._graph.foreign import host_array, is_on_gpu
 from crosstrain._keras import tree
 from crosstrain._keras.data.class_weights import weights_by_class
@@ -128,7 +129,7 @@ def _as_arrays(value: Any, expected: int | None, where: str, workspace: Workspac
             "utils.pad_sequences(). If they are several inputs, give the model as many; if they "
             "are (x, y) pairs, give them in batches, from a generator or a PyDataset."
         ) from None
-    if array.dtype.kind not in "biuf" or not array.ndim:
+    if not name_of(array.dtype) or not array.ndim:
         found = f"elements of dtype {array.dtype}" if array.ndim else f"a {type(value).__name__}"
         fix = " Encode any text as numbers, and call astype('float32')." if array.ndim else ""
         raise TypeError(

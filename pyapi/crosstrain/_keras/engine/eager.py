@@ -1,4 +1,7 @@
-"""Calls a layer on arrays, through a plan that is kept for the next call of the same kind."""
+"""Calls a layer on arrays, through a plan that is kept for the next call of the same kind.
+
+A user's `call` may depend on anything, so it is traced each time, and only its plan is reused.
+"""
 
 import itertools
 from collections.abc import Callable, Iterator, Mapping
@@ -12,17 +15,18 @@ from crosstrain._graph.foreign import host_array, is_on_gpu
 from crosstrain._graph.tensor import Constant, Placeholder, Tensor
 from crosstrain._graph.trace import trace
 from crosstrain._keras import tree
+from crosstrain._keras.config import is_ours
 from crosstrain._plan import residents
 from crosstrain._plan.conversions import converted, graph_dtype
-from crosstrain._plan.plan import Plan
+from crosstrain._plan.eager import PlanCache, Prepared
 from crosstrain._plan.workspace import Workspace
 from crosstrain._training.wide_integers import refuse_exact_uses
 
-_MOST_PLANS = 8
+_MOST_TRACES = 64
 
 
 class _Traced(NamedTuple):
-    plan: Plan
+    prepared: Prepared
     inputs: list[Placeholder]
     results: Any  # the outputs, their masks, and each layer's losses
 
@@ -30,6 +34,7 @@ class _Traced(NamedTuple):
 class EagerPlans:
     def __init__(self) -> None:
         self.workspace = Workspace()
+        self._plans = PlanCache()
         self._traced: dict[Any, _Traced] = {}
 
     def __reduce__(self) -> tuple[type, tuple[()]]:
@@ -55,24 +60,28 @@ class EagerPlans:
             are_wide,
             repr([None if is_array(x) else x for x in leaves]),
         )
-        traced = self._traced.pop((signature, layer._fingerprint()), None)
+        key = signature, layer._fingerprint()
+        traced = self._traced.pop(key, None)
+        is_reusable = traced is not None
         if traced is None:
             inputs = [Placeholder(array.shape, graph_dtype(array)) for array in arrays]
             arguments = tree.map_leaves(_taking(inputs), (args, kwargs))
             rounded = dict.fromkeys(itertools.compress(inputs, are_wide), where)
             traced = self._trace(layer, inputs, arguments, rounded)
-        # Other objects can change without a sign of it in their repr.
-        if all(x is None or isinstance(x, str | int | float) for x in static):
-            self._traced[signature, layer._fingerprint()] = traced
-            if len(self._traced) > _MOST_PLANS:
+            # Other objects can change without a sign of it in their repr.
+            is_reusable = all(x is None or isinstance(x, str | int | float) for x in static)
+            is_reusable = is_reusable and all(map(_is_all_ours, layer._family()))
+        if is_reusable:
+            self._traced[key] = traced
+            if len(self._traced) > _MOST_TRACES:
                 del self._traced[next(iter(self._traced))]
 
-        feeds = dict(zip(traced.inputs, arrays, strict=True))
-        if all(isinstance(array, np.ndarray) for array in arrays):
-            values: Iterator[Tensor] = map(Constant, traced.plan(feeds))
+        plan = traced.prepared.plan
+        feeds = traced.prepared.feeds(dict(zip(traced.inputs, arrays, strict=True)))
+        if all(isinstance(array, np.ndarray) for array in (*arrays, *feeds.values())):
+            values: Iterator[Tensor] = map(Constant, plan(feeds))
         else:
-            tensors = [x for x in tree.flatten(traced.results) if x is not None]
-            values = iter(residents.run(traced.plan, feeds, tensors))
+            values = iter(residents.run(plan, feeds))
         outputs, masks, losses = tree.map_leaves(
             lambda x: None if x is None else next(values), traced.results
         )
@@ -102,7 +111,22 @@ class EagerPlans:
             )
         tensors = [x for x in tree.flatten(results) if x is not None]
         refuse_exact_uses(rounded, tensors)
-        return _Traced(Plan(tensors, effects, self.workspace), inputs, results)
+        return _Traced(self._plans.prepare(tensors, effects, self.workspace), inputs, results)
+
+
+def _is_all_ours(layer: Any) -> bool:
+    """Whether its trace depends on nothing but what its fingerprint holds."""
+    if not is_ours(type(layer)) or getattr(layer, "activity_regularizer", None):
+        return False
+    held = [value for name, value in vars(layer).items() if name not in layer._untracked]
+    calls = network.calls if (network := getattr(layer, "_network", None)) else []
+    held += [(call.operation, call.args, call.kwargs) for call in calls]
+    return not any(
+        isinstance(x, np.ndarray)
+        or (isinstance(x, Tensor) and x._history)
+        or (callable(x) and not is_ours(x))
+        for x in tree.flatten(held)
+    )
 
 
 def is_array(value: Any) -> bool:

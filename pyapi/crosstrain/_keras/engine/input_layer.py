@@ -5,7 +5,7 @@ from typing import Any
 
 from crosstrain._graph.ops.arguments import as_integer
 from crosstrain._keras.engine.layer import Layer
-from crosstrain._keras.engine.symbolic import Call, KerasTensor
+from crosstrain._keras.symbolic import Call, KerasTensor
 
 
 class InputLayer(Layer):

@@ -10,7 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from crosstrain._graph import ops
-from crosstrain._graph.dtypes import standard_dtype
+from crosstrain._graph.dtypes import is_float, standard_dtype
+from crosstrain._graph.extents import larger
 from crosstrain._graph.ops.views import Reshape
 from crosstrain._graph.tensor import Placeholder, Tensor, ancestors, scope
 from crosstrain._graph.trace import current_effects, untraced
@@ -20,9 +21,9 @@ from crosstrain._keras.engine import signatures
 from crosstrain._keras.engine.eager import EagerPlans, is_array
 from crosstrain._keras.engine.settings import resolver_of
 from crosstrain._keras.engine.state import Stateful
-from crosstrain._keras.engine.symbolic import Call, KerasTensor, connect, holds_symbolic
 from crosstrain._keras.engine.weight import Weight
 from crosstrain._keras.names import automatic_name, refuse_arguments
+from crosstrain._keras.symbolic import Call, KerasTensor, connect, holds_symbolic
 
 # The `training` of the enclosing layer call, in a tuple that is empty outside any call.
 _enclosing: ContextVar[tuple[bool | None, ...]] = ContextVar("training", default=())
@@ -114,7 +115,7 @@ class Layer(Stateful):
         if holds_symbolic(args, kwargs):
             self._build_for(signatures.by_name(type(self).call, args, kwargs))
             call = Call(self, *tree.map_leaves(lambda leaf: leaf, (args, kwargs)))
-            outputs = connect(call, self._apply)
+            outputs = connect(call, self._apply, self._declared_outputs(args, kwargs))
             self._calls.append(call)
             return outputs
         tensors = (x for x in tree.flatten([args, kwargs]) if isinstance(x, Tensor))
@@ -122,11 +123,21 @@ class Layer(Stateful):
             return self._apply(*args, **kwargs)
         return self._eager_plans.call(self, args, kwargs)
 
+    def _declared_outputs(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        method = type(self).compute_output_shape
+        if method is Layer.compute_output_shape:
+            return None
+        arguments = signatures.by_name(type(self).call, args, kwargs)
+        shapes = signatures.shape_arguments(method, arguments).values()
+        with self._naming_errors():
+            return map_shapes(self._output_like, self.compute_output_shape(*shapes))
+
+    def _output_like(self, shape: Sequence[int | None]) -> KerasTensor:
+        return KerasTensor(shape, self.compute_dtype, name=f"{self.name}_output")
+
     def _apply(self, *args: Any, **kwargs: Any) -> Any:
         """Trace one call."""
-        args, kwargs = tree.map_leaves(
-            lambda x: ops.as_tensor(x) if is_array(x) else x, (args, kwargs)
-        )
+        args, kwargs = tree.map_leaves(self._taken, (args, kwargs))
         method = type(self).call
         arguments = signatures.by_name(method, args, kwargs)
         self._build_for(arguments)
@@ -167,6 +178,17 @@ class Layer(Stateful):
             self.built = True
         return outputs
 
+    def _taken(self, value: Any) -> Any:
+        """An array as a tensor, and if it holds floats, in the layer's own width."""
+        if not is_array(value):
+            return value
+        x = ops.as_tensor(value)
+        if x.dtype == self.compute_dtype or not (
+            is_float(x.dtype) and is_float(self.compute_dtype)
+        ):
+            return x
+        return with_mask(ops.cast(x, self.compute_dtype), x._keras_mask)
+
     def _build_for(self, arguments: dict[str, Any]) -> None:
         if not self.built and type(self).build is not Layer.build:
             shapes = signatures.shape_arguments(type(self).build, arguments)
@@ -177,7 +199,7 @@ class Layer(Stateful):
         if self.activity_regularizer is not None:
             for output in tree.flatten(outputs):
                 if isinstance(output, Tensor):
-                    samples = max(len(output), 1) if output.ndim else 1
+                    samples = larger(output.shape[0], 1) if output.ndim else 1
                     self.add_loss(self.activity_regularizer(output) / samples)
 
     def _with_masks(self, outputs: Any, inputs: Any, mask: Any) -> Any:

@@ -5,10 +5,11 @@ from collections.abc import Sequence
 from typing import Any
 
 from crosstrain._graph import ops
+from crosstrain._graph.extents import differ
 from crosstrain._graph.tensor import Tensor
 from crosstrain._keras import tree
 from crosstrain._keras.engine.layer import Layer, with_mask
-from crosstrain._keras.engine.symbolic import Call, KerasTensor
+from crosstrain._keras.symbolic import Call, KerasTensor
 
 
 class Network:
@@ -154,4 +155,4 @@ def conformed(value: Any, expected: KerasTensor, mask: Any = None) -> Tensor:
 
 def _fits(shape: Sequence[int], expected: Sequence[int | None]) -> bool:
     pairs = zip(shape, expected, strict=False)
-    return len(shape) == len(expected) and all(wanted in (None, n) for n, wanted in pairs)
+    return len(shape) == len(expected) and not any(b and differ(a, b) for a, b in pairs)

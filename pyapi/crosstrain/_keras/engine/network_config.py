@@ -8,7 +8,7 @@ from crosstrain._keras.config import deserialize, serialize
 from crosstrain._keras.engine.input_layer import InputLayer
 from crosstrain._keras.engine.layer import Layer
 from crosstrain._keras.engine.network import Network, check_names
-from crosstrain._keras.engine.symbolic import KerasTensor
+from crosstrain._keras.symbolic import KerasTensor
 
 TENSOR = "__tensor__"
 

@@ -5,6 +5,7 @@ import inspect
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from crosstrain._graph.extents import with_nones
 from crosstrain._keras import tree
 from crosstrain._keras.engine.eager import mask_of
 
@@ -28,7 +29,7 @@ def by_name(
 
 
 def shapes_of(tensors: Any) -> Any:
-    return tree.map_leaves(lambda x: tuple(x.shape) if hasattr(x, "shape") else None, tensors)
+    return tree.map_leaves(lambda x: with_nones(x.shape) if hasattr(x, "shape") else None, tensors)
 
 
 def masks_of(tensors: Any) -> Any:

@@ -7,6 +7,8 @@ from collections.abc import Iterator
 from types import FunctionType
 from typing import Any, TypeVar
 
+import numpy as np
+
 from crosstrain._graph.trace import current_effects
 from crosstrain._graph.variable import Variable
 from crosstrain._keras.config import Configurable, is_ours
@@ -16,6 +18,8 @@ from crosstrain._training.randomness import SeedGenerator
 _Kind = TypeVar("_Kind")
 _CONTAINERS = (list, tuple, dict, deque, set, frozenset)
 _PLAIN = frozenset({str, int, float, bool, type(None), FunctionType})  # the quickest to pass over
+_ENGINE = "crosstrain._keras.engine.", "crosstrain._keras.models."
+_LONGEST_FOLLOWED = 256  # of the containers whose items a fingerprint holds
 _clock = itertools.count()
 _BOOKKEEPING = frozenset({"_arguments", "_assigned_at", "_calls", "_losses", "_eager_plans"})
 _FREEZING = frozenset({"trainable", "_trainable"})  # followed by value, in `_fingerprint`
@@ -45,7 +49,7 @@ class Stateful(Configurable):
         """A user's subclass that takes one of the engine's private names would break it quietly."""
         if not name.startswith("_") or name.startswith(("__", "_abc")) or name in _FREEZING:
             return
-        bases = [base for base in cls.__mro__ if base.__module__.startswith(str(__package__))]
+        bases = [base for base in cls.__mro__ if base.__module__.startswith(_ENGINE)]
         declared = (*cls._untracked, *(n for b in bases for n in (*vars(b), *b.__annotations__)))
         if name in declared:
             raise AttributeError(
@@ -102,16 +106,22 @@ class Stateful(Configurable):
     def _own_weights(self) -> list[Weight]:
         return sorted(self._held(Weight), key=lambda weight: not weight._is_parameter)
 
+    def _containers(self) -> Iterator[Any]:
+        for name, value in list(vars(self).items()):
+            if type(value) in (list, dict, set) and name not in self._untracked:
+                yield value
+
     def _fingerprint(self) -> tuple[Any, ...]:
         """Differs whenever a traced step of this object may have to change.
 
-        Its first part never returns to an earlier value. The second says what is frozen, which
-        does: a GAN freezes and thaws its critic on every step.
+        Its second part says what is frozen. That is apart because it returns to earlier values: a
+        GAN freezes and thaws its critic on every step.
         """
         revisions, freezing = [], []
         for member in self._family():
             weights = member._own_weights()
             revisions.append((id(member), member._revision, *(w._revision for w in weights)))
+            revisions += [_contents(value) for value in member._containers()]
             freezing += [member._trainable, *(weight.trainable for weight in weights)]
         return tuple(revisions), tuple(freezing)
 
@@ -152,6 +162,13 @@ class Stateful(Configurable):
             member._trainable = bool(value)
             for weight in member._own_weights():
                 weight.trainable = bool(value) and weight._is_parameter
+
+
+def _contents(value: Any) -> Any:
+    if not isinstance(value, _CONTAINERS):
+        return repr(value) if isinstance(value, str | int | float | np.generic) else id(value)
+    items = value.items() if isinstance(value, dict) else value
+    return tuple(map(_contents, items)) if len(value) <= _LONGEST_FOLLOWED else len(value)
 
 
 def instances(value: Any, kind: type[_Kind]) -> Iterator[_Kind]:

@@ -9,8 +9,8 @@ from typing import Any
 from crosstrain._graph import ops
 from crosstrain._graph.dtypes import standard_dtype
 from crosstrain._graph.ops.arguments import as_shape
-from crosstrain._graph.tensor import Constant, Tensor
-from crosstrain._graph.trace import current_effects, untraced
+from crosstrain._graph.tensor import Tensor
+from crosstrain._graph.trace import untraced
 from crosstrain._graph.variable import Variable
 from crosstrain._keras import constraints, initializers, regularizers
 
@@ -70,4 +70,4 @@ class Weight(Variable):
     @property
     def value(self) -> Tensor:
         """What it holds now. Later changes to the variable leave that alone."""
-        return ops.as_tensor(self) if current_effects() else Constant(self.numpy())
+        return ops.as_tensor(self)

@@ -6,8 +6,6 @@ import string
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
 from crosstrain._graph import ops
 from crosstrain._graph.composed import noise
 from crosstrain._graph.ops.arguments import as_axes
@@ -271,7 +269,7 @@ def _offsets(masks: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
 
 
 def _causal_mask(queries: int, keys: int) -> Tensor:
-    return ops.as_tensor(np.arange(queries)[:, None]) >= np.arange(keys)
+    return ops.position((queries, 1)) >= ops.position(keys)
 
 
 def _for_each_head(

@@ -2,7 +2,7 @@
 
 from typing import Any, ClassVar
 
-from crosstrain._graph.composed import windows
+from crosstrain._graph.composed import convolution
 from crosstrain._graph.tensor import Tensor
 from crosstrain._keras import activations, checks
 from crosstrain._keras.layers import shapes
@@ -17,10 +17,10 @@ class _Sliding(_Weighted):
     def _set_window(
         self, kernel_size: Any, strides: Any, padding: str, data_format: Any, dilation_rate: Any
     ) -> None:
-        windows.check_channels_last(data_format)
-        self.kernel_size = windows.per_axis(kernel_size, self.rank, "kernel_size")
-        self.strides = windows.per_axis(strides, self.rank, "strides")
-        self.dilation_rate = windows.per_axis(dilation_rate, self.rank, "dilation_rate")
+        convolution.check_channels_last(data_format)
+        self.kernel_size = convolution.per_axis(kernel_size, self.rank, "kernel_size")
+        self.strides = convolution.per_axis(strides, self.rank, "strides")
+        self.dilation_rate = convolution.per_axis(dilation_rate, self.rank, "dilation_rate")
         self.padding = checks.choice(self, "padding", str(padding).lower(), self._paddings)
 
     def _set_output(self, activation: Any, use_bias: bool, *bias: Any) -> None:
@@ -93,7 +93,7 @@ class _Conv(_Sliding):
         return self.filters
 
     def _convolve(self, inputs: Tensor, **window: Any) -> Tensor:
-        return windows.conv(inputs, self.kernel, **window)
+        return convolution.conv(inputs, self.kernel, **window)
 
 
 class _ConvTranspose(_Sliding):
@@ -122,7 +122,9 @@ class _ConvTranspose(_Sliding):
         self._set_window(kernel_size, strides, padding, data_format, dilation_rate)
         self.output_padding = None
         if output_padding is not None:
-            self.output_padding = windows.per_axis(output_padding, self.rank, "output_padding", 0)
+            self.output_padding = convolution.per_axis(
+                output_padding, self.rank, "output_padding", 0
+            )
             if any(a >= b for a, b in zip(self.output_padding, self.strides, strict=True)):
                 raise ValueError(
                     f"expected output_padding below the strides, {self.strides}, "
@@ -137,7 +139,7 @@ class _ConvTranspose(_Sliding):
 
     def _convolve(self, inputs: Tensor, **window: Any) -> Tensor:
         extra = self.output_padding
-        return windows.conv_transpose(inputs, self.kernel, output_padding=extra, **window)
+        return convolution.conv_transpose(inputs, self.kernel, output_padding=extra, **window)
 
 
 class _DepthwiseConv(_Sliding):
@@ -174,7 +176,7 @@ class _DepthwiseConv(_Sliding):
         return channels * self.depth_multiplier
 
     def _convolve(self, inputs: Tensor, **window: Any) -> Tensor:
-        return windows.depthwise_conv(inputs, self.kernel, **window)
+        return convolution.depthwise_conv(inputs, self.kernel, **window)
 
 
 class _SeparableConv(_Sliding):
@@ -228,7 +230,7 @@ class _SeparableConv(_Sliding):
 
     def _convolve(self, inputs: Tensor, **window: Any) -> Tensor:
         kernels = self.depthwise_kernel, self.pointwise_kernel
-        return windows.separable_conv(inputs, *kernels, **window)
+        return convolution.separable_conv(inputs, *kernels, **window)
 
 
 class Conv1D(_Conv):

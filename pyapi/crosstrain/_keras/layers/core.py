@@ -6,10 +6,11 @@ from collections.abc import Callable
 from typing import Any
 
 from crosstrain._graph import ops
+from crosstrain._graph.extents import differ
 from crosstrain._graph.tensor import Tensor
 from crosstrain._keras import checks
 from crosstrain._keras.engine import signatures
-from crosstrain._keras.engine.layer import Layer
+from crosstrain._keras.engine.layer import Layer, map_shapes
 from crosstrain._keras.layers import shapes
 from crosstrain._keras.layers.weighted import _Weighted
 
@@ -86,7 +87,7 @@ class Identity(Layer):
 class Lambda(Layer):
     """Applies `function(inputs, **arguments)`, which may also take `training` and `mask`.
 
-    The result's shape is found by tracing, so `output_shape` is only checked against it.
+    The result's shape is found by tracing. `output_shape` fills in what that leaves unknown.
     """
 
     def __init__(
@@ -115,12 +116,24 @@ class Lambda(Layer):
             self._check_output(inputs, outputs)
         return outputs
 
-    def _check_output(self, inputs: Any, outputs: Tensor) -> None:
+    def _declared_outputs(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        if self._output_shape is None or not args:
+            return super()._declared_outputs(args, kwargs)
+        return map_shapes(self._output_like, self._stated_shape(args[0]))
+
+    def _stated_shape(self, inputs: Any) -> Any:
         stated = self._output_shape
-        stated = tuple(stated(signatures.shapes_of(inputs))[1:] if callable(stated) else stated)
+        if callable(stated):
+            return stated(signatures.shapes_of(inputs))
+        return map_shapes(lambda shape: (None, *shape), stated)
+
+    def _check_output(self, inputs: Any, outputs: Tensor) -> None:
+        stated = tuple(self._stated_shape(inputs)[1:])
         found = outputs.shape[1:]
         pairs = zip(stated, found, strict=False)
-        if len(stated) != len(found) or any(want not in (None, got) for want, got in pairs):
+        if len(stated) != len(found) or any(
+            want is not None and differ(want, got) for want, got in pairs
+        ):
             raise ValueError(
                 f"expected samples of the output_shape {stated} from the function, got {found}. "
                 "Remove output_shape, which is not needed."

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from crosstrain._graph import ops
+from crosstrain._graph.extents import differ
 from crosstrain._graph.ops.arguments import as_axis
 from crosstrain._graph.tensor import Tensor
 from crosstrain._keras import checks
@@ -121,7 +122,7 @@ class Dot(Layer):
     def call(self, inputs: Any) -> Tensor:
         a, b = _listed(inputs, 2)
         i, j = (as_axis(axis, x.ndim, "axes") for axis, x in zip(self._axes, (a, b), strict=True))
-        if 0 in (i, j) or a.shape[i] != b.shape[j]:
+        if 0 in (i, j) or differ(a.shape[i], b.shape[j]):
             raise ValueError(
                 f"expected axes of one extent, and not the batch's, got axes {self.axes} "
                 f"of the shapes {a.shape} and {b.shape}."
@@ -131,10 +132,10 @@ class Dot(Layer):
         a, b = ops.moveaxis(a, i, -1), ops.moveaxis(b, j, 1)
         rows, columns = a.shape[1:-1], b.shape[2:]
         products = ops.matmul(
-            ops.reshape(a, (len(a), math.prod(rows), -1)),
-            ops.reshape(b, (len(b), -1, math.prod(columns))),
+            ops.reshape(a, (a.shape[0], math.prod(rows), -1)),
+            ops.reshape(b, (b.shape[0], -1, math.prod(columns))),
         )
-        return ops.reshape(products, (len(products), *(rows + columns or (1,))))
+        return ops.reshape(products, (products.shape[0], *(rows + columns or (1,))))
 
     def compute_mask(self, inputs: Any, mask: Any = None) -> None:
         return None

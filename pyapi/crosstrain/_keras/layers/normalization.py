@@ -98,7 +98,7 @@ class BatchNormalization(_Normalizing):
         if not (training and self.trainable):
             factor = gamma / ops.sqrt(self.moving_variance + self.epsilon)
             return self._from_last(x * factor + (beta - self.moving_mean * factor))
-        is_shared = self.synchronized and current_shard().team.size > 1
+        is_shared = self.synchronized and current_shard().process_group.size > 1
         if mask is None and not is_shared:
             y, mean, variance = ops.batch_norm(x, gamma, beta, self.epsilon)
         else:

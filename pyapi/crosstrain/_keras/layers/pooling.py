@@ -3,7 +3,7 @@
 from typing import Any, ClassVar
 
 from crosstrain._graph import ops
-from crosstrain._graph.composed import windows
+from crosstrain._graph.composed import convolution
 from crosstrain._graph.tensor import Tensor
 from crosstrain._keras import checks
 from crosstrain._keras.engine.layer import Layer
@@ -25,15 +25,15 @@ class _Pooling(Layer):
         **kwargs: Any,
     ) -> None:
         super().__init__(name=name, **kwargs)
-        windows.check_channels_last(data_format)
-        self.pool_size = windows.per_axis(pool_size, self._rank, "pool_size")
+        convolution.check_channels_last(data_format)
+        self.pool_size = convolution.per_axis(pool_size, self._rank, "pool_size")
         strides = pool_size if strides is None else strides
-        self.strides = windows.per_axis(strides, self._rank, "strides")
+        self.strides = convolution.per_axis(strides, self._rank, "strides")
         self.padding = checks.choice(self, "padding", str(padding).lower(), ("valid", "same"))
 
     def call(self, inputs: Tensor) -> Tensor:
         shapes.expect_spatial(inputs, self._rank)
-        pool = windows.max_pool if self._takes_maximum else windows.average_pool
+        pool = convolution.max_pool if self._takes_maximum else convolution.average_pool
         return pool(inputs, self.pool_size, self.strides, self.padding)
 
 
@@ -68,7 +68,7 @@ class _GlobalPooling(Layer):
         self, data_format: str | None = None, keepdims: bool = False, **kwargs: Any
     ) -> None:
         super().__init__(**kwargs)
-        windows.check_channels_last(data_format)
+        convolution.check_channels_last(data_format)
         self.keepdims = keepdims
 
 

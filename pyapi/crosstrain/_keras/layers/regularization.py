@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 
 from crosstrain._graph import ops
 from crosstrain._graph.composed import noise
-from crosstrain._graph.composed.windows import check_channels_last
+from crosstrain._graph.composed.convolution import check_channels_last
 from crosstrain._graph.tensor import Tensor
 from crosstrain._keras import checks, regularizers
 from crosstrain._keras.engine.layer import Layer

@@ -8,7 +8,8 @@ import numpy as np
 
 from crosstrain._graph import ops
 from crosstrain._graph.composed import images
-from crosstrain._graph.composed.windows import check_channels_last, per_axis
+from crosstrain._graph.composed.convolution import check_channels_last, per_axis
+from crosstrain._graph.extents import differ, surely
 from crosstrain._graph.tensor import Tensor
 from crosstrain._keras import checks
 from crosstrain._keras.engine.layer import Layer
@@ -40,12 +41,12 @@ class Reshape(Layer):
         shapes.expect(inputs, "batch", "...")
         size, known = math.prod(inputs.shape[1:]), abs(math.prod(self.target_shape))
         shape = [size // known if extent == -1 else extent for extent in self.target_shape]
-        if math.prod(shape) != size:
+        if differ(math.prod(shape), size):
             raise ValueError(
                 f"expected samples that fill the shape {self.target_shape}, "
                 f"got the {size} elements of {inputs.shape[1:]}."
             )
-        return ops.reshape(inputs, (len(inputs), *shape))
+        return ops.reshape(inputs, (inputs.shape[0], *shape))
 
 
 class Permute(Layer):
@@ -183,7 +184,7 @@ def _padded(x: Tensor, border: Sequence[Any]) -> Tensor:
 def _cropped(x: Tensor, border: Sequence[Any]) -> Tensor:
     shapes.expect_spatial(x, len(border))
     kept = [slice(a, n - b) for n, (a, b) in zip(x.shape[1:-1], border, strict=True)]
-    if any(part.start >= part.stop for part in kept):
+    if surely(lambda: any(part.start >= part.stop for part in kept)):
         raise ValueError(f"expected something left after cropping {border}, got shape {x.shape}.")
     return x[(slice(None), *kept)]
 
@@ -192,5 +193,7 @@ def _repeated(x: Tensor, factors: Sequence[int]) -> Tensor:
     """Each element repeated in place, along the axes between the batch and the channels."""
     pairs = list(zip(x.shape[1:-1], factors, strict=True))
     spaced = ops.expand_dims(x, range(2, 2 * len(pairs) + 1, 2))
-    copies = ops.broadcast_to(spaced, (len(x), *(n for pair in pairs for n in pair), x.shape[-1]))
-    return ops.reshape(copies, (len(x), *map(math.prod, pairs), x.shape[-1]))
+    copies = ops.broadcast_to(
+        spaced, (x.shape[0], *(n for pair in pairs for n in pair), x.shape[-1])
+    )
+    return ops.reshape(copies, (x.shape[0], *map(math.prod, pairs), x.shape[-1]))

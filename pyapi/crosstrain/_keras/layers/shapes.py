@@ -3,6 +3,7 @@
 from typing import Any
 
 from crosstrain._graph import ops
+from crosstrain._graph.extents import Unknown, shapes_differ, with_nones
 from crosstrain._graph.tensor import Tensor
 
 # What lies between the batch and the channels, by the number of such axes.
@@ -15,9 +16,12 @@ def expect(inputs: Any, *expected: Any, fix: str = "") -> None:
     `inputs` is a tensor or its shape.
     """
     found = getattr(inputs, "shape", inputs)
-    if not isinstance(found, list | tuple) or not all(isinstance(n, int | None) for n in found):
+    if not isinstance(found, list | tuple) or not all(
+        isinstance(n, int | Unknown | None) for n in found
+    ):
         got = f"{len(found)} of them" if isinstance(found, list | tuple | dict) else repr(found)
         raise ValueError(f"expected one tensor, got {got}.")
+    found = with_nones(found)
     pattern = list(expected)
     if "..." in pattern:
         place = pattern.index("...")
@@ -39,6 +43,6 @@ def expect_spatial(found: Any, rank: int, channels: int | str = "channels") -> N
 
 def aligned(mask: Tensor, x: Tensor) -> Tensor:
     """The mask, which has the first axes of x, with more axes so that it broadcasts against x."""
-    if mask.shape != x.shape[: mask.ndim]:
+    if shapes_differ(mask.shape, x.shape[: mask.ndim]):
         raise ValueError(f"expected a mask with the first axes of {x.shape}, got {mask.shape}.")
     return ops.reshape(mask, mask.shape + (1,) * (x.ndim - mask.ndim))

@@ -10,8 +10,8 @@ from crosstrain._graph.composed.arithmetic import EPSILON, all, clip, normalize
 from crosstrain._graph.tensor import Shape, Tensor
 from crosstrain._keras import checks
 from crosstrain._keras.config import built_in
-from crosstrain._keras.engine.symbolic import recorded
 from crosstrain._keras.losses.alignment import labelled, paired
+from crosstrain._keras.symbolic import recorded
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 

@@ -8,11 +8,11 @@ from crosstrain._graph.composed.entropies import are_checked, softmax_logits
 from crosstrain._graph.composed.selection import in_top_k
 from crosstrain._graph.ops.assertions import refusing
 from crosstrain._graph.tensor import Tensor
-from crosstrain._keras.engine.symbolic import recorded
 from crosstrain._keras.losses import fillers
 from crosstrain._keras.losses import functions as losses
 from crosstrain._keras.losses.alignment import labelled, paired
 from crosstrain._keras.metrics import predictions
+from crosstrain._keras.symbolic import recorded
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 SCORES: list[Callable[..., Any]] = []  # higher is better

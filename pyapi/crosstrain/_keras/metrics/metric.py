@@ -18,7 +18,7 @@ from crosstrain._keras.engine.state import instances
 from crosstrain._keras.engine.weight import Weight
 from crosstrain._keras.losses import fillers
 from crosstrain._keras.names import automatic_name
-from crosstrain._plan.function import as_one_step
+from crosstrain._plan.eager import as_one_step
 
 
 class Metric(Configurable):

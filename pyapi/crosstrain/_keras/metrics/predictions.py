@@ -5,8 +5,8 @@ from typing import Any
 from crosstrain._graph import ops
 from crosstrain._graph.ops.assertions import refusing
 from crosstrain._graph.ops.elementwise import is_result_of
+from crosstrain._graph.ops.leaves import ViewOp
 from crosstrain._graph.ops.probabilities import Softmax
-from crosstrain._graph.ops.views import ViewOp
 from crosstrain._graph.tensor import Tensor
 from crosstrain._keras.losses.weighting import BINARY, MARGINS, REGRESSIONS, Formula
 

@@ -11,14 +11,15 @@ import numpy as np
 from crosstrain._graph import ops
 from crosstrain._graph.composed.arithmetic import clip
 from crosstrain._graph.dtypes import standard_dtype
-from crosstrain._graph.tensor import Constant, Tensor
-from crosstrain._graph.trace import Effects, Update, UpdateRule, current_effects, untraced
+from crosstrain._graph.ops.updates import OptimizerStep
+from crosstrain._graph.tensor import Tensor
+from crosstrain._graph.trace import Effects, current_effects, untraced
 from crosstrain._graph.variable import Variable
 from crosstrain._keras import checks, initializers
 from crosstrain._keras.config import Configurable, is_ours
 from crosstrain._keras.names import refuse_arguments, snake_case
 from crosstrain._keras.optimizers.schedules import LearningRateSchedule
-from crosstrain._plan.function import as_one_step
+from crosstrain._plan.eager import as_one_step
 
 _Pairs = list[tuple[Tensor, Variable]]
 
@@ -100,14 +101,18 @@ class Optimizer(Configurable):
         """How many updates have been made."""
         if not self.gradient_accumulation_steps:
             return self._iterations
-        return _now(self._iterations) // self.gradient_accumulation_steps
+        return self._iterations // self.gradient_accumulation_steps
 
     @property
     def learning_rate(self) -> Any:
         rate = self._learning_rate
         if isinstance(rate, Variable):
             return rate
-        value = rate(_now(self._iterations)) if isinstance(rate, LearningRateSchedule) else rate()
+        value = (
+            rate(ops.as_tensor(self._iterations))
+            if isinstance(rate, LearningRateSchedule)
+            else rate()
+        )
         return ops.reshape(ops.as_float(value), ())
 
     @learning_rate.setter
@@ -192,7 +197,7 @@ class Optimizer(Configurable):
     def assign_sub(self, variable: Variable, value: Any) -> None:
         variable.assign_sub(value)
 
-    def _native_rule(self, learning_rate: Tensor) -> UpdateRule | None:
+    def _native_step(self) -> OptimizerStep | None:
         """The same update as `update_step`, if the kernels know it."""
         return None
 
@@ -220,7 +225,7 @@ class Optimizer(Configurable):
             if self.gradient_accumulation_steps:
                 self._accumulate(pairs, effects, self.gradient_accumulation_steps)
             else:
-                self._update(pairs, effects, may_be_native=not self.use_ema)
+                self._update(pairs)
             self._average()
             for _, variable in pairs:
                 if constraint := getattr(variable, "constraint", None):
@@ -258,25 +263,18 @@ class Optimizer(Configurable):
             warnings.warn(f"The loss does not depend on {', '.join(idle)}.", stacklevel=3)
         return pairs
 
-    def _update(self, pairs: _Pairs, effects: Effects, may_be_native: bool) -> None:
-        rate = ops.as_tensor(self.learning_rate)
-        rule = self._native_rule(rate) if may_be_native and is_ours(self.update_step) else None
-        decayed = rule and dataclasses.replace(rule, weight_decay=self.weight_decay or 0.0)
-        updated = {update.variable for update in effects.updates}
+    def _update(self, pairs: _Pairs) -> None:
+        rate, steps_done = ops.as_tensor(self.learning_rate), ops.as_tensor(self.iterations)
+        # With accumulation a select follows, and that fuses better with elementwise ops.
+        is_native = is_ours(self.update_step) and not self.gradient_accumulation_steps
+        step = self._native_step() if is_native else None
         self._begin_step()
         for gradient, variable in self._clipped(pairs):
-            if variable in updated:
-                raise ValueError(
-                    f"{type(self).__name__}: '{_path(variable)}' is updated twice in one step. "
-                    "Add its gradients together, or compile a step for each update."
-                )
-            updated.add(variable)
             decay = self._decay_of(variable)
-            is_plain = not getattr(variable, "constraint", None)
-            if rule and decayed and is_plain and variable not in effects.assignments:
-                moments = self._slots[variable]
-                effects.updates.append(
-                    Update(decayed if decay else rule, variable, gradient, moments)
+            if step and variable.size:
+                state = variable, *self._slots[variable]
+                dataclasses.replace(step, weight_decay=decay).apply(
+                    gradient, rate, steps_done, state
                 )
                 continue
             if decay:
@@ -301,7 +299,7 @@ class Optimizer(Configurable):
         totals = [(self._accumulators[variable] + g, variable) for g, variable in pairs]
         before = dict(effects.assignments)
         means = [(total / steps, variable) for total, variable in totals]
-        self._update(means, effects, may_be_native=False)
+        self._update(means)
         for variable, value in list(effects.assignments.items()):
             if value is not (old := before.get(variable, variable)):
                 del effects.assignments[variable]  # so that `old` is read as it was
@@ -330,11 +328,6 @@ class Optimizer(Configurable):
         if "learning_rate" in config and isinstance(self._learning_rate, Variable):
             config["learning_rate"] = float(self._learning_rate)
         return config
-
-
-def _now(variable: Variable) -> Tensor:
-    """Its value at this point, even if the result is only computed after it has changed."""
-    return ops.as_tensor(variable) if current_effects() else Constant(variable.numpy())
 
 
 def _path(variable: Variable) -> str:

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from crosstrain._graph import ops
+from crosstrain._graph.ops.updates import OptimizerStep
 from crosstrain._graph.tensor import Tensor
-from crosstrain._graph.trace import UpdateRule
 from crosstrain._graph.variable import Variable
 from crosstrain._keras import checks
 from crosstrain._keras.optimizers.optimizer import Optimizer
@@ -30,9 +30,9 @@ class SGD(Optimizer):
     def _first_slot_values(self) -> dict[str, float]:
         return {"momentum": 0.0} if self.momentum else {}
 
-    def _native_rule(self, learning_rate: Tensor) -> UpdateRule:
+    def _native_step(self) -> OptimizerStep:
         kind = "sgd" if not self.momentum else "nesterov" if self.nesterov else "momentum"
-        return UpdateRule(kind, learning_rate, ops.as_tensor(self._iterations), self.momentum)
+        return OptimizerStep(kind, self.momentum)
 
     def update_step(self, gradient: Tensor, variable: Variable, learning_rate: Tensor) -> None:
         step = -learning_rate * gradient
@@ -88,11 +88,10 @@ class Adam(_TwoMoments):
     def _first_slot_values(self) -> dict[str, float]:
         return super()._first_slot_values() | ({"velocity_hat": 0.0} if self.amsgrad else {})
 
-    def _native_rule(self, learning_rate: Tensor) -> UpdateRule | None:
-        if self.amsgrad:
-            return None
-        steps = ops.as_tensor(self._iterations)
-        return UpdateRule("adam", learning_rate, steps, self.beta_1, self.beta_2, self.epsilon)
+    def _native_step(self) -> OptimizerStep | None:
+        return (
+            None if self.amsgrad else OptimizerStep("adam", self.beta_1, self.beta_2, self.epsilon)
+        )
 
     def update_step(self, gradient: Tensor, variable: Variable, learning_rate: Tensor) -> None:
         first, second = self._moments(gradient, variable)

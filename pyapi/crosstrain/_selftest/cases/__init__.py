@@ -1,9 +1,9 @@
 """The table of cases. A new kernel gets its rows here, and its oracle in the tests."""
 
-from crosstrain._selftest.cases import elementwise, gemm, moves, rows, updates, windows
+from crosstrain._selftest.cases import conv_pool, elementwise, gemm, moves, rows, updates
 
 CASES = [
-    case for module in (gemm, windows, rows, elementwise, moves, updates) for case in module.CASES
+    case for module in (gemm, conv_pool, rows, elementwise, moves, updates) for case in module.CASES
 ]
 
 _BY_NAME = {str(case): case for case in CASES}
@@ -35,11 +35,15 @@ QUICK_CASES = [
         "elementwise-longest_program",
         "elementwise-dropout",
         "elementwise-in_place",
+        "elementwise-mixed_widths",
+        "reduce-sum_int32_333",
+        "sort-5x301",
         "gather-embedding",
+        "scatter-stacked",
         "scatter_add-stacked",
         "load_batch-bytes",
         "store_batch-shuffled",
         "update-adam",
-        "tally-both",
+        "update_metrics-both",
     ]
 ]

@@ -8,9 +8,9 @@ from functools import partial
 
 from crosstrain._runtime.device import Device
 from crosstrain._selftest.case import Case, Fields, table
+from crosstrain._selftest.cases.conv_pool import axis, conv
 from crosstrain._selftest.cases.elementwise import multiply_add
 from crosstrain._selftest.cases.gemm import gemm
-from crosstrain._selftest.cases.windows import axis, conv
 
 
 def card_sized_cases(device: Device) -> list[Case]:

@@ -7,13 +7,22 @@ import numpy as np
 from numpy.typing import NDArray
 
 from crosstrain._runtime.arguments import ELEMENT_OPERAND_COUNTS, LIMITS
-from crosstrain._selftest.case import Array, Fields, Random, any_bits, given, normal, table
+from crosstrain._selftest.case import (
+    Array,
+    Fields,
+    Random,
+    any_bits,
+    any_values,
+    given,
+    normal,
+    table,
+)
 from crosstrain._selftest.cases.layouts import lay_out, lay_out_result
 
 Laid = tuple[Array, list[int]]
 
 _READS_INTEGERS = ("int_", "uniform")
-_WRITES_INTEGERS = ("float_to_int", "int_add", "int_subtract", "int_multiply")
+_WRITES_FLOATS = ("int_to_float", "int_less", "int_equal")  # of those whose name has "int"
 _NEEDS_POSITIVES = ("sqrt", "log", "log1p", "log2", "log10", "power")
 _OPS = [op for op in ELEMENT_OPERAND_COUNTS if op not in ("constant", "position")]
 
@@ -34,7 +43,7 @@ def elementwise(
     for name, operands in {"input": inputs, "output": outputs}.items():
         fields[f"{name}_count"] = len(operands)
         fields[f"{name}s"] = [
-            dict(data=array, strides=strides, slot=slot)
+            dict(array=array, strides=strides, slot=slot)
             for slot, (array, strides) in operands.items()
         ]
     return dict(fields, program=program, instruction_count=len(program))
@@ -42,7 +51,8 @@ def elementwise(
 
 def apply_op(op: str, operands: Sequence[NDArray[Any]]) -> Fields:
     shape = operands[0].shape
-    result = lay_out_result(shape, np.int32 if op in _WRITES_INTEGERS else np.float32)
+    writes_integers = "int" in op.split("_") and op not in _WRITES_FLOATS
+    result = lay_out_result(shape, np.int32 if writes_integers else np.float32)
     inputs = {slot: lay_out(values) for slot, values in enumerate(operands)}
     return elementwise(shape, inputs, [step(op, 3, *inputs)], {3: result})
 
@@ -51,6 +61,7 @@ def one_op(random: Random, op: str, size: int = 133) -> Fields:
     shape = (ELEMENT_OPERAND_COUNTS[op], size)
     if op.startswith(_READS_INTEGERS):
         operands = any_bits(random, *shape).values
+        operands[-1, 1::3] = random.integers(-3, 35, len(operands[-1, 1::3]))  # shifts and divisors
     else:
         signs = 1 if op in _NEEDS_POSITIVES else random.choice([-1, 1], shape)
         operands = given(random.uniform(0.25, 3, shape) * signs).values
@@ -63,6 +74,31 @@ def one_op(random: Random, op: str, size: int = 133) -> Fields:
 def copy(random: Random, shape: Sequence[int], source: Fields, target: Fields) -> Fields:
     laid = lay_out(any_bits(random, *shape).values, **source)
     return elementwise(shape, {5: laid}, [], {5: lay_out_result(shape, np.int32, **target)})
+
+
+def convert(
+    random: Random, source: str, target: str, shape: Sequence[int], layout: Fields
+) -> Fields:
+    values = any_values(random, source, *shape).values
+    if "float" in source and values.size > 9:
+        with np.errstate(over="ignore"):
+            values.flat[:9] = np.array([np.nan, np.inf, -0.0, 65519, 65520, 3e-8, 1e-6, 257, -2049])
+    return elementwise(
+        shape, {1: lay_out(values, **layout)}, [], {1: lay_out_result(shape, target)}
+    )
+
+
+def mixed_widths(random: Random, shape: Sequence[int]) -> Fields:
+    layouts: dict[str, Fields] = dict(bfloat16={}, float16=dict(broadcast=[0]), bool={})
+    inputs = {
+        slot: lay_out(any_values(random, dtype, *shape).values, **layout)
+        for slot, (dtype, layout) in enumerate(layouts.items())
+    }
+    program = [step("add", 3, 0, 1), step("select", 4, 2, 3, 0), step("less", 5, 0, 1)]
+    results = {3: "bfloat16", 4: "float32", 5: "bool"}
+    return elementwise(
+        shape, inputs, program, {n: lay_out_result(shape, d) for n, d in results.items()}
+    )
 
 
 def multiply_add(random: Random, shape: Sequence[int], layouts: Sequence[Fields]) -> Fields:
@@ -151,7 +187,36 @@ _BROADCASTS: dict[str, tuple[Sequence[int], list[Fields]]] = {
     "mixed": ((3, 4, 21), [dict(order=(2, 0, 1)), dict(broadcast=[1]), dict(reverse=[2]), {}]),
 }
 
+_CONVERSIONS = [
+    *((each, "float32") for each in ("bfloat16", "float16", "bool")),
+    *(("float32", each) for each in ("bfloat16", "float16", "bool")),
+    *((each, each) for each in ("bfloat16", "float16", "uint8")),
+    ("uint8", "int32"),
+    ("int32", "uint8"),
+]
+_CONVERTED_LAYOUTS: dict[str, Fields] = {
+    "flat": dict(shape=(1031,), layout={}),
+    "rows": dict(shape=(9, 24), layout=dict(gap=8)),
+    "transposed": dict(shape=(37, 70), layout=dict(order=(1, 0))),
+}
+
 CASES = [
+    *table(
+        "elementwise",
+        convert,
+        {
+            f"{source}_to_{target}_{name}": dict(source=source, target=target, **settings)
+            for source, target in _CONVERSIONS
+            for name, settings in _CONVERTED_LAYOUTS.items()
+        },
+        tolerance=0,
+    ),
+    *table(
+        "elementwise",
+        mixed_widths,
+        {"mixed_widths": dict(shape=(33, 40)), "mixed_widths_ragged": dict(shape=(7, 67))},
+        tolerance=1e-7,
+    ),
     *table("elementwise", one_op, {f"op_{op}": dict(op=op) for op in _OPS}, tolerance=1e-6),
     *table(
         "elementwise",

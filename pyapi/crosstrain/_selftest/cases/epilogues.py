@@ -12,15 +12,15 @@ EPILOGUES = [
     "relu",
     "sigmoid",
     "tanh",
-    "relu_gate",
-    "sigmoid_gate",
-    "tanh_gate",
+    "relu_backward",
+    "sigmoid_backward",
+    "tanh_backward",
     "bias+relu",
-    "accumulate+relu_gate",
-    "bias+addend+tanh+sigmoid_gate",
+    "accumulate+relu_backward",
+    "bias+addend+tanh+sigmoid_backward",
 ]
 # For kernels whose epilogue is the same code as another's, these reach every part between them.
-FEW_EPILOGUES = ["bias+relu", "accumulate+relu_gate", "bias+addend+tanh+sigmoid_gate"]
+FEW_EPILOGUES = ["bias+relu", "accumulate+relu_backward", "bias+addend+tanh+sigmoid_backward"]
 
 
 def make_epilogue(random: Random, parts: str, result: Array, channels: int) -> Fields:
@@ -34,11 +34,13 @@ def make_epilogue(random: Random, parts: str, result: Array, channels: int) -> F
         elif part == "accumulate":
             result.values[...] = random.standard_normal(shape)
             fields["addend"] = result
-        elif part.endswith("_gate"):
-            activation = part.removesuffix("_gate")
+        elif part.endswith("_backward"):
+            activation = part.removesuffix("_backward")
             outputs = random.uniform(-1, 1, shape)
-            fields["gate"] = given(outputs if activation == "tanh" else np.maximum(outputs, 0))
-            fields["gate_activation"] = activation
+            fields["forward_output"] = given(
+                outputs if activation == "tanh" else np.maximum(outputs, 0)
+            )
+            fields["backward_activation"] = activation
         else:
             fields["activation"] = part
     return fields

@@ -1,9 +1,8 @@
 """Cases of the matrix product."""
 
 import numpy as np
-from numpy.typing import NDArray
 
-from crosstrain._selftest.case import Fields, Random, given, normal, output, plant_nan, table
+from crosstrain._selftest.case import Fields, Random, normal, output, plant_nan, table
 from crosstrain._selftest.cases.epilogues import EPILOGUES, make_epilogue
 from crosstrain._selftest.cases.layouts import lay_out, lay_out_result
 from crosstrain._selftest.cases.updates import OPTIMIZERS, make_moments, make_rule
@@ -26,17 +25,6 @@ MATRIX_LAYOUTS: dict[str, Fields] = {
 }
 
 
-def _picked(random: Random, batch: NDArray[np.float32], layout: str) -> Fields:
-    """The batch's rows, scattered among samples of NaN."""
-    cursor, (rows, width) = 2, batch.shape
-    order = random.permutation(rows + 5)
-    samples = np.full((len(order), width), np.nan, np.float32)
-    samples[order[cursor : cursor + rows]] = batch
-    axis = {"plain": "row", "transposed": "column"}[layout]
-    picks = dict(order=given(order, np.int32), cursor=given(cursor, np.uint32), axis=axis)
-    return dict(a=given(samples, np.float32), a_picks=picks)
-
-
 def gemm(
     random: Random,
     mnk: tuple[int, int, int],
@@ -49,7 +37,6 @@ def gemm(
     weight_decay: float = 0.0,
     column_sums: bool = False,
     nan: str | None = None,
-    picks: bool = False,
 ) -> Fields:
     m, n, k = mnk
     fields: Fields = dict(m=m, n=n, k=k, outer=stack[0], inner=stack[1])
@@ -63,8 +50,6 @@ def gemm(
         fields[f"{name}_strides"] = dict(
             zip(("outer", "inner", "row", "column"), strides, strict=True)
         )
-    if picks:
-        fields.update(_picked(random, fields["a"].values.reshape(-1, k if a == "plain" else m), a))
     fields["epilogue"] = make_epilogue(random, epilogue, fields["c"], n)
     if column_sums:
         fields["column_sums"] = output(n)
@@ -118,16 +103,20 @@ CASES = table(
         },
         **{f"a_{name}": dict(mnk=(20, 24, 12), stack=(2, 2), a=name) for name in MATRIX_LAYOUTS},
         **{f"b_{name}": dict(mnk=(12, 20, 24), stack=(2, 2), b=name) for name in MATRIX_LAYOUTS},
-        "c_padded": dict(mnk=(21, 20, 9), c="padded", epilogue="bias+addend+tanh+sigmoid_gate"),
-        "c_heads": dict(mnk=(9, 8, 11), stack=(2, 3), c="heads", epilogue="accumulate+relu_gate"),
+        "c_padded": dict(mnk=(21, 20, 9), c="padded", epilogue="bias+addend+tanh+sigmoid_backward"),
+        "c_heads": dict(
+            mnk=(9, 8, 11), stack=(2, 3), c="heads", epilogue="accumulate+relu_backward"
+        ),
         "attention": dict(mnk=(13, 13, 8), stack=(3, 2), a="heads", b="transposed"),
         "stack_of_scalars": dict(mnk=(1, 1, 3), stack=(5, 7), epilogue="bias"),
         **{f"with_{parts}": dict(mnk=(19, 37, 13), epilogue=parts) for parts in EPILOGUES},
-        "whole_tiles_with_all": dict(mnk=(64, 64, 16), epilogue="bias+addend+tanh+sigmoid_gate"),
+        "whole_tiles_with_all": dict(
+            mnk=(64, 64, 16), epilogue="bias+addend+tanh+sigmoid_backward"
+        ),
         "deep": dict(mnk=(9, 11, 2051)),
         "deep_dot": dict(mnk=(1, 3, 5000), b="transposed"),
         "deep_with_bias+relu": dict(mnk=(32, 36, 784), epilogue="bias+relu"),
-        "deep_accumulate": dict(mnk=(5, 18, 1100), epilogue="accumulate+relu_gate"),
+        "deep_accumulate": dict(mnk=(5, 18, 1100), epilogue="accumulate+relu_backward"),
         "deep_stack": dict(mnk=(4, 6, 1030), stack=(2, 2), c="padded", epilogue="addend"),
         "column_sums": dict(mnk=(70, 37, 19), **_WEIGHT_GRADIENT),
         "column_sums_plain": dict(mnk=(3, 130, 32), column_sums=True),
@@ -143,8 +132,6 @@ CASES = table(
         },
         "fused_narrow": dict(mnk=(128, 10, 32), optimizer="adam", **_WEIGHT_GRADIENT),
         "fused_deep": dict(mnk=(10, 17, 1300), optimizer="adam", **_WEIGHT_GRADIENT),
-        "picked_rows": dict(mnk=(13, 21, 70), epilogue="bias+relu", picks=True),
-        "picked_columns": dict(mnk=(70, 21, 13), optimizer="adam", picks=True, **_WEIGHT_GRADIENT),
         "nan_in_a": dict(mnk=(9, 21, 13), epilogue="bias+relu", nan="a"),
         "nan_in_b": dict(mnk=(9, 21, 13), epilogue="sigmoid", nan="b"),
     },

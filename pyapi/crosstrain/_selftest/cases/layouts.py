@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from crosstrain._selftest.case import Array, output
 
 # Not the poison of an output, or a kernel that copied gaps into gaps would pass.
-_INPUT_GAP = 0x7FC00000
+_INPUT_GAPS = {4: np.uint32(0x7FC00000), 2: np.uint16(0x7FC0), 1: np.uint8(1)}
 
 
 def lay_out(
@@ -35,13 +35,13 @@ def lay_out(
         strides[axis] = 0 if axis in broadcast else -stride if axis in reverse else stride
         stride, gap = stride * values.shape[axis] + gap, 0
     positions = start + np.tensordot(strides, np.indices(values.shape), 1)
-    memory = np.full(positions.max() + 1, _INPUT_GAP, np.uint32).view(values.dtype)
+    memory = np.full(positions.max() + 1, _INPUT_GAPS[values.itemsize]).view(values.dtype)
     memory[positions] = values
     return Array(memory, start=start), strides
 
 
 def lay_out_result(
-    shape: Sequence[int], dtype: type = np.float32, **layout: Any
+    shape: Sequence[int], dtype: Any = np.float32, **layout: Any
 ) -> tuple[Array, list[int]]:
     laid, strides = lay_out(np.zeros(shape, dtype), **layout)
     result = output(laid.values.size, dtype=dtype)

@@ -8,6 +8,7 @@ from crosstrain._selftest.case import (
     Array,
     Fields,
     Random,
+    any_values,
     fault_flag,
     given,
     normal,
@@ -121,6 +122,30 @@ def reduce(random: Random, op: str, shape: tuple[int, int, int], values: str = "
     )
 
 
+def reduce_dtype(random: Random, op: str, shape: tuple[int, int, int], dtype: str) -> Fields:
+    fields = dict(reduce(random, op, shape), x=any_values(random, dtype, *shape))
+    if "int" in dtype:
+        fields.update(y=output(*shape[::2], dtype=np.int32), scale=1.0)
+    return fields
+
+
+def sort(
+    random: Random,
+    shape: tuple[int, int],
+    count: int | None = None,
+    values: str = "normal",
+    descending: bool = False,
+) -> Fields:
+    """`values` is a dtype, or a kind of floats."""
+    is_dtype = values in ("int32", "uint8", "bfloat16")
+    x = any_values(random, values, *shape) if is_dtype else _draw(random, values, *shape)
+    (rows, columns), count = shape, count or shape[1]
+    indices = output(rows, count, dtype=np.int32)
+    return dict(
+        x=x, indices=indices, rows=rows, columns=columns, count=count, descending=descending
+    )
+
+
 def _by_shape(*shapes: tuple[int, ...], prefix: str = "", **settings: object) -> dict[str, Fields]:
     return {prefix + "x".join(map(str, shape)): dict(settings, shape=shape) for shape in shapes}
 
@@ -204,6 +229,26 @@ CASES = [
             **_by_shape((9, 40, 1), (2, 40, 9), prefix="sum_nan_", op="sum", values="nan"),
             # Summed one by one in float32, these drift by 1e-4 and more.
             **_by_shape((1, 60000, 1), (1, 30000, 2), prefix="long_", op="sum", values="tenths"),
+        },
+    ),
+    *table(
+        "reduce",
+        reduce_dtype,
+        {
+            f"{op}_{dtype}_{shape[1]}": dict(op=op, dtype=dtype, shape=shape)
+            for dtype in ("int32", "uint8", "bool", "bfloat16", "float16")
+            for op in ["sum", *_CHOOSERS, *["product"] * (dtype == "int32")]
+            for shape in [(3, 333, 1), (2, 70, 12), *[(1, 9001, 1)] * (op in ("sum", "argmax"))]
+        },
+    ),
+    *table(
+        "sort",
+        sort,
+        {
+            **_by_shape((1, 1), (9, 10), (3, 64), (5, 301), (2, 2500), (1, 9001)),
+            **_by_shape((9, 10), (2, 5003), prefix="top_7_", count=7, descending=True),
+            **_by_values("ties", "mostly_nan", "infinite", "int32", "uint8", "bfloat16"),
+            **_by_values("ties", "mostly_nan", "int32", prefix="descending_", descending=True),
         },
     ),
     *(

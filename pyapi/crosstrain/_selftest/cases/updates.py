@@ -1,4 +1,4 @@
-"""Cases of the kernels that end a step: the optimizer's update and the tally."""
+"""Cases of the kernels that end a step: the optimizer's update and the metrics'."""
 
 from collections.abc import Sequence
 
@@ -55,7 +55,9 @@ def update(
     return dict(rule=rule, count=len(sizes), parameters=parameters)
 
 
-def tally(random: Random, sizes: Sequence[int], counters: int, nan: bool = False) -> Fields:
+def update_metrics(
+    random: Random, sizes: Sequence[int], counters: int, nan: bool = False
+) -> Fields:
     totals: list[Fields] = [
         dict(
             total=given(random.uniform(1, 9), np.float64, writable=True),
@@ -79,7 +81,7 @@ def tally(random: Random, sizes: Sequence[int], counters: int, nan: bool = False
     )
 
 
-def tally_of_hits(random: Random) -> Fields:
+def count_of_hits(random: Random) -> Fields:
     """A count far beyond what a float32 holds exactly."""
     total = given(2.0**40 + 1, np.float64, writable=True)
     hits = given(random.integers(0, 2, 333))
@@ -105,8 +107,8 @@ CASES = [
         },
     ),
     *table(
-        "tally",
-        tally,
+        "update_metrics",
+        update_metrics,
         {
             "both": dict(sizes=[32, 1], counters=2),
             "most": dict(sizes=[1, 2, 31, 33, 64, 65, 257, 3001], counters=8),
@@ -116,5 +118,5 @@ CASES = [
             "nan": dict(sizes=[70, 5], counters=1, nan=True),
         },
     ),
-    *table("tally", tally_of_hits, {"exact_count": {}}, tolerance=0),
+    *table("update_metrics", count_of_hits, {"exact_count": {}}, tolerance=0),
 ]

@@ -8,7 +8,7 @@ from typing import Any
 
 from crosstrain._graph import ops
 from crosstrain._graph.composed import images
-from crosstrain._graph.composed.windows import check_channels_last
+from crosstrain._graph.composed.convolution import check_channels_last
 from crosstrain._graph.tensor import Tensor
 from crosstrain._keras import checks
 from crosstrain._keras.layers.regularization import _Random
@@ -35,7 +35,9 @@ class _Augmenting(_Random):
 
     def _draw(self, x: Tensor, bounds: tuple[float, float]) -> Tensor:
         """A number for each image, of shape (batch, 1, 1)."""
-        return bounds[0] + (bounds[1] - bounds[0]) * self.seed_generator._uniform((len(x), 1, 1))
+        return bounds[0] + (bounds[1] - bounds[0]) * self.seed_generator._uniform(
+            (x.shape[0], 1, 1)
+        )
 
 
 class RandomFlip(_Augmenting):

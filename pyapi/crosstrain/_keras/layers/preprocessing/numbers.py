@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from crosstrain._graph import ops
+from crosstrain._graph.dtypes import name_of
 from crosstrain._graph.foreign import host_array
 from crosstrain._graph.ops.arguments import as_axes
 from crosstrain._graph.tensor import Tensor
@@ -146,7 +147,7 @@ class Normalization(Layer):
 
 def _finite(value: Any, name: str) -> NDArray[np.float64]:
     array = host_array(value, name)
-    if array.dtype.kind not in "biuf":
+    if not name_of(array.dtype):
         raise TypeError(f"expected numbers for {name}, got elements of dtype {array.dtype}.")
     if not np.isfinite(array).all():
         raise ValueError(f"expected finite numbers for {name}, got NaN or infinity.")

@@ -4,7 +4,7 @@ from typing import Any
 
 from crosstrain._graph import ops
 from crosstrain._graph.composed import images
-from crosstrain._graph.composed.windows import check_channels_last
+from crosstrain._graph.composed.convolution import check_channels_last
 from crosstrain._graph.tensor import Tensor
 from crosstrain._keras import checks
 from crosstrain._keras.engine.layer import Layer

@@ -10,10 +10,10 @@ from crosstrain._graph.composed import noise
 from crosstrain._graph.tensor import Shape, Tensor
 from crosstrain._keras import activations, checks, tree
 from crosstrain._keras.engine.layer import Layer
-from crosstrain._keras.engine.symbolic import KerasTensor
 from crosstrain._keras.layers import shapes
 from crosstrain._keras.layers.regularization import _Random
 from crosstrain._keras.layers.weighted import _Weighted
+from crosstrain._keras.symbolic import KerasTensor
 
 # From one step's projected inputs and the states, to the next states. The first is the output.
 Step = Callable[[Tensor, list[Tensor]], list[Tensor]]

@@ -77,14 +77,14 @@ class RNN(Layer):
         shapes.expect(sequences, "batch", "steps", "features", "...")
         if not sequences.shape[1]:
             raise ValueError(f"expected at least one step, got shape {sequences.shape}.")
-        nest = self.get_initial_state(len(sequences))
+        nest = self.get_initial_state(sequences.shape[0])
         firsts = self._first_states(nest, initial_state)
         count = len(firsts)
         inputs, step = self._stepper(ops.swapaxes(ops.as_float(sequences), 0, 1), nest, training)
         if not self._has_plain_cell:
             # The output rides along as one more state, so that a masked step can repeat it.
             size = cells.listed(cells.output_size(self.cell))
-            firsts.append(ops.full((len(sequences), *size), 0.0))
+            firsts.append(ops.full((sequences.shape[0], *size), 0.0))
         output_index = count % len(firsts)
 
         def body(states: list[Tensor], slices: list[Tensor]) -> Any:

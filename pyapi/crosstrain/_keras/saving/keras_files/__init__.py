@@ -9,9 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from crosstrain._files import replacing
-from crosstrain._keras.engine.model import Model
 from crosstrain._keras.saving import native
-from crosstrain._keras.saving.keras_files import archive, hdf5, reading, variables, writing
+from crosstrain._keras.saving.keras_files import archive, hdf5, variables, writing
 
 
 def check_target(path: Path, is_whole_model: bool) -> None:
@@ -48,28 +47,3 @@ def save_model(model: Any, path: Path) -> None:
 def load_weights(model: Any, path: Path, skip_mismatch: bool) -> None:
     content = archive.read(path).weights if archive.is_archive(path) else path.read_bytes()
     variables.load(model, path, hdf5.decode(path, content), skip_mismatch)
-
-
-def model_from_json(text: str) -> Model:
-    where = "model_from_json"
-    with reading.keras_classes():
-        return native.rebuilt(where, reading.recipe_of_json(where, text), None, compile=True)
-
-
-def load_model(path: Path, compile: bool) -> Model:
-    if not archive.is_archive(path):
-        hdf5.decode(path, path.read_bytes())  # it knows the legacy files
-        raise ValueError(
-            f"{path}: the file holds weights only. Build the model, then load_weights()."
-        )
-    version, config, content = archive.read(path)
-    store = hdf5.decode(path, content)
-    # A config that someone has edited counts for more than the notes.
-    is_ours = store.notes.get("config_sha256") == hashlib.sha256(config).hexdigest()
-    with reading.keras_classes():
-        recipe = store.notes["recipe"] if is_ours else reading.recipe_of(path, config, version)
-        model = native.rebuilt(path, recipe, store.arrays, compile)
-    if is_ours:
-        variables.restore_flags(model, store)
-    variables.load(model, path, store, skip_mismatch=False)
-    return model

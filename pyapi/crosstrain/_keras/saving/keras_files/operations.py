@@ -30,7 +30,7 @@ _IRREGULAR_CLASSES = {
 }
 # The parameters that an operation takes when it is called. Its constructor takes the others.
 _OPERANDS = (
-    "x x1 x2 xs a variable condition inputs images transform kernel depthwise_kernel "
+    "x y x1 x2 xs a variable condition inputs images transform kernel depthwise_kernel "
     "pointwise_kernel key indices updates start_indices target output weights constant_values "
     "fill_value rtol atol data segment_ids targets predictions values query value bias mask scale "
     "start stop step mean variance offset gamma beta"

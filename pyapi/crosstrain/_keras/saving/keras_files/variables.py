@@ -9,8 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from crosstrain._keras.engine.model import Model
-from crosstrain._keras.engine.sequential import Sequential
+from crosstrain._keras.config import is_ours
 from crosstrain._keras.engine.state import Stateful
 from crosstrain._keras.names import snake_case
 from crosstrain._keras.optimizers.rules import Adam, Nadam, RMSprop
@@ -122,9 +121,9 @@ def _attributes(layer: Any) -> list[tuple[str, Any]]:
     """In the order in which Keras meets them, since the first path to a layer is its only one."""
     found = {name: x for name, x in vars(layer).items() if name not in layer._untracked}
     first = []
-    if isinstance(layer, Model):
+    if layer._kind == "models":
         found["layers"] = layer.layers
-        if layer._network or isinstance(layer, Sequential):
+        if layer._network or hasattr(layer, "_chain"):
             first = [("layers", found["layers"])]
     return first + sorted(found.items(), key=lambda pair: (pair[0].startswith("_"), pair[0]))
 
@@ -152,7 +151,11 @@ def _items(prefix: str, container: Any, names: Mapping[str, str]) -> list[tuple[
 def _stem(item: Any) -> str:
     if not isinstance(item, Stateful):
         return "container"
-    return "functional" if type(item) is Model else snake_case(type(item).__name__)
+    return (
+        "functional"
+        if is_ours(type(item)) and type(item).__name__ == "Model"
+        else snake_case(type(item).__name__)
+    )
 
 
 def _optimizer_entry(model: Any, store: Store, saved: list[NDArray[Any]]) -> dict[str, Any] | None:

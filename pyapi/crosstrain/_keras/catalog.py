@@ -1,0 +1,17 @@
+"""The contents of `crosstrain.ops`: each function that is marked `@public`."""
+
+from collections.abc import Callable
+from typing import Any
+
+from crosstrain._graph import composed as composed
+from crosstrain._graph.operators import PUBLIC
+from crosstrain._keras import control as control
+from crosstrain._keras import inspection, symbolic
+
+_QUESTIONS = "convert_to_numpy", "dtype", "is_tensor", "ndim", "shape", "size"
+
+
+def public_ops(module: str) -> dict[str, Callable[..., Any]]:
+    names = [name for name in PUBLIC[module] if not name.startswith("_")]
+    questions = {name: getattr(inspection, name) for name in _QUESTIONS if module == "ops"}
+    return {name: symbolic.public_op(module, name) for name in names} | questions

@@ -1,0 +1,68 @@
+"""Whole models, from crosstrain's files and from Keras's."""
+
+import hashlib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from crosstrain._keras.config import custom_object_scope
+from crosstrain._keras.loading import keras_configs
+from crosstrain._keras.loading.recipes import rebuilt
+from crosstrain._keras.models.model import Model
+from crosstrain._keras.saving import container
+from crosstrain._keras.saving.files import FilePath, is_keras_file
+from crosstrain._keras.saving.keras_files import archive, hdf5, variables
+from crosstrain._keras.saving.state import restore
+
+
+def load_model(
+    filepath: FilePath,
+    custom_objects: Mapping[str, Any] | None = None,
+    compile: bool = True,
+    safe_mode: bool = True,
+) -> Any:
+    """No code in a file is ever run, whatever `safe_mode` says."""
+    path = Path(filepath)
+    with custom_object_scope(custom_objects):
+        return (_from_keras_file if is_keras_file(path) else _from_native_file)(path, compile)
+
+
+def model_from_json(json_string: str, custom_objects: Mapping[str, Any] | None = None) -> Any:
+    """An untrained model, from what `to_json` wrote in crosstrain or in Keras 3."""
+    where = "model_from_json"
+    with custom_object_scope(custom_objects), keras_configs.keras_classes():
+        return rebuilt(where, keras_configs.recipe_of_json(where, json_string), None, compile=True)
+
+
+def _from_native_file(path: Path, compile: bool) -> Model:
+    manifest, arrays = container.read(path)
+    if "model" not in manifest:
+        raise ValueError(
+            f"{path}: the file holds weights only. Build the model, then load_weights()."
+        )
+    model = rebuilt(path, manifest, arrays, compile)
+    for weight, entry in zip(model.weights, manifest["weights"], strict=False):
+        weight.trainable = entry["trainable"]
+    restore(model, path, manifest, arrays)
+    return model
+
+
+def _from_keras_file(path: Path, compile: bool) -> Model:
+    if not archive.is_archive(path):
+        hdf5.decode(path, path.read_bytes())  # it knows the legacy files
+        raise ValueError(
+            f"{path}: the file holds weights only. Build the model, then load_weights()."
+        )
+    version, config, content = archive.read(path)
+    store = hdf5.decode(path, content)
+    # A config that someone has edited counts for more than the notes.
+    is_ours = store.notes.get("config_sha256") == hashlib.sha256(config).hexdigest()
+    with keras_configs.keras_classes():
+        recipe = (
+            store.notes["recipe"] if is_ours else keras_configs.recipe_of(path, config, version)
+        )
+        model = rebuilt(path, recipe, store.arrays, compile)
+    if is_ours:
+        variables.restore_flags(model, store)
+    variables.load(model, path, store, skip_mismatch=False)
+    return model

@@ -1,0 +1,1 @@
+"""Models, and how they are compiled, trained and evaluated."""

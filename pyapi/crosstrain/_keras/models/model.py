@@ -1,0 +1,190 @@
+"""Models: functional ones, made from inputs and outputs, and subclassed ones."""
+
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+from crosstrain._keras import tree
+from crosstrain._keras.cloning import to_json
+from crosstrain._keras.config import custom_object_scope
+from crosstrain._keras.engine.layer import Layer, map_shapes
+from crosstrain._keras.engine.network import Network
+from crosstrain._keras.engine.network_config import connect_config, network_config
+from crosstrain._keras.models.trainer import Trainer
+from crosstrain._keras.names import automatic_name, unknown_name
+from crosstrain._keras.saving import files
+from crosstrain._keras.symbolic import input_like
+
+
+class Model(Trainer):
+    """`Model(inputs, outputs)`, or a subclass that defines `call` as a layer does."""
+
+    _kind = "models"
+    _network: Network | None = None
+
+    def __init__(self, inputs: Any = None, outputs: Any = None, **kwargs: Any) -> None:
+        is_functional = inputs is not None or outputs is not None
+        if is_functional and type(self) is Model and not kwargs.get("name"):
+            kwargs["name"] = automatic_name("Functional")
+        trainable = kwargs.pop("trainable", True)
+        super().__init__(**kwargs)
+        if is_functional:
+            self._network = Network(_lone(inputs), _lone(outputs), self._where)
+            self.built = True
+        if not trainable:
+            self.trainable = False
+
+    def call(self, inputs: Any, training: bool | None = None, mask: Any = None) -> Any:
+        if self._network is None:
+            raise NotImplementedError(
+                f"{self._where}: expected Model(inputs, outputs), or a subclass with call()."
+            )
+        return self._network(inputs, mask)
+
+    def build(self, input_shape: Any) -> None:
+        """Make the weights for float inputs of this shape, batch included."""
+        if type(self).build is Model.build:
+            self._build_from(map_shapes(input_like, input_shape))
+
+    def _build_for(self, arguments: dict[str, Any]) -> None:
+        if type(self).build is not Model.build:
+            super()._build_for(arguments)
+        self._remember_inputs(next(iter(arguments.values()), None))
+
+    def _remember_inputs(self, inputs: Any) -> None:
+        """A subclassed model that is loaded makes its weights by a call on the like of these."""
+        if self._built_for is None:
+            self._built_for = tree.map_leaves(_spec_of, inputs)
+
+    def _sublayers(self) -> list[Any]:
+        connected = self._network.layers if self._network else []
+        return list(dict.fromkeys([*connected, *super()._sublayers()]))
+
+    @property
+    def layers(self) -> list[Layer]:
+        return self._sublayers()
+
+    def get_layer(self, name: str | None = None, index: int | None = None) -> Layer:
+        layers = self.layers
+        if (name is None) == (index is None):
+            raise ValueError(f"get_layer: expected a name or an index, got {name=} and {index=}.")
+        if index is not None:
+            if not -len(layers) <= index < len(layers):
+                raise ValueError(f"get_layer: expected an index below {len(layers)}, got {index}.")
+            return layers[index]
+        for layer in layers:
+            if layer.name == name:
+                return layer
+        raise unknown_name("layer", name, [layer.name for layer in layers])
+
+    def _connected(self) -> Network:
+        if self._network is None:
+            raise AttributeError(
+                f"{self._where}: it has no symbolic inputs and outputs. Start it with an Input."
+            )
+        return self._network
+
+    @property
+    def inputs(self) -> list[Any]:
+        return list(self._connected().inputs)
+
+    @property
+    def outputs(self) -> list[Any]:
+        return list(self._connected().outputs)
+
+    @property
+    def input(self) -> Any:
+        return super().input if self._calls and not self._network else self._connected().input_nest
+
+    @property
+    def output(self) -> Any:
+        return (
+            super().output if self._calls and not self._network else self._connected().output_nest
+        )
+
+    @property
+    def input_shape(self) -> Any:
+        return tree.map_leaves(lambda tensor: tensor.shape, self.input)
+
+    @property
+    def output_shape(self) -> Any:
+        return tree.map_leaves(lambda tensor: tensor.shape, self.output)
+
+    @property
+    def output_names(self) -> list[str]:
+        return self._network.output_names if self._network else []
+
+    def _count_inputs_and_outputs(self) -> tuple[int | None, int | None]:
+        return (len(self.inputs), len(self.outputs)) if self._network else (None, None)
+
+    def _input_dtypes(self, x: Any) -> Any:
+        if self._network is None:
+            return super()._input_dtypes(x)
+        pairs = zip(self._network.in_order(tree.pack(x, range(2**31))), self.inputs, strict=True)
+        dtypes = {place: expected.dtype for place, expected in pairs}
+        return [dtypes[place] for place in sorted(dtypes)]
+
+    def summary(
+        self,
+        line_length: int | None = None,
+        *,
+        print_fn: Callable[[str], Any] | None = None,
+        expand_nested: bool = False,
+        show_trainable: bool = False,
+    ) -> None:
+        from crosstrain._keras.summary import print_summary  # rich is slow to import
+
+        print_summary(self, line_length, print_fn, expand_nested, show_trainable)
+
+    def save(self, filepath: files.FilePath, overwrite: bool = True) -> None:
+        files.save_model(self, filepath, overwrite)
+
+    def save_weights(self, filepath: files.FilePath, overwrite: bool = True) -> None:
+        files.save_weights(self, filepath, overwrite)
+
+    def load_weights(self, filepath: files.FilePath, skip_mismatch: bool = False) -> None:
+        files.load_weights(self, filepath, skip_mismatch)
+
+    def export(
+        self,
+        filepath: files.FilePath,
+        format: str | None = None,
+        verbose: bool | None = None,
+        input_signature: Any = None,
+    ) -> None:
+        """Write what `predict` computes as ONNX. `input_signature` is a list of Input(shape)."""
+        from crosstrain._keras.saving.exporting import export_model  # most runs never need it
+
+        export_model(self, Path(filepath), format, input_signature)
+        if verbose or verbose is None:
+            print(f"Wrote {filepath}")
+
+    def to_json(self) -> str:
+        return to_json(self)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """The network goes first, because it knows an order that keeps a copy's recursion flat."""
+        return {"_network": self._network, **super().__getstate__()}
+
+    def get_config(self) -> dict[str, Any]:
+        if type(self) is not Model:
+            return super().get_config()
+        return dict(name=self.name, trainable=self.trainable, **network_config(self._connected()))
+
+    @classmethod
+    def from_config(cls, config: Mapping[str, Any], custom_objects: Any = None) -> Any:
+        with custom_object_scope(custom_objects):
+            if "calls" not in config:
+                return super().from_config(config)
+            model = cls(*connect_config(config), name=config["name"])
+        model._trainable = config["trainable"]  # each layer has its own in its config
+        return model
+
+
+def _lone(tensors: Any) -> Any:
+    """As in Keras, a list of one tensor is that tensor."""
+    return tensors[0] if isinstance(tensors, list | tuple) and len(tensors) == 1 else tensors
+
+
+def _spec_of(tensor: Any) -> Any:
+    return input_like(tensor.shape, tensor.dtype) if hasattr(tensor, "shape") else tensor
