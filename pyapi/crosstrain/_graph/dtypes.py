@@ -15,25 +15,36 @@ class DType(NamedTuple):
     rank: int  # in promotion
 
 
-DTYPES = {
-    "bool": DType(np.dtype(np.bool_), "bool", 0),
-    "uint8": DType(np.dtype(np.uint8), "integer", 1),
-    "int32": DType(np.dtype(np.int32), "integer", 2),
-    "bfloat16": DType(np.dtype(ml_dtypes.bfloat16), "float", 3),
-    "float16": DType(np.dtype(np.float16), "float", 3),
-    "float32": DType(np.dtype(np.float32), "float", 4),
-    "float64": DType(np.dtype(np.float64), "float", 5),  # only for the totals of metrics
-}
+STRING = "string"  # of text, which stays on the host: see host.py
+
+
+class _Table(dict[str, DType]):
+    def __missing__(self, name: str) -> DType:
+        raise TypeError(
+            f"expected numbers, got a tensor of the dtype {name}. Turn text into numbers first, "
+            "with TextVectorization or StringLookup."
+        )
+
+
+DTYPES = _Table(
+    bool=DType(np.dtype(np.bool_), "bool", 0),
+    uint8=DType(np.dtype(np.uint8), "integer", 1),
+    int32=DType(np.dtype(np.int32), "integer", 2),
+    bfloat16=DType(np.dtype(ml_dtypes.bfloat16), "float", 3),
+    float16=DType(np.dtype(np.float16), "float", 3),
+    float32=DType(np.dtype(np.float32), "float", 4),
+    float64=DType(np.dtype(np.float64), "float", 5),  # only for the totals of metrics
+)
 _NAMES = {each.numpy: name for name, each in DTYPES.items() if name != "float64"}
 _BY_KIND = {"i": "int32", "u": "int32", "f": "float32"}
 
 
 def is_float(dtype: str) -> bool:
-    return DTYPES[dtype].kind == "float"
+    return dtype != STRING and DTYPES[dtype].kind == "float"
 
 
 def is_integer(dtype: str) -> bool:
-    return DTYPES[dtype].kind == "integer"
+    return dtype != STRING and DTYPES[dtype].kind == "integer"
 
 
 def size_of(dtype: str) -> int:
@@ -47,6 +58,8 @@ def name_of(dtype: np.dtype[Any]) -> str | None:
 
 def standard_dtype(dtype: Any) -> str:
     """The dtype that stands for a name, a Python type or a NumPy type."""
+    if dtype is str or (isinstance(dtype, str) and dtype in (STRING, "str")):
+        return STRING
     try:
         found = name_of(np.dtype(dtype))
     except TypeError:

@@ -13,8 +13,8 @@ from crosstrain._keras import optimizers, tree
 from crosstrain._keras.callbacks.base import CallbackList, History, Logs
 from crosstrain._keras.data.examples import Examples, examples_of, unpack
 from crosstrain._keras.data.sources import ArraySource, Source, StreamSource, is_stream
-from crosstrain._keras.engine.layer import Layer
 from crosstrain._keras.engine.signatures import parameters_of
+from crosstrain._keras.host_layer import TakesText
 from crosstrain._keras.metrics import Metric
 from crosstrain._keras.models import passes
 from crosstrain._keras.models.objectives import Objectives
@@ -30,8 +30,8 @@ from crosstrain._training.randomness import SeedGenerator
 from crosstrain._training.runner import Runner
 
 
-class Trainer(Layer):
-    _untracked = Layer._untracked | {
+class Trainer(TakesText):
+    _untracked = TakesText._untracked | {
         *("stop_training", "stop_evaluating", "stop_predicting", "history"),
         *("_runners", "_traced_as", "_output_nest", "_built_for", "_joined"),
     }

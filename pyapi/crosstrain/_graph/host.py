@@ -1,0 +1,169 @@
+"""Text, and other work on the data that the host does ahead of the plan.
+
+No kernel reads a string. A step that takes text is traced twice: a rehearsal on some real rows
+finds what `on_host` is asked to compute, and the plan then loads those results with each batch.
+"""
+
+import contextlib
+from collections.abc import Callable, Iterator, Sequence
+from contextvars import ContextVar
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from crosstrain._graph.dtypes import STRING, standard_array
+from crosstrain._graph.extents import Unknown
+from crosstrain._graph.foreign import host_array
+from crosstrain._graph.ops.leaves import Alias, as_tensor
+from crosstrain._graph.ops.views import Reshape
+from crosstrain._graph.tensor import Placeholder, Shape, Tensor, ancestors
+from crosstrain._graph.trace import current_effects
+
+HostFunction = Callable[..., Any]
+Recipe = Callable[[Sequence[NDArray[Any]]], NDArray[Any]]  # of all the data's arrays
+
+
+def is_text(value: Any) -> bool:
+    """Whether it is a string, or a list, an array or a tensor of them."""
+    if isinstance(value, str | bytes):
+        return True
+    if isinstance(value, list | tuple):
+        return bool(value) and all(isinstance(x, str | bytes | list) and is_text(x) for x in value)
+    dtype = getattr(value, "dtype", None)
+    if isinstance(dtype, str) or getattr(dtype, "name", None) == STRING:
+        return getattr(dtype, "name", dtype) == STRING
+    kind = getattr(dtype, "kind", "")
+    if kind == "O":
+        return any(isinstance(x, str | bytes) for x in np.asarray(value).flat)
+    return kind in ("U", "S", "T")
+
+
+def text_array(value: Any, where: str) -> NDArray[Any]:
+    """An array of str objects: a fixed width would pad each to the longest. Bytes are UTF-8."""
+    array = np.array(value.numpy() if hasattr(value, "numpy") else value, object, order="C")
+    flat = array.reshape(-1)
+    for index, item in enumerate(flat):
+        if isinstance(item, bytes):
+            try:
+                flat[index] = item.decode()
+            except UnicodeDecodeError as error:
+                raise ValueError(f"{where}: expected UTF-8 text ({error}). Decode it.") from None
+        elif not isinstance(item, str):
+            raise TypeError(
+                f"{where}: expected only strings, got {item!r:.60} among them. Give rows of one "
+                "length, and replace missing values, as with fillna('')."
+            )
+    return array
+
+
+class Text(Placeholder):
+    """A tensor of strings, to reshape and to give to text layers. It never reaches a plan."""
+
+    __slots__ = ("array",)
+
+    def __init__(self, value: Any, where: str = "Text") -> None:
+        self.array = text_array(value, where)
+        super().__init__(self.array.shape, STRING, "text")
+
+    def numpy(self) -> NDArray[Any]:
+        return self.array.copy()
+
+    def __getitem__(self, index: Any) -> "Text":
+        return Text(self.array[index])
+
+
+class Rehearsed(Placeholder):
+    """In a rehearsal, one of the data's arrays, or what the host computes from them."""
+
+    __slots__ = ("recipe",)
+
+    def __init__(self, shape: Shape, dtype: str, recipe: Recipe) -> None:
+        super().__init__(shape, dtype, "the data")
+        self.recipe = recipe
+
+
+class Rehearsal:
+    """Notes each call of `on_host` in a step, which is given tensors that are `Rehearsed`."""
+
+    def __init__(self, arrays: Sequence[NDArray[Any]]) -> None:
+        self._arrays = arrays
+        self.results: list[Rehearsed] = []
+
+    def compute(self, function: HostFunction, inputs: Sequence[Tensor], dtype: str) -> Tensor:
+        parts = [_recipe_of(x) for x in inputs]
+
+        def recipe(arrays: Sequence[NDArray[Any]]) -> NDArray[Any]:
+            return _as(dtype, function(*(part(arrays) for part in parts)))
+
+        shape, rows = recipe(self._arrays).shape, len(self._arrays[0])
+        if shape[:1] != (rows,):
+            raise ValueError(f"expected a row for each of {rows} samples, got the shape {shape}.")
+        self.results.append(Rehearsed(shape, dtype, recipe))
+        return self.results[-1]
+
+
+class Replay:
+    """Answers the calls of `on_host` with what was computed ahead, in the rehearsal's order."""
+
+    def __init__(self, results: Sequence[Tensor]) -> None:
+        self._results = list(results)
+
+    def compute(self, function: HostFunction, inputs: Sequence[Tensor], dtype: str) -> Tensor:
+        if not self._results:
+            raise ValueError("expected the same text layers in each step, got more in this one.")
+        return self._results.pop(0)
+
+
+_stage: ContextVar[Rehearsal | Replay | None] = ContextVar("host_stage", default=None)
+
+
+@contextlib.contextmanager
+def staged(stage: Rehearsal | Replay | None) -> Iterator[None]:
+    token = _stage.set(stage)
+    try:
+        yield
+    finally:
+        _stage.reset(token)
+
+
+def on_host(function: HostFunction, inputs: Sequence[Any], shape: Any, dtype: str) -> Tensor:
+    """`function(*arrays)` as a tensor of the dtype. Strings come and go as arrays of objects.
+
+    The function treats each row alike, and may be given any number of them. `shape` serves only
+    while a model is built, and has None for an extent that depends on the values. In a step, the
+    inputs must come from the data, through nothing but reshapes and other calls of `on_host`.
+    """
+    tensors = [Text(x) if is_text(x) and not isinstance(x, Tensor) else x for x in inputs]
+    leaves = ancestors(x for x in tensors if isinstance(x, Tensor))
+    is_in_step = current_effects() is not None and (stage := _stage.get()) is not None
+    if is_in_step and stage and any(x._history is None and not isinstance(x, Text) for x in leaves):
+        return stage.compute(function, [as_tensor(x) for x in tensors], dtype)
+    if any(type(x) is Placeholder for x in leaves):
+        return Placeholder(tuple(Unknown() if n is None else n for n in shape), dtype, "host work")
+    result = _as(dtype, function(*map(_value_of, tensors)))
+    return Text(result) if dtype == STRING else as_tensor(result)
+
+
+def _as(dtype: str, value: Any) -> NDArray[Any]:
+    return text_array(value, "text") if dtype == STRING else standard_array(value, "text", dtype)
+
+
+def _value_of(x: Any) -> NDArray[Any]:
+    if isinstance(x, Tensor) and x.dtype == STRING and isinstance(x.op, Reshape | Alias):
+        return _value_of(x.inputs[0]).reshape(x.shape)
+    return x.numpy() if isinstance(x, Tensor) else host_array(x, "A text layer's input")
+
+
+def _recipe_of(x: Tensor) -> Recipe:
+    if isinstance(x, Rehearsed):
+        return x.recipe
+    if isinstance(x.op, Reshape | Alias) and x.shape[:1] == x.inputs[0].shape[:1]:
+        inner = _recipe_of(x.inputs[0])
+        if x.shape == x.inputs[0].shape:
+            return inner
+        return lambda arrays: inner(arrays).reshape(len(arrays[0]), *x.shape[1:])
+    raise ValueError(
+        "it works on the host, ahead of the step, so it expected inputs straight from the data, "
+        "got computed ones. Call it outside the model, on what predict() returns."
+    )
