@@ -13,6 +13,7 @@ if _typing.TYPE_CHECKING:
     from crosstrain._api import *  # noqa: F403
 
 __all__ = [
+    "GradientTape",
     "Initializer",
     "Input",
     "KerasTensor",

@@ -25,6 +25,7 @@ from crosstrain._keras.engine.weight import Weight as Variable
 from crosstrain._keras.models.model import Model
 from crosstrain._keras.models.sequential import Sequential
 from crosstrain._keras.symbolic import KerasTensor
+from crosstrain._keras.tape import GradientTape
 from crosstrain.initializers import Initializer
 from crosstrain.losses import Loss
 from crosstrain.metrics import Metric
@@ -32,6 +33,7 @@ from crosstrain.optimizers import Optimizer
 from crosstrain.regularizers import Regularizer
 
 __all__ = [
+    "GradientTape",
     "Initializer",
     "Input",
     "KerasTensor",

@@ -5,7 +5,7 @@ The whole batch's loss is taken to be the sum of each rank's loss times its `sha
 
 import contextlib
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 
@@ -26,6 +26,8 @@ class Shard:
     draws: list[Shape] = field(default_factory=list)
     # The variables that a step only adds to, such as a metric's. A front end lists them.
     sums: list[Variable] = field(default_factory=list)
+    # The variables that each rank moves by its own rows, each with its last average.
+    state: dict[Variable, Tensor | None] = field(default_factory=dict)
 
     @property
     def own_rows(self) -> int:
@@ -91,22 +93,54 @@ def as_share_of_sum(local_sum: Tensor) -> Tensor:
 
 
 def whole_batch_gradients(
-    loss: Tensor, variables: Sequence[Variable], state: Sequence[Variable] = ()
+    loss: Tensor, variables: Sequence[Tensor], state: Sequence[Variable] = ()
 ) -> list[Tensor | None]:
     """What the step has assigned to `state`, such as moving statistics, is averaged on the way."""
+    current_shard().state.update(dict.fromkeys(state))
+    return over_whole_batch(
+        lambda scale, chosen: gradients(loss if scale == 1 else loss * scale, chosen), variables
+    )
+
+
+def over_whole_batch(
+    differentiate: Callable[[float, Sequence[Tensor]], list[Tensor | None]],
+    sources: Sequence[Tensor],
+) -> list[Tensor | None]:
+    """`differentiate(scale, some sources)` gives the gradients of this rank's loss times `scale`.
+
+    Variables get those of the whole batch's loss. Other tensors, such as inputs, are a rank's own.
+    """
+    shard = current_shard()
+    variables = [x for x in sources if isinstance(x, Variable)]
+    if shard.process_group.size == 1 or current_effects() is None or not variables:
+        return differentiate(1.0, sources)
+    others = [x for x in sources if not isinstance(x, Variable)]
+    found = dict(zip(others, differentiate(1.0, others) if others else (), strict=True))
+    pairs = zip(variables, differentiate(shard.share, variables), strict=True)
+    # The last layers' gradients exist first.
+    local = {variable: g for variable, g in reversed(list(pairs)) if g is not None}
+    found.update(zip(local, summed_with_state(list(local.values())), strict=True))
+    return [found.get(source) for source in sources]
+
+
+def summed_with_state(tensors: Sequence[Tensor] = ()) -> list[Tensor]:
+    """The tensors' sums over the ranks. The shard's state is averaged too, where it has changed."""
     shard, effects = current_shard(), current_effects()
     if shard.process_group.size == 1 or effects is None:
-        return gradients(loss, variables)
-    found = gradients(loss * shard.share, variables)
-    moved = [v for v in state if v in effects.assignments and v.dtype == "float32"]
-    local = [effects.assignments[variable] * shard.share for variable in moved]
-    # The last layers' gradients exist first.
-    tensors = [gradient for gradient in reversed(found) if gradient is not None]
+        return list(tensors)
+    moved = {
+        variable: value * shard.share
+        for variable, last in shard.state.items()
+        if (value := effects.assignments.get(variable)) is not None
+        and value is not last
+        and variable.dtype == "float32"
+    }
     with scope("ranks"):
-        sums = all_reduce_in_buckets(tensors + local, shard.process_group.reducer)
-    effects.assignments.update(zip(moved, sums[len(tensors) :], strict=True))
-    summed = reversed(sums[: len(tensors)])
-    return [None if gradient is None else next(summed) for gradient in found]
+        sums = all_reduce_in_buckets([*tensors, *moved.values()], shard.process_group.reducer)
+    averages = dict(zip(moved, sums[len(tensors) :], strict=True))
+    effects.assignments.update(averages)
+    shard.state.update(averages)
+    return sums[: len(tensors)]
 
 
 def draw_positions(shape: Shape) -> Tensor:

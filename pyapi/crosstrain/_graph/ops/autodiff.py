@@ -1,6 +1,6 @@
 """Reverse-mode differentiation: gradients are more graph."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 
 from crosstrain._graph.dtypes import is_float
 from crosstrain._graph.extents import shapes_differ
@@ -30,7 +30,7 @@ def gradients(loss: Tensor, sources: Sequence[Tensor]) -> list[Tensor | None]:
 def backpropagate(
     seeds: Sequence[tuple[Tensor, Tensor]],
     sources: Sequence[Tensor],
-    boundary: frozenset[Tensor] = frozenset(),
+    boundary: Container[Tensor] = frozenset(),
 ) -> list[Tensor | None]:
     """Carry each (tensor, its gradient) back to the sources, but not beyond the boundary.
 
@@ -72,7 +72,7 @@ def backpropagate(
 
 
 def _stand_for_sources(
-    roots: Sequence[Tensor], sources: Sequence[Tensor], boundary: frozenset[Tensor]
+    roots: Sequence[Tensor], sources: Sequence[Tensor], boundary: Container[Tensor]
 ) -> tuple[dict[Tensor, Tensor], set[Tensor]]:
     """The reads of sources that are variables, and the tensors that may have forgotten a source."""
     wanted, variables, detached = set(sources), dict[Tensor, Tensor](), set[Tensor]()
@@ -84,8 +84,9 @@ def _stand_for_sources(
             variables[x] = x.op.variable
         elif is_eager and isinstance(x, Snapshot) and x.variable in wanted:
             variables[x] = x.variable
-        elif is_eager and isinstance(x, Detached) and (has_eager_source or x.variables & wanted):
-            detached.add(x)
+        elif is_eager and isinstance(x, Detached) and x not in boundary:
+            if has_eager_source or x.variables & wanted:
+                detached.add(x)
     return variables, detached - wanted
 
 
@@ -107,7 +108,7 @@ def _leaving_branch(
     node: Node,
     indices: Sequence[int],
     results: Sequence[Tensor | None],
-    boundary: frozenset[Tensor],
+    boundary: Container[Tensor],
 ) -> list[Tensor | None]:
     """What an untaken branch computes may be NaN, so the gradients that leave it are zeroed."""
 
