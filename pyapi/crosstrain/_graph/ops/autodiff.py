@@ -84,10 +84,9 @@ def _stand_for_sources(
             variables[x] = x.op.variable
         elif is_eager and isinstance(x, Snapshot) and x.variable in wanted:
             variables[x] = x.variable
-        elif is_eager and isinstance(x, Detached) and x not in boundary:
-            if has_eager_source or x.variables & wanted:
-                detached.add(x)
-    return variables, detached - wanted
+        elif is_eager and isinstance(x, Detached) and (has_eager_source or x.variables & wanted):
+            detached.add(x)
+    return variables, {x for x in detached - wanted if x not in boundary}
 
 
 def _gradients_of(
