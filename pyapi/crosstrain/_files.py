@@ -9,6 +9,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
 
+from crosstrain import _system
+
 
 def cache_folder() -> Path:
     import platformdirs  # here, because most runs never need it
@@ -66,12 +68,12 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
     draft, mode = draft_of(target), old.st_mode & 0o600 if old else 0o666
     try:
         with open(draft, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
-            if old:
+            if old and not _system.WINDOWS:  # where a file takes its folder's
                 _copy_permissions(target, old, file.fileno())
             yield file
             file.flush()
             os.fsync(file.fileno())
-        os.replace(draft, target)
+        _system.replace(draft, target)
     finally:
         draft.unlink(missing_ok=True)
 

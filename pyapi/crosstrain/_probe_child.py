@@ -3,7 +3,7 @@
 import importlib.util
 import json
 import os
-import resource
+import runpy
 import sys
 from typing import Any
 
@@ -32,7 +32,7 @@ def check_card(request: dict[str, Any]) -> dict[str, Any]:
 
 
 def main() -> None:
-    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    runpy.run_path(os.path.join(os.path.dirname(__file__), "_system.py"))["crash_quietly"]()
     request = json.load(sys.stdin)
     answers = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)  # drivers print

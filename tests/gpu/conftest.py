@@ -9,10 +9,12 @@ from pathlib import Path
 
 import pytest
 
+from crosstrain import _system
 from crosstrain._runtime import code, dispatch, vendors
 from gpu.standin.build import RELEASES, build
 
 _SETTINGS = ("CROSSTRAIN_", "CUDA_VISIBLE", "HIP_VISIBLE", "ROCR_VISIBLE", "HSA_", "ROCM_PATH")
+_SEARCHED = ("LD_LIBRARY_PATH", "HIP_PATH", "CONDA_PREFIX")
 _build_once = functools.cache(build)
 
 
@@ -29,10 +31,14 @@ class Machine:
         self.folder = folder
         self.root = folder / "root"
         self._patch = monkeypatch
+        self._adapters = []
         for name in list(os.environ):
-            if name.startswith(_SETTINGS) or name == "LD_LIBRARY_PATH":
+            if name.startswith(_SETTINGS) or name in _SEARCHED:
                 monkeypatch.delenv(name)
-        self.set(XDG_CACHE_HOME=folder / "cache", OPENBLAS_NUM_THREADS=1)
+        self.set(OPENBLAS_NUM_THREADS=1)
+        self.cache_in(folder / "cache")
+        monkeypatch.setattr(_system, "system_folder", lambda: self.root / "System32")
+        monkeypatch.setattr(_system, "display_adapters", lambda: self._adapters)
         monkeypatch.setattr(vendors, "ROOT", self.root)
         monkeypatch.setattr(
             sys, "path", [p for p in sys.path if not Path(p, "_rocm_sdk_core").exists()]
@@ -47,15 +53,21 @@ class Machine:
         for name, value in variables.items():
             self._patch.setenv(name, str(value))
 
+    def cache_in(self, folder):
+        self.set(XDG_CACHE_HOME=folder, WIN_PD_OVERRIDE_LOCAL_APPDATA=folder)
+
     def write(self, path, content=""):
         file = self.root / path
         file.parent.mkdir(parents=True, exist_ok=True)
         file.write_bytes(content if isinstance(content, bytes) else content.encode())
         return file
 
-    def plug_in(self, backend):
+    def plug_in(self, backend, bus=None):
         """Put a card on the bus, with its sound device beside it."""
-        vendor, bus = vendors.VENDORS[backend], "01" if backend == "cuda" else "c1"
+        vendor, bus = vendors.VENDORS[backend], bus or ("01" if backend == "cuda" else "c1")
+        if _system.WINDOWS:
+            self._adapters.append(rf"PCI\VEN_{vendor.pci_id.upper()}&DEV_1C82&REV_A1\{bus}")
+            return
         for function, kind in enumerate(["0x030000", "0x040300"]):
             files = {"vendor": f"0x{vendor.pci_id}", "device": "0x1c82", "class": kind}
             for name, content in files.items():
@@ -101,5 +113,5 @@ def machine(tmp_path, monkeypatch):
 @pytest.fixture
 def sound_machine(machine, tmp_path_factory):
     """One whose cards pass their trial. These share a cache, which saves repeating it."""
-    machine.set(XDG_CACHE_HOME=tmp_path_factory.getbasetemp() / "sound-cache")
+    machine.cache_in(tmp_path_factory.getbasetemp() / "sound-cache")
     return machine

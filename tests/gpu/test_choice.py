@@ -104,16 +104,14 @@ def test_no_device(machine, name, node):
     ("name", "node", "start"),
     [("hip", "dev/kfd", 0), ("hip", "dev/dri/renderD128", 101), ("cuda", "dev/nvidia0", 0)],
 )
-def test_no_permission_names_the_group(machine, monkeypatch, name, node, start):
+def test_a_node_that_may_not_be_opened_is_named(machine, monkeypatch, name, node, start):
     machine.plug_in(name)
     machine.install(name, start=start)
     machine.write("dev/kfd" if name == "hip" else "dev/nvidiactl")
     forbidden = machine.write(node)
-    forbidden.chmod(0)
-    if os.geteuid() == 0:  # who may open anything
-        monkeypatch.setattr(os, "access", lambda path, mode: bool(os.stat(path).st_mode & 0o600))
-    monkeypatch.setattr("grp.getgrgid", lambda _: type("Group", (), {"gr_name": "render"}))
-    assert_refused(machine, name, f"may not open .*{node}, .* 'render'. .*usermod -aG render")
+    forbidden.chmod(0o666)
+    monkeypatch.setattr(os, "access", lambda path, mode: path != forbidden)
+    assert_refused(machine, name, f"may not open .*{node}, though its permissions allow it")
 
 
 @pytest.mark.parametrize(
@@ -185,17 +183,17 @@ def test_a_damaged_or_unwritable_cache_only_costs_time(machine):
     for damage in ["", "[]", '{"boot": "", "answer": 3}', '{"boot": "", "answer": {}}']:
         entry.write_text(damage)
         assert chosen(machine) == ("cpu", None, [])
-    machine.set(XDG_CACHE_HOME=machine.write("a file"))
+    machine.cache_in(machine.write("a file"))
     assert chosen(machine) == ("cpu", None, [])
     assert machine.log() == ["started"] * 6
 
 
 def test_an_uncovered_igpu_ahead_of_a_covered_card(sound_machine):
-    sound_machine.install("hip", f"gfx902:integrated:big,{sound_machine.target('gfx1')}")
+    sound_machine.install("hip", f"gfx909:integrated:big,{sound_machine.target('gfx1')}")
     assert chosen(sound_machine) == ("hip", 1, [])
     card, igpu, _ = crosstrain.devices()
     assert (card.index, card.usable, igpu.integrated, igpu.usable) == (1, True, True, False)
-    assert "CROSSTRAIN_TARGETS=gfx902" in igpu.reason
+    assert "CROSSTRAIN_TARGETS=gfx909" in igpu.reason
 
 
 def test_a_card_comes_before_a_larger_igpu_that_hip_5_does_not_mark(sound_machine):

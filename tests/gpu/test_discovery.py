@@ -1,5 +1,6 @@
 """Finding a driver's library, and the code that fits a card."""
 
+import random
 import re
 import struct
 import subprocess
@@ -8,60 +9,20 @@ from pathlib import Path
 
 import pytest
 
-from crosstrain._lib import _native
-from crosstrain._runtime import code, vendors
-from crosstrain._runtime.vendors import VENDORS
+from crosstrain._runtime import code, libraries, packing
 from crosstrain.backend import DeviceUnavailableError
 
-ELF_HEADER = Path(_native.__file__).read_bytes()[:64]
 
-
-def cache_of(*paths):
-    strings = b"".join(path.encode() + b"\0" for path in paths)
-    starts = [48 + 24 * len(paths) + strings.index(path.encode()) for path in paths]
-    header = struct.pack("=20sI24x", b"glibc-ld.so.cache1.1", len(paths))
-    return header + b"".join(struct.pack("=8xI12x", start) for start in starts) + strings
-
-
-@pytest.mark.skipif(not Path("/etc/ld.so.cache").exists(), reason="needs glibc's cache")
+@pytest.mark.skipif(
+    sys.platform != "linux" or not Path("/etc/ld.so.cache").exists(), reason="needs glibc's cache"
+)
 def test_the_linkers_cache_is_read_in_the_linkers_order(machine):
     listed = subprocess.check_output(["/sbin/ldconfig", "-p"], text=True)
     cache = Path("/etc/ld.so.cache").read_bytes()
     machine.write("etc/ld.so.cache", cache)
-    assert vendors._linker_cache() == re.findall(r" => (.*)", listed) != []
+    assert libraries.linker_cache(machine.root) == re.findall(r" => (.*)", listed) != []
     machine.write("etc/ld.so.cache", cache[:100])
-    assert vendors._linker_cache() == []
-
-
-def test_hip_is_looked_for_in_order(machine):
-    def place(path):
-        return str(machine.write(path, ELF_HEADER).resolve())
-
-    find = VENDORS["hip"].find_library
-    assert find() is None
-    assert place("opt/rocm-6.1.0/lib/libamdhip64.so.6") == find()
-    machine.set(ROCM_PATH=machine.root / "home/rocm")
-    assert place("home/rocm/lib/libamdhip64.so.5") == find()
-    machine.write("etc/ld.so.cache", cache_of("/lib/a/libamdhip64.so.5", "/lib/b/libamdhip64.so.7"))
-    assert place("lib/a/libamdhip64.so.5") == find()
-    assert place("lib/b/libamdhip64.so.7") == find()
-    machine.set(LD_LIBRARY_PATH=f":{machine.root}/mine")
-    assert place("mine/libamdhip64.so.6") == find()
-    sys.path.append(str(machine.root / "site"))
-    assert place("site/_rocm_sdk_core/lib/libamdhip64.so.7") == find()
-    machine.write("proc/self/maps", "7f00-7f10 r-xp 0 08:01 77    /my env/torch/libamdhip64.so\n")
-    assert find() == "/my env/torch/libamdhip64.so"
-    machine.set(CROSSTRAIN_HIP_LIBRARY="/chosen.so")
-    assert find() == "/chosen.so"
-
-
-def test_a_32_bit_library_and_the_working_folder_are_passed_over(machine, monkeypatch):
-    machine.write("etc/ld.so.cache", cache_of("/lib32/libcuda.so.1", "/lib64/libcuda.so.1"))
-    machine.write("lib32/libcuda.so.1", ELF_HEADER[:4] + b"\1" + ELF_HEADER[5:])
-    monkeypatch.chdir(machine.write("here/libcuda.so.1", ELF_HEADER).parent)
-    machine.set(LD_LIBRARY_PATH=":")
-    right = machine.write("lib64/libcuda.so.1", ELF_HEADER)
-    assert VENDORS["cuda"].find_library() == str(right.resolve())
+    assert libraries.linker_cache(machine.root) == []
 
 
 @pytest.mark.parametrize(
@@ -109,6 +70,22 @@ def test_code_is_unpacked_and_damage_is_reported(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "lzma", None)
     with pytest.raises(DeviceUnavailableError, match="built without the lzma module"):
         held.read()
+
+
+def test_equal_machine_code_is_stored_once(tmp_path):
+    def elf(name, machine_code):
+        start = 64 + len(name)
+        header = struct.pack("<4s36xQ10xHH2x", b"\x7fELF", start + len(machine_code), 64, 1)
+        section = struct.pack("<8xQ8xQQ24x", 6, start, len(machine_code))
+        (tmp_path / name).write_bytes(header + name.encode() + machine_code + section)
+        return tmp_path / name
+
+    one, other = (random.Random(seed).randbytes(9000) for seed in (0, 1))
+    paths = [elf("gfx900", one), elf("gfx906", other), elf("gfx1030", one), elf("gfx1031", one)]
+    packing.pack(paths)
+    packed = [Path(f"{path}.z") for path in paths]
+    assert list(map(packing.unpack, packed)) == [path.read_bytes() for path in paths]
+    assert [path.stat().st_size > 1000 for path in packed] == [True, True, False, False]
 
 
 def test_importing_looks_for_no_gpu(machine):

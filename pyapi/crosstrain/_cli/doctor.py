@@ -12,12 +12,13 @@ import platform
 from collections.abc import Iterator
 from typing import Any
 
+from crosstrain import _system
 from crosstrain._lib import _native
 from crosstrain._runtime import code, survey
 from crosstrain._runtime.choice import GPU_BACKENDS, choose, environment_request
 from crosstrain._version import __version__
 
-_SETTINGS = ("CROSSTRAIN_", "CUDA_VISIBLE", "HIP_VISIBLE", "ROCR_VISIBLE", "HSA_OVERRIDE")
+_SETTINGS = ("CROSSTRAIN_", "CUDA_VISIBLE", "HIP_", "ROCR_VISIBLE", "ROCM_PATH", "HSA_OVERRIDE")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -53,10 +54,28 @@ def _examine() -> dict[str, Any]:
         "built": {name: [each.target for each in code.built(name)] for name in GPU_BACKENDS},
         "compilers": sorted({each.compiler for each in code.built()}),
         "left_out": code.left_out(),
+        "windows": _windows_notes() if _system.WINDOWS else [],
         "environment": {
             name: value for name, value in sorted(os.environ.items()) if name.startswith(_SETTINGS)
         },
     }
+
+
+def _windows_notes() -> list[str]:
+    seconds = _system.control_setting("GraphicsDrivers", "TdrDelay") or 2
+    watchdog = (
+        f"Windows resets a card whose kernel runs for more than {seconds} s (TdrDelay in the "
+        "registry). If that happens, use a smaller batch."
+    )
+    if _system.control_setting("GraphicsDrivers", "TdrLevel") == 0:
+        watchdog = "The watchdog that resets a busy card is off (TdrLevel in the registry)."
+    return [
+        watchdog,
+        "A full card spills to the host's memory without an error, and training then crawls. "
+        "crosstrain takes only what is free, but other programs can push it out: watch 'Shared GPU "
+        "memory' in Task Manager.",
+        "NCCL, RCCL and kernels of your own in C++ need Linux or WSL.",
+    ]
 
 
 def _lines(report: dict[str, Any]) -> Iterator[str]:
@@ -75,6 +94,9 @@ def _lines(report: dict[str, Any]) -> Iterator[str]:
     for backend, targets in report["built"].items():
         yield f"  {backend:8}{' '.join(targets) or 'none'}"
     yield from (f"  left out {entry}" for entry in report["left_out"])
+    if report["windows"]:
+        yield "\nOn Windows"
+        yield from (f"  {note}" for note in report["windows"])
     if report["environment"]:
         yield "\nEnvironment"
         yield from (f"  {name}={value!r}" for name, value in report["environment"].items())

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from crosstrain import _system
 from crosstrain._custom.definitions import Function, Use, define
 from crosstrain._lib import _native
 from crosstrain._plan.segments import DeviceArray, HostFunction, Launcher, PackedCall
@@ -51,6 +52,11 @@ class _Launch(NamedTuple):
 
 class _Folder:
     def __init__(self, path: Path) -> None:
+        if _system.WINDOWS:
+            raise NotImplementedError(
+                f"{path}: kernels of your own in C++ need Linux or WSL. On Windows, write the op "
+                "in Python, or compose it from crosstrain.ops."
+            )
         self.path = path
         self.host_library = os.fsencode(path / "sim32.so")
         if not (path / "sim32.so").is_file():

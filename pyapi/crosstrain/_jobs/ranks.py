@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NoReturn
 
+from crosstrain import _system
 from crosstrain._distribution.data_parallel import join
 from crosstrain._distribution.placement import usable_cards
 from crosstrain._jobs.devices import gpu_request
@@ -42,7 +43,7 @@ def start_ranks(count: int, words: Sequence[str]) -> NoReturn:
             "and where the system has no MPI, pip install mpich"
         )
     sys.stderr.flush()
-    os.execv(launcher, [launcher, "-n", str(count), sys.executable, "-m", "crosstrain", *words])
+    _system.become([launcher, "-n", str(count), sys.executable, "-m", "crosstrain", *words])
 
 
 def join_job(requests: Sequence[Request], report: Callable[[str], None]) -> Device:

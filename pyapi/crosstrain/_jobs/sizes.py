@@ -2,9 +2,10 @@
 
 import contextlib
 import math
-import os
 from collections.abc import Sequence
 from pathlib import Path
+
+from crosstrain import _system
 
 MOST_ELEMENTS = 2**31 - 1
 
@@ -19,7 +20,7 @@ def check_shape(shape: Sequence[int], what: str) -> None:
 
 def host_memory() -> int:
     """In bytes: the machine's, or its container's if that is less."""
-    total = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    total = _system.physical_memory()
     with contextlib.suppress(OSError, ValueError):
         total = min(total, int(Path("/sys/fs/cgroup/memory.max").read_text()))
     return total

@@ -88,7 +88,8 @@ def choose(
         info = card.refused(failure) if failure else card.judge(trust)
         if info.usable:
             why = f"of {origin}" if origin else "it is the best usable GPU"
-            return Choice(card.vendor.backend, why, card, skipped + _missed(listings, card))
+            missed = _missed(listings, card, index is not None)
+            return Choice(card.vendor.backend, why, card, skipped + missed)
         skipped.append(info)
 
     tried = bool(skipped)
@@ -102,16 +103,16 @@ def choose(
     raise DeviceUnavailableError(f"{origin}: no GPU is usable.\n{_reasons(skipped) or absent}")
 
 
-def _missed(listings: "list[Listing]", chosen: "Card") -> "list[DeviceInfo]":
-    """Beside a discrete card, a GPU that simply has no driver is most likely a processor's own."""
-    return [
-        info
-        for listing in listings
-        if chosen.integrated
-        or listing.broken
-        or (listing.library and listing.vendor.forbidden_nodes())
-        for info in listing.unreachable()
-    ]
+def _missed(listings: "list[Listing]", chosen: "Card", by_index: bool) -> "list[DeviceInfo]":
+    """Beside a discrete card, a GPU that no driver lists is most likely a processor's own."""
+
+    def matters(listing: "Listing") -> bool:
+        if listing.cards:
+            return chosen.integrated and not by_index
+        denied = listing.library and listing.vendor.forbidden_nodes()
+        return bool(chosen.integrated or listing.broken or denied)
+
+    return [info for listing in filter(matters, listings) for info in listing.unreachable()]
 
 
 def _reasons(skipped: "Sequence[DeviceInfo]") -> str:

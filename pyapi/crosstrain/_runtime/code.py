@@ -4,6 +4,7 @@ import json
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+from crosstrain import _system
 from crosstrain._lib import _native
 from crosstrain._runtime.device import LIBRARY_FOLDER
 
@@ -21,15 +22,17 @@ class CodeObject(NamedTuple):
 
     def read(self) -> bytes:
         try:
-            import lzma
+            from lzma import LZMAError
+
+            from crosstrain._runtime.packing import unpack
         except ImportError as error:
             raise _native.DeviceUnavailableError(
                 "this Python was built without the lzma module, which unpacks the GPU code. Use "
                 "another, or install liblzma's headers (liblzma-dev or xz-devel) and rebuild it."
             ) from error
         try:
-            return lzma.decompress((FOLDER / self.file).read_bytes())
-        except (OSError, lzma.LZMAError) as error:
+            return unpack(FOLDER / self.file)
+        except (OSError, LZMAError) as error:
             raise _native.DeviceUnavailableError(
                 f"{FOLDER / self.file} cannot be read ({error}). Reinstall crosstrain."
             ) from error
@@ -52,8 +55,9 @@ def fitting(backend: str, facts: Mapping[str, str]) -> list[CodeObject]:
     found = suited(held, backend, architecture)
     if not found:
         holds = ", ".join(code.target for code in held) or f"no {backend} code"
+        where = " on Linux," if _system.WINDOWS else ""
         raise _native.DeviceUnavailableError(
-            f"this build holds {holds}. Rebuild with {_compiler_for(architecture)} and "
+            f"this build holds {holds}. Rebuild{where} with {_compiler_for(architecture)} and "
             f"CROSSTRAIN_TARGETS={architecture}."
         )
     loadable = [code for code in found if code.least_driver <= int(facts["driver_version"])]

@@ -5,6 +5,7 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
+from crosstrain import _system
 from crosstrain._lib import _native
 from crosstrain._runtime.device import Device, load_library
 
@@ -31,10 +32,7 @@ def requested_threads() -> int | None:
 
 def default_threads(root: Path = Path("/")) -> int:
     """One for each core that the affinity mask and every enclosing cgroup's quota allow."""
-    if hasattr(os, "sched_getaffinity"):
-        cores = len(os.sched_getaffinity(0))
-    else:
-        cores = os.cpu_count() or 1
+    cores = len(_system.usable_cores())
     # A thread beyond the quota gets the whole process throttled, so a fraction is dropped.
     return max(1, math.floor(min(cores, MAX_THREADS, *cgroup_quotas(root))))
 

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from crosstrain import _system
 from crosstrain._lib import _native
 from crosstrain._runtime.arguments import DTYPE_NUMBERS, KERNELS, Call, pack
 
@@ -22,8 +23,12 @@ class DeviceWarning(RuntimeWarning):
     """A GPU is not used, or runs slower than it could."""
 
 
+def library_path(name: str) -> Path:
+    return LIBRARY_FOLDER / f"crosstrain_{name}{_system.LIBRARY_SUFFIX}"
+
+
 def load_library(name: str) -> _native.Library:
-    return _native.Library(str(LIBRARY_FOLDER / f"crosstrain_{name}.so"))
+    return _native.Library(str(library_path(name)))
 
 
 class Device:
@@ -115,7 +120,7 @@ def _renew_locks() -> None:
         device.lock = threading.RLock()
 
 
-os.register_at_fork(after_in_child=_renew_locks)
+_system.after_fork(_renew_locks)
 
 
 class Buffer:

@@ -1,10 +1,10 @@
 """Opens the device that models run on."""
 
-import os
 import threading
 import warnings
 from typing import TYPE_CHECKING
 
+from crosstrain import _system
 from crosstrain._lib import _native
 from crosstrain._runtime.choice import (
     BACKENDS,
@@ -104,7 +104,7 @@ class Selection:
 
 _default = Selection()
 # The thread that held the lock does not exist in the child.
-os.register_at_fork(after_in_child=lambda: setattr(_default, "lock", threading.RLock()))
+_system.after_fork(lambda: setattr(_default, "lock", threading.RLock()))
 
 
 def set_default(selection: Selection) -> None:

@@ -9,7 +9,7 @@ import contextlib
 import hashlib
 import json
 import os
-import signal
+import socket
 import subprocess
 import sys
 import tempfile
@@ -17,10 +17,11 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Literal
 
+from crosstrain import _system
 from crosstrain._files import cache_folder, replacing
 from crosstrain._lib import _native
 from crosstrain._runtime import code
-from crosstrain._runtime.device import LIBRARY_FOLDER
+from crosstrain._runtime.device import library_path
 from crosstrain._runtime.gpu import requested_graphs
 from crosstrain._runtime.vendors import Vendor, read
 
@@ -40,7 +41,7 @@ _START_CHILD = (
 
 def list_cards(vendor: Vendor, library: str, trust: Trust) -> Answer:
     """Answers "cards": the facts of each."""
-    backend_library = LIBRARY_FOLDER / f"crosstrain_{vendor.backend}.so"
+    backend_library = library_path(vendor.backend)
     depends_on = [
         _driver_identity(vendor, library),
         _boot(),
@@ -97,11 +98,10 @@ def _ask_child(request: Answer, seconds: float) -> Answer:
             "failure": f"the driver gave no answer in {seconds:g} s (CROSSTRAIN_PROBE_TIMEOUT)"
             f"{last_words}. {advice}"
         }
-    ending = signal.strsignal(-status) if status < 0 else f"exit status {status}"
+    ending = _system.describe_exit(status)
     return {
         "failure": f"the driver crashed a trial process ({ending}){last_words}. {advice}",
-        # These come from outside, as when a scheduler ends a job.
-        "transient": -status in (signal.SIGKILL, signal.SIGTERM, signal.SIGINT),
+        "transient": _system.was_stopped(status),
     }
 
 
@@ -138,15 +138,18 @@ def _requested_timeout() -> float | None:
 def _driver_identity(vendor: Vendor, library: str) -> list[object]:
     module = "nvidia" if vendor.backend == "cuda" else "amdgpu"
     return [
-        os.uname().nodename,  # a cluster's machines share a home folder
-        os.uname().release,
+        socket.gethostname(),  # a cluster's machines share a home folder
+        _system.kernel_release(),
         read(f"sys/module/{module}/version"),
         _stamp(library),
-        _stamp(LIBRARY_FOLDER / f"crosstrain_{vendor.backend}.so"),
+        _stamp(library_path(vendor.backend)),
     ]
 
 
 def _boot() -> str:
+    if _system.WINDOWS:
+        key = r"Session Manager\Memory Management\PrefetchParameters"
+        return str(_system.control_setting(key, "BootId"))
     return read("proc/sys/kernel/random/boot_id")
 
 

@@ -5,10 +5,11 @@ import os
 from collections.abc import Iterable
 from typing import Any
 
+from crosstrain import _system
 from crosstrain._lib import _native
 from crosstrain._runtime import code, probe
 from crosstrain._runtime.cpu import open_cpu
-from crosstrain._runtime.vendors import VENDORS, Vendor
+from crosstrain._runtime.vendors import VENDORS, BusCard, Vendor
 
 
 @dataclasses.dataclass(frozen=True)
@@ -98,22 +99,51 @@ class Listing:
 
     def unreachable(self) -> list[DeviceInfo]:
         """The cards that the machine has, or seems to have, and the driver did not list."""
-        if self.cards:
-            return []
         name = f"{self.vendor.name} GPU"
-        unknown = DeviceInfo(self.vendor.backend, None, name, reason=self.reason)
+        missing = self.unlisted()
+        if self.cards and not missing:
+            return []
+        reason = self.reason or self.vendor.why_unlisted(self.cards[0].facts["driver"])
+        unknown = DeviceInfo(self.vendor.backend, None, name, reason=reason)
+        if self.cards and not missing[0].address:  # one of these, and there is no telling which
+            return [unknown] * (len(missing) - len(self.cards))
         on_the_bus = [
             dataclasses.replace(unknown, name=f"{name} [{number}]", pci_address=address)
-            for address, number in self.vendor.cards_on_the_bus().items()
+            for address, number in missing
         ]
         return on_the_bus or ([unknown] if self.broken or self.vendor.nodes() else [])
 
+    def unlisted(self) -> list[BusCard]:
+        on_the_bus = self.vendor.cards_on_the_bus()
+        if len(on_the_bus) <= len(self.cards):  # a virtual machine may give them other addresses
+            return []
+        listed = {card.facts["pci"].lower()[-7:] for card in self.cards}  # some omit the domain
+        return [card for card in on_the_bus if (card.address or "?")[-7:] not in listed]
+
 
 def list_cards(backend: str, trust: probe.Trust) -> Listing:
+    """Tries each installed library until one lists every card, and else keeps the fullest list."""
     vendor = VENDORS[backend]
     library = vendor.find_library()
     if library is None:
         return Listing(vendor, None, reason=vendor.why_no_library())
+    best = _list_with(vendor, library, trust)
+    for spare in [] if _is_complete(best) else vendor.spare_libraries():
+        best = max(best, _list_with(vendor, spare, trust), key=_fullness)
+        if _is_complete(best):
+            break
+    return best
+
+
+def _is_complete(listing: Listing) -> bool:
+    return bool(listing.cards) and not listing.unlisted()
+
+
+def _fullness(listing: Listing) -> tuple[int, int]:
+    return sum(not card.integrated for card in listing.cards), len(listing.cards)
+
+
+def _list_with(vendor: Vendor, library: str, trust: probe.Trust) -> Listing:
     if not os.path.isfile(library) and os.environ.get(vendor.library_variable):
         reason = (
             f"{vendor.library_variable} names {library}, which is no file. Correct or unset it."
@@ -147,7 +177,7 @@ def notes_on(facts: dict[str, str]) -> tuple[str, ...]:
 
 def describe_cpu() -> DeviceInfo:
     facts = open_cpu(threads="1").facts
-    memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+    memory = _system.physical_memory()
     return DeviceInfo("cpu", 0, facts["name"], facts["architecture"], memory, usable=True)
 
 
