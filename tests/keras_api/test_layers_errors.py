@@ -25,7 +25,7 @@ def test_unknown_arguments_and_channels_first_are_refused_by_name(case):
     def making(**extra):
         return lambda: type(case)(case.layer, case.arguments | extra, [], []).make(keras)
 
-    assert "'lora_rank'" in refusal(case.layer, making(lora_rank=2))
+    assert "'colour'" in refusal(case.layer, making(colour=2))
     if "data_format" in inspect.signature(getattr(layers, case.layer)).parameters:
         making(data_format="channels_last")()
         assert "channels_first" in refusal(case.layer, making(data_format="channels_first"))

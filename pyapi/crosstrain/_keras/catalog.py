@@ -6,6 +6,7 @@ from typing import Any
 from crosstrain._graph import composed as composed
 from crosstrain._graph.operators import PUBLIC
 from crosstrain._keras import control as control
+from crosstrain._keras import gradients as gradients
 from crosstrain._keras import inspection, symbolic
 
 _QUESTIONS = "convert_to_numpy", "dtype", "is_tensor", "ndim", "shape", "size"

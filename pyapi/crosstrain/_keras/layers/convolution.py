@@ -6,6 +6,7 @@ from crosstrain._graph.composed import convolution
 from crosstrain._graph.tensor import Tensor
 from crosstrain._keras import activations, checks
 from crosstrain._keras.layers import shapes
+from crosstrain._keras.layers.lora import AdaptedWeight, _Adaptable
 from crosstrain._keras.layers.weighted import _Weighted
 
 
@@ -51,7 +52,9 @@ class _Sliding(_Weighted):
         raise NotImplementedError
 
 
-class _Conv(_Sliding):
+class _Conv(_Sliding, _Adaptable):
+    kernel = AdaptedWeight()
+
     def __init__(
         self,
         filters: int,
@@ -70,10 +73,13 @@ class _Conv(_Sliding):
         activity_regularizer: Any = None,
         kernel_constraint: Any = None,
         bias_constraint: Any = None,
+        lora_rank: int | None = None,
+        lora_alpha: float | None = None,
         **kwargs: Any,
     ) -> None:
         super().__init__(activity_regularizer=activity_regularizer, **kwargs)
         self.filters = checks.count(self, "filters", filters)
+        self._plan_lora(lora_rank, lora_alpha)
         self.groups = checks.count(self, "groups", groups)
         if self.filters % self.groups:
             raise ValueError(
@@ -82,6 +88,10 @@ class _Conv(_Sliding):
         self._set_window(kernel_size, strides, padding, data_format, dilation_rate)
         self._describe("kernel", kernel_initializer, kernel_regularizer, kernel_constraint)
         self._set_output(activation, use_bias, bias_initializer, bias_regularizer, bias_constraint)
+
+    def build(self, input_shape: Any) -> None:
+        super().build(input_shape)
+        self._build_lora()
 
     def _build_kernels(self, channels: int) -> int:
         if channels % self.groups:
@@ -93,7 +103,9 @@ class _Conv(_Sliding):
         return self.filters
 
     def _convolve(self, inputs: Tensor, **window: Any) -> Tensor:
-        return convolution.conv(inputs, self.kernel, **window)
+        if self.groups > 1:
+            return convolution.conv(inputs, self.kernel, **window)
+        return self._apply_kernel(lambda kernel: convolution.conv(inputs, kernel, **window))
 
 
 class _ConvTranspose(_Sliding):

@@ -12,11 +12,14 @@ from crosstrain._keras import checks
 from crosstrain._keras.engine import signatures
 from crosstrain._keras.engine.layer import Layer, map_shapes
 from crosstrain._keras.layers import shapes
-from crosstrain._keras.layers.weighted import _Weighted
+from crosstrain._keras.layers.lora import AdaptedWeight, _Adaptable
 
 
-class Embedding(_Weighted):
+class Embedding(_Adaptable):
     """Replaces each index by a row of a table. With `mask_zero`, the index 0 is padding."""
+
+    _adapts = "embeddings"
+    embeddings = AdaptedWeight()
 
     def __init__(
         self,
@@ -27,6 +30,8 @@ class Embedding(_Weighted):
         embeddings_constraint: Any = None,
         mask_zero: bool = False,
         weights: Any = None,
+        lora_rank: int | None = None,
+        lora_alpha: float | None = None,
         **kwargs: Any,
     ) -> None:
         if kwargs.pop("input_length", None) is not None:
@@ -38,18 +43,20 @@ class Embedding(_Weighted):
         self._describe(
             "embeddings", embeddings_initializer, embeddings_regularizer, embeddings_constraint
         )
+        self._plan_lora(lora_rank, lora_alpha)
         if weights is not None:
             self.build()
             is_listed = isinstance(weights, list) and len(weights) == 1
-            self.set_weights(weights if is_listed else [weights])
+            self._base.assign(weights[0] if is_listed else weights)
 
     def build(self, input_shape: Any = None) -> None:
         if not self.built:
             self.embeddings = self._add_described("embeddings", self.input_dim, self.output_dim)
+            self._build_lora()
 
     def call(self, inputs: Tensor) -> Tensor:
         shapes.expect(inputs, "...")
-        return ops.gather(self.embeddings, inputs)
+        return self._apply_kernel(lambda table: ops.gather(table, inputs))
 
     def compute_mask(self, inputs: Any, mask: Any = None) -> Any:
         return inputs != 0 if self.mask_zero else None

@@ -11,16 +11,17 @@ from crosstrain._graph.composed.einsum import einsum
 from crosstrain._graph.tensor import Tensor
 from crosstrain._keras import activations, checks, initializers
 from crosstrain._keras.layers import shapes
-from crosstrain._keras.layers.weighted import _Weighted
+from crosstrain._keras.layers.lora import AdaptedWeight, _Adaptable
 
 # With * in place of each ellipsis.
 _EQUATION = re.compile(r"(\*?[a-zA-Z]+|[a-zA-Z]+\*),([a-zA-Z]+)->(\*?[a-zA-Z]+|[a-zA-Z]+\*)")
 
 
-class Dense(_Weighted):
+class Dense(_Adaptable):
     """`activation(inputs @ kernel + bias)`, along the last axis."""
 
     supports_masking = True
+    kernel = AdaptedWeight()
 
     def __init__(
         self,
@@ -34,12 +35,15 @@ class Dense(_Weighted):
         activity_regularizer: Any = None,
         kernel_constraint: Any = None,
         bias_constraint: Any = None,
+        lora_rank: int | None = None,
+        lora_alpha: float | None = None,
         **kwargs: Any,
     ) -> None:
         super().__init__(activity_regularizer=activity_regularizer, **kwargs)
         self.units = checks.count(self, "units", units)
         self.activation = activations.get(activation)
         self.use_bias = use_bias
+        self._plan_lora(lora_rank, lora_alpha)
         self._describe("kernel", kernel_initializer, kernel_regularizer, kernel_constraint)
         self._describe("bias", bias_initializer, bias_regularizer, bias_constraint)
 
@@ -47,22 +51,25 @@ class Dense(_Weighted):
         shapes.expect(input_shape, "batch", "...", "features")
         self.kernel = self._add_described("kernel", input_shape[-1], self.units)
         self.bias = self._add_described("bias", self.units) if self.use_bias else None
+        self._build_lora()
 
     def call(self, inputs: Tensor) -> Tensor:
-        features = self.kernel.shape[0]
+        features = self._base.shape[0]
         is_unflattened = math.prod(getattr(inputs, "shape", ())[1:]) == features
         fix = "Add Flatten() before it." if is_unflattened else ""
         shapes.expect(inputs, "batch", "...", features, fix=fix)
-        y = ops.matmul(inputs, self.kernel)
+        y = self._apply_kernel(lambda kernel: ops.matmul(inputs, kernel))
         return self.activation(y if self.bias is None else y + self.bias)
 
 
-class EinsumDense(_Weighted):
+class EinsumDense(_Adaptable):
     """`activation(einsum(equation, inputs, kernel) + bias)`.
 
     `output_shape` leaves out the batch and any "...", and may hold None for the inputs' extents.
     The bias runs along the output's letters in `bias_axes`.
     """
+
+    kernel = AdaptedWeight()
 
     def __init__(
         self,
@@ -76,6 +83,8 @@ class EinsumDense(_Weighted):
         bias_regularizer: Any = None,
         kernel_constraint: Any = None,
         bias_constraint: Any = None,
+        lora_rank: int | None = None,
+        lora_alpha: float | None = None,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
@@ -87,6 +96,7 @@ class EinsumDense(_Weighted):
         self._letters: tuple[str, ...] = match.groups()
         if set(bias_axes or "") - set(match[3]):
             raise ValueError(f"expected bias_axes among the output's letters, got {bias_axes!r}.")
+        self._plan_lora(lora_rank, lora_alpha)
         self.equation, self.bias_axes = equation, bias_axes
         extents = output_shape if isinstance(output_shape, list | tuple) else [output_shape]
         self.partial_output_shape = tuple(
@@ -122,10 +132,15 @@ class EinsumDense(_Weighted):
                 extent = extents[letter] if letter in self.bias_axes else 1
                 bias_shape += [1] * elided if letter == "*" else [extent]
             self.bias = self._add_described("bias", *bias_shape)
+        self._build_lora()
 
     def call(self, inputs: Tensor) -> Tensor:
         shapes.expect(inputs, *self._expected)
-        y = einsum(self.equation, inputs, self.kernel)
+        source, kernel, result = self._letters
+        if kernel[-1] == result[-1] and kernel[-1] not in source:
+            y = self._apply_kernel(lambda weight: einsum(self.equation, inputs, weight))
+        else:
+            y = einsum(self.equation, inputs, self.kernel)
         return self.activation(y if self.bias is None else y + self.bias)
 
     def _extents(self, input_shape: Any) -> dict[str, Any]:
