@@ -251,9 +251,9 @@ def test_files_of_other_backends_and_releases_train_on(name):
 
 @pytest.mark.parametrize(
     ("text", "message"),
-    [("{", "expected the JSON of a model"), ('{"keras_version": "2.15.0"}', "Keras 2.15")],
+    [("{", "expected the JSON of a model"), ('{"keras_version": "2.15.0"}', "does not describe")],
 )
-def test_json_that_is_not_a_model_of_keras_3_is_refused(text, message):
+def test_json_that_is_not_a_model_is_refused(text, message):
     with pytest.raises(ValueError, match=f"model_from_json: .*{message}"):
         crosstrain.models.model_from_json(text)
 
@@ -368,7 +368,7 @@ def virtual(file, place):
         (lambda f, at: f.update({at: np.zeros(4, "f4")}), r"\(3,\) for 'head/bias', got.*\(4,\)"),
         (lambda f, at: f.move("optimizer/vars/0", at), "damaged: it lacks 'optimizer/vars/0'"),
         (lambda f, at: None, "nothing for 'head/bias'"),
-        (lambda f, at: f.attrs.update(model_config="{}"), r"legacy HDF5.*model\.save"),
+        (lambda f, at: f.attrs.update(model_config="{}"), "damaged: it lacks.*layer_names"),
     ],
 )
 def test_bad_weights_are_refused_and_change_nothing(change, message):

@@ -1,6 +1,7 @@
 """Whole models, from crosstrain's files and from Keras's."""
 
 import hashlib
+import warnings
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -11,7 +12,7 @@ from crosstrain._keras.loading.recipes import rebuilt
 from crosstrain._keras.models.model import Model
 from crosstrain._keras.saving import container
 from crosstrain._keras.saving.files import FilePath, is_keras_file
-from crosstrain._keras.saving.keras_files import archive, hdf5, variables
+from crosstrain._keras.saving.keras_files import archive, hdf5, legacy, variables
 from crosstrain._keras.saving.state import restore
 
 
@@ -28,7 +29,7 @@ def load_model(
 
 
 def model_from_json(json_string: str, custom_objects: Mapping[str, Any] | None = None) -> Any:
-    """An untrained model, from what `to_json` wrote in crosstrain or in Keras 3."""
+    """An untrained model, from what `to_json` wrote in crosstrain or in Keras."""
     where = "model_from_json"
     with custom_object_scope(custom_objects), keras_configs.keras_classes():
         return rebuilt(where, keras_configs.recipe_of_json(where, json_string), None, compile=True)
@@ -49,10 +50,7 @@ def _from_native_file(path: Path, compile: bool) -> Model:
 
 def _from_keras_file(path: Path, compile: bool) -> Model:
     if not archive.is_archive(path):
-        hdf5.decode(path, path.read_bytes())  # it knows the legacy files
-        raise ValueError(
-            f"{path}: the file holds weights only. Build the model, then load_weights()."
-        )
+        return _from_legacy_file(path, compile)
     version, config, content = archive.read(path)
     store = hdf5.decode(path, content)
     # A config that someone has edited counts for more than the notes.
@@ -65,4 +63,26 @@ def _from_keras_file(path: Path, compile: bool) -> Model:
     if is_ours:
         variables.restore_flags(model, store)
     variables.load(model, path, store, skip_mismatch=False)
+    return model
+
+
+def _from_legacy_file(path: Path, compile: bool) -> Model:
+    store = hdf5.decode(path, path.read_bytes())
+    if "model_config" not in store.texts:
+        raise ValueError(
+            f"{path}: the file holds weights only. Build the model, then load_weights()."
+        )
+    training = store.texts.get("training_config") if compile else None
+    with keras_configs.keras_classes():
+        recipe = keras_configs.recipe_of_legacy(
+            path, store.texts.get("keras_version", ""), store.texts["model_config"], training
+        )
+        model = rebuilt(path, recipe, store.arrays, compile)
+    legacy.load(model, path, store, with_optimizer=model.compiled)
+    if model.compiled and legacy.has_unreadable_optimizer(store):
+        warnings.warn(
+            f"{path}: the state of Keras 2's optimizer is not read, so training starts it afresh. "
+            "Pass compile=False if you only predict.",
+            stacklevel=4,
+        )
     return model

@@ -18,6 +18,7 @@ from crosstrain._keras.config import (
 )
 from crosstrain._keras.engine.input_layer import InputLayer
 from crosstrain._keras.engine.layer import map_shapes
+from crosstrain._keras.loading import legacy_configs
 from crosstrain._keras.models.model import Model
 from crosstrain._keras.models.sequential import Sequential
 from crosstrain._keras.saving import native
@@ -58,14 +59,36 @@ def recipe_of_json(where: str, text: str) -> dict[str, Any]:
         config = json.loads(text, object_hook=noted)
     except (ValueError, RecursionError) as error:
         raise ValueError(f"{where}: expected the JSON of a model, got {error}.") from None
-    if str(entries and entries[-1].get("keras_version")).startswith(("1.", "2.")):
-        raise ValueError(
-            f"{where}: expected the JSON of Keras 3, got that of Keras {config['keras_version']}. "
-            "Load it in Keras 3, and call to_json() again."
-        )
+    if (release := str(entries and entries[-1].get("keras_version"))).startswith(("1.", "2.")):
+        return recipe_of_legacy(where, release, text, None)
     return (
         recipe_of(where, text, (3, 0)) if any(map(_is_only_keras, entries)) else {"model": config}
     )
+
+
+def recipe_of_legacy(
+    where: Path | str, release: str, model_json: str, training_json: str | None
+) -> dict[str, Any]:
+    if release.startswith("1."):
+        raise ValueError(
+            f"{where}: expected a model of Keras 2 or 3, got one of Keras {release}. Build the "
+            "model in code, and call load_weights()."
+        )
+    try:
+        text = legacy_configs.modernised(model_json, training_json)
+    except NotImplementedError as error:
+        raise ValueError(f"{where}: the model cannot be rebuilt. {error}") from None
+    except (
+        ValueError,
+        TypeError,
+        LookupError,
+        AttributeError,
+        RecursionError,
+        StopIteration,
+    ) as error:
+        raise ValueError(f"{where}: the config does not describe a model ({error!r}).") from error
+    # Keras 2 records only the arguments that the user passed.
+    return recipe_of(where, text, (3, 16) if release.startswith("2.") else (3, 0))
 
 
 def _is_only_keras(entry: Mapping[str, Any]) -> bool:

@@ -28,10 +28,20 @@ def save_weights(model: Any, filepath: FilePath, overwrite: bool = True) -> None
     _format(path.suffix.lower() in _KERAS_SUFFIXES).save_weights(model, path)
 
 
-def load_weights(model: Any, filepath: FilePath, skip_mismatch: bool = False) -> None:
-    """From a file of weights or of a whole model. A file that does not fit changes nothing."""
+def load_weights(
+    model: Any, filepath: FilePath, skip_mismatch: bool = False, by_name: bool = False
+) -> None:
+    """From a file of weights or of a whole model. A file that does not fit changes nothing.
+
+    `skip_mismatch` loads the weights whose shapes fit, and warns of the rest. `by_name` pairs the
+    layers of a legacy `.h5` file with the model's by their names, in place of their order.
+    """
     path = Path(filepath)
-    _format(is_keras_file(path)).load_weights(model, path, skip_mismatch)
+    if is_keras_file(path):
+        keras_files.load_weights(model, path, skip_mismatch, by_name)
+    else:
+        keras_files.refuse_by_name(path, by_name)
+        native.load_weights(model, path, skip_mismatch)
 
 
 def check_name(filepath: FilePath, is_whole_model: bool) -> None:

@@ -10,7 +10,7 @@ from typing import Any
 
 from crosstrain._files import replacing
 from crosstrain._keras.saving import native
-from crosstrain._keras.saving.keras_files import archive, hdf5, variables, writing
+from crosstrain._keras.saving.keras_files import archive, hdf5, legacy, variables, writing
 
 
 def check_target(path: Path, is_whole_model: bool) -> None:
@@ -19,8 +19,7 @@ def check_target(path: Path, is_whole_model: bool) -> None:
     if is_whole_model and not name.endswith(".keras"):
         fix = "Call save_weights()" if name.endswith(".weights.h5") else "End the name in .keras"
         raise ValueError(
-            f"{path}: a whole model in HDF5 is Keras's legacy format, which is not supported. "
-            f"{fix}."
+            f"{path}: a whole model in HDF5 is Keras's legacy format, which is only read. {fix}."
         )
     if not is_whole_model and not name.endswith(".weights.h5"):
         raise ValueError(
@@ -44,6 +43,19 @@ def save_model(model: Any, path: Path) -> None:
     archive.write(path, config, hdf5.encode(store))
 
 
-def load_weights(model: Any, path: Path, skip_mismatch: bool) -> None:
+def load_weights(model: Any, path: Path, skip_mismatch: bool, by_name: bool) -> None:
     content = archive.read(path).weights if archive.is_archive(path) else path.read_bytes()
-    variables.load(model, path, hdf5.decode(path, content), skip_mismatch)
+    store = hdf5.decode(path, content)
+    if legacy.is_legacy(store):
+        legacy.load(model, path, store, skip_mismatch, by_name)
+    else:
+        refuse_by_name(path, by_name)
+        variables.load(model, path, store, skip_mismatch)
+
+
+def refuse_by_name(path: Path, by_name: bool) -> None:
+    if by_name:
+        raise ValueError(
+            f"{path}: by_name=True is only for the legacy .h5 files of Keras 2. Remove it; "
+            "skip_mismatch=True loads the weights that fit."
+        )

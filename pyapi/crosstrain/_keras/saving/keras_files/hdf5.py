@@ -1,6 +1,7 @@
 """The HDF5 file of weights, as arrays by their paths. Reading never leaves the file."""
 
 import io
+import itertools
 import json
 import re
 import struct
@@ -26,6 +27,9 @@ class Store:
     arrays: Arrays = field(default_factory=dict)  # such as "layers/dense/vars/0"
     names: dict[str, str] = field(default_factory=dict)  # of each owner, by its "…/vars"
     notes: dict[str, Any] = field(default_factory=dict)
+    # A legacy file's attributes: its configs, and by their paths, its lists of names.
+    texts: dict[str, str] = field(default_factory=dict)
+    lists: dict[str, list[str]] = field(default_factory=dict)
 
 
 class _Refusal(Exception):
@@ -33,7 +37,7 @@ class _Refusal(Exception):
 
 
 def library() -> Any:
-    return required("h5py", "h5py", "A .keras or .weights.h5 file")
+    return required("h5py", "h5py", "A .keras or .h5 file")
 
 
 def encode(store: Store) -> bytes:
@@ -52,7 +56,6 @@ def decode(path: Path, content: bytes) -> Store:
     h5py, store = library(), Store()
     try:
         with h5py.File(io.BytesIO(content), "r") as file:
-            _refuse_legacy(file)
             _check_heaps(content)
             members = dict(_members(file))
             datasets = {place: x for place, x in members.items() if isinstance(x, h5py.Dataset)}
@@ -61,6 +64,7 @@ def decode(path: Path, content: bytes) -> Store:
             for place, member in members.items():
                 if place.rpartition("/")[2] == "vars" and "name" in member.attrs:
                     store.names[place] = str(member.attrs["name"])
+            _read_legacy_attributes(file, members, store)
         if _NOTES in store.arrays:
             store.notes = json.loads(store.arrays.pop(_NOTES).tobytes())
             if store.notes["version"] > _NOTES_VERSION:
@@ -74,12 +78,21 @@ def decode(path: Path, content: bytes) -> Store:
     return store
 
 
-def _refuse_legacy(file: Any) -> None:
-    if "model_config" in file.attrs or "layer_names" in file.attrs:
-        raise _Refusal(
-            "the file has the legacy HDF5 format of Keras 2, which is not supported. Load it in "
-            "Keras 3, then call model.save('model.keras') or model.save_weights('m.weights.h5')."
-        )
+def _read_legacy_attributes(file: Any, members: dict[str, Any], store: Store) -> None:
+    for key in ("model_config", "training_config", "keras_version"):
+        if key in file.attrs:
+            store.texts[key] = _text(file.attrs[key])
+    for prefix, member in {"": file, **{f"{place}/": x for place, x in members.items()}}.items():
+        for key in ("layer_names", "weight_names"):
+            # A list of over 64 KiB is cut into numbered parts.
+            numbered = (f"{key}{number}" for number in itertools.count())
+            parts = itertools.takewhile(member.attrs.__contains__, numbered)
+            for part in [key] if key in member.attrs else parts:
+                store.lists.setdefault(prefix + key, []).extend(map(_text, member.attrs[part]))
+
+
+def _text(value: Any) -> str:
+    return value.decode() if isinstance(value, bytes) else str(value)
 
 
 def _check_heaps(content: bytes) -> None:

@@ -61,8 +61,8 @@ def load(model: Any, path: Path, store: Store, skip_mismatch: bool) -> None:
     missing = [weight.path for place, weight in expected.items() if place not in store.arrays]
     unused = [x for x in store.arrays if x not in expected and "optimizer/" not in x]
     if missing or unused:
-        parts = [f"it has nothing for {_some(missing)}"] if missing else []
-        parts += [f"the model has no place for {_some(unused)}"] if unused else []
+        parts = [f"it has nothing for {some(missing)}"] if missing else []
+        parts += [f"the model has no place for {some(unused)}"] if unused else []
         message = f"{path}: the file does not match {model._where}: {', and '.join(parts)}."
         if not skip_mismatch:
             raise ValueError(f"{message} Pass skip_mismatch=True to load the rest.")
@@ -86,7 +86,17 @@ def load(model: Any, path: Path, store: Store, skip_mismatch: bool) -> None:
     state.restore(model, path, manifest, arrays, skip_mismatch)
 
 
-def _some(names: list[str]) -> str:
+def load_with_optimizer(
+    model: Any, path: Path, values: Mapping[Any, NDArray[Any]], optimizer: list[NDArray[Any]]
+) -> None:
+    """From a value for each weight, and the optimizer's variables in Keras's order."""
+    store = Store({f"{_OPTIMIZER}/{index}": array for index, array in enumerate(optimizer)})
+    for group, owner in _owners(model, {}):
+        store.arrays |= {f"{group}/{i}": values[w] for i, w in enumerate(owner._own_weights())}
+    load(model, path, store, skip_mismatch=False)
+
+
+def some(names: list[str]) -> str:
     shown = ", ".join(f"'{name}'" for name in names[:3])
     return shown if len(names) <= 3 else f"{shown} and {len(names) - 3} more"
 
