@@ -251,7 +251,7 @@ def test_files_of_other_backends_and_releases_train_on(name):
 
 @pytest.mark.parametrize(
     ("text", "message"),
-    [("{", "expected the JSON of a model"), ('{"keras_version": "2.15.0"}', "does not describe")],
+    [("{", "expected the JSON of a model"), ('{"keras_version": "2.15.0"}', "expected a model")],
 )
 def test_json_that_is_not_a_model_is_refused(text, message):
     with pytest.raises(ValueError, match=f"model_from_json: .*{message}"):

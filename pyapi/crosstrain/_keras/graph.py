@@ -10,7 +10,6 @@ from numpy.typing import NDArray
 from crosstrain._graph import ops
 from crosstrain._graph.dtypes import is_float, is_wide, promote, standard_array, standard_dtype
 from crosstrain._graph.foreign import host_array
-from crosstrain._graph.ops import autodiff
 from crosstrain._graph.ops.arguments import as_shape
 from crosstrain._graph.ops.elementwise import is_result_of
 from crosstrain._graph.ops.leaves import without_aliases
@@ -21,6 +20,7 @@ from crosstrain._graph.variable import Variable
 from crosstrain._keras import tree
 from crosstrain._plan.plan import Plan
 from crosstrain._plan.workspace import Workspace
+from crosstrain._training.shard import whole_batch_gradients
 from crosstrain._training.wide_integers import refuse_exact_uses
 
 _MOST_PLANS = 256  # of one compiled function
@@ -44,7 +44,7 @@ def gradients(loss: Any, sources: Any) -> Any:
             raise TypeError(
                 f"gradients: expected float tensors, variables or placeholders, got {x!r}."
             )
-    found = autodiff.gradients(loss, leaves)
+    found = whole_batch_gradients(loss, leaves)
     if leaves and all(gradient is None for gradient in found):
         raise ValueError(
             "gradients: the loss depends on none of the sources. Look for an op without a "

@@ -43,7 +43,7 @@ class CSVLogger(Callback):
         if not self._table:
             return
         if resumes:
-            written = journal.read_text().split("\n")[:-1] if journal.exists() else []
+            written = journal.read_text("utf-8").split("\n")[:-1] if journal.exists() else []
             self._table.roll_back(self._rows, map(json.loads, written[len(self._rows) :]))
             self._is_stale = False
         self._journal = journal
@@ -81,7 +81,7 @@ class CSVLogger(Callback):
 
     def _note(self, rows: list[Row]) -> None:
         if self._journal and rows:
-            with self._journal.open("a") as file:
+            with self._journal.open("a", encoding="utf-8") as file:
                 file.writelines(f"{json.dumps(row)}\n" for row in rows)
 
     def _close(self) -> None:

@@ -2,7 +2,6 @@
 
 import contextlib
 import csv
-import fcntl
 import io
 import os
 import warnings
@@ -10,6 +9,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import BinaryIO
 
+from crosstrain import _system
 from crosstrain._files import followed, make_folder
 
 Row = Mapping[str, str]
@@ -95,7 +95,7 @@ class Table:
         """Opened anew each time, so that a log that was rotated away starts again."""
         with open(os.open(self._path, os.O_RDWR | os.O_CREAT, 0o666), "r+b") as file:
             with contextlib.suppress(OSError):  # a cluster's file system may have no locks
-                fcntl.flock(file, fcntl.LOCK_EX)
+                _system.lock_file(file.fileno())
             yield file
 
     def _under_own_header(self, row: Row) -> list[list[str]]:

@@ -120,6 +120,8 @@ def _arguments(kind: str, name: str, config: Mapping[str, Any]) -> dict[str, Any
             del found["reduction"]
     if name == "BatchNormalization" and isinstance(found["axis"], list):
         (found["axis"],) = found["axis"]
+    if name == "MeanMetricWrapper" and isinstance(found["fn"], str):
+        found["fn"] = dict(module="keras.metrics", class_name="function", config=found["fn"])
     if name == "Lambda":
         code = found["function"]
         tag = "function" if isinstance(code, str) else "__lambda__"

@@ -18,6 +18,7 @@ from crosstrain._keras.engine.state import instances
 from crosstrain._keras.engine.weight import Weight
 from crosstrain._keras.losses import fillers
 from crosstrain._keras.names import automatic_name
+from crosstrain._keras.pending import traced_result
 from crosstrain._plan.eager import as_one_step
 
 
@@ -157,9 +158,9 @@ def _settled(result: Callable[..., Any]) -> Callable[..., Any]:
 
     @functools.wraps(result)
     def settle(self: Metric) -> Any:
-        found = result(self)
         if current_effects() is not None:
-            return found
+            return traced_result(self, result)
+        found = result(self)
         if isinstance(found, dict):
             return {key: Constant(standard_array(x, self._where)) for key, x in found.items()}
         return Constant(standard_array(found, self._where))
