@@ -25,7 +25,6 @@ RESULTS = (
     "_caffe.net.Blob",
     "_caffe.net.LayerView",
     "_graph.tensor.Tensor",
-    "_keras.data.batched.BatchedDataset",
     "_keras.graph.Compiled",
     "_keras.graph.Function",
     "_pictures.picture.Picture",

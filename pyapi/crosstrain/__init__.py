@@ -30,6 +30,7 @@ __all__ = [
     "backend",
     "callbacks",
     "constraints",
+    "data",
     "datasets",
     "devices",
     "distribution",

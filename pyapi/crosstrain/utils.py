@@ -4,11 +4,15 @@ from typing import TYPE_CHECKING as _TYPE_CHECKING
 
 from crosstrain._keras.absent import explaining as _explaining
 from crosstrain._keras.config import custom_object_scope, register_keras_serializable
+from crosstrain._keras.data.audio_folder import audio_dataset_from_directory
 from crosstrain._keras.data.encoding import normalize, pad_sequences, to_categorical
 from crosstrain._keras.data.image_folder import image_dataset_from_directory
 from crosstrain._keras.data.images import array_to_img, img_to_array, load_img, save_img
+from crosstrain._keras.data.packing import pack_x_y_sample_weight, unpack_x_y_sample_weight
 from crosstrain._keras.data.py_dataset import PyDataset
 from crosstrain._keras.data.py_dataset import PyDataset as Sequence
+from crosstrain._keras.data.splitting import split_dataset
+from crosstrain._keras.data.text_folder import text_dataset_from_directory
 from crosstrain._keras.data.timeseries import timeseries_dataset_from_array
 from crosstrain._keras.divergence import find_divergence
 from crosstrain._keras.plots import plot_history, plot_model
@@ -18,6 +22,7 @@ __all__ = [
     "PyDataset",
     "Sequence",
     "array_to_img",
+    "audio_dataset_from_directory",
     "clear_session",
     "custom_object_scope",
     "find_divergence",
@@ -25,14 +30,18 @@ __all__ = [
     "img_to_array",
     "load_img",
     "normalize",
+    "pack_x_y_sample_weight",
     "pad_sequences",
     "plot_history",
     "plot_model",
     "register_keras_serializable",
     "save_img",
     "set_random_seed",
+    "split_dataset",
+    "text_dataset_from_directory",
     "timeseries_dataset_from_array",
     "to_categorical",
+    "unpack_x_y_sample_weight",
 ]
 
 

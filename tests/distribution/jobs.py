@@ -65,6 +65,36 @@ def tagger():
     return model
 
 
+class Adversaries(keras.Model):
+    """Two optimizers, a gradient penalty, draws, and figures that are no metrics."""
+
+    def __init__(self):
+        super().__init__()
+        self.maker = keras.Sequential(
+            [keras.Input((3,)), layers.Dense(72), layers.Reshape((6, 6, 2))]
+        )
+        parts = layers.Conv2D(2, 3, activation="tanh"), layers.Flatten(), layers.Dense(1)
+        self.critic = keras.Sequential([keras.Input((6, 6, 2)), *parts])
+        self.second = keras.optimizers.SGD(0.05, momentum=0.5)
+        self.gap = keras.metrics.Mean(name="gap")
+        self.compile(keras.optimizers.SGD(0.02))
+
+    def train_step(self, real):
+        ops, noise = keras.ops, keras.random.normal((len(real), 3))
+        with keras.GradientTape(persistent=True) as tape:
+            with keras.GradientTape() as inner:
+                inner.watch(real)
+                scores = self.critic(real)
+            gaps = self.critic(self.maker(noise)) - scores
+            loss = ops.mean(gaps) + ops.mean(inner.gradient(scores, real) ** 2)
+            opposite = -loss
+        critic, maker = self.critic.trainable_weights, self.maker.trainable_weights
+        self.optimizer.apply(tape.gradient(loss, critic), critic)
+        self.second.apply(tape.gradient(opposite, maker), maker)
+        self.gap.update_state(gaps)
+        return {"loss": loss, "gap": self.gap.result()}
+
+
 def record(name, model, history=None):
     figures = [np.array(values) for _, values in sorted((history or {}).items())]
     np.savez(FOLDER / f"{name}.{JOB.rank}.npz", *model.get_weights(), *figures)
@@ -84,6 +114,8 @@ def train_all():
     keras.utils.set_random_seed(JOB.rank)
     model = tagger()
     record("tagger", model, fit(model, TOKENS, [TOKENS, np.eye(3)[LABELS]]))
+    model = Adversaries()
+    record("adversaries", model, fit(model, y=None, verbose=0))
     model = convnet(synchronized=False)
     stop = keras.callbacks.LambdaCallback(
         on_batch_end=lambda *_: setattr(model, "stop_training", True)

@@ -65,7 +65,7 @@ def alone(tmp_path_factory):
 @pytest.mark.parametrize("ranks", [2, 3, 4])
 def test_ranks_end_on_the_weights_of_one_process(ranks, alone, tmp_path):
     done = succeed(ranks, "train_all", tmp_path)
-    for name in ("convnet", "tagger"):
+    for name in ("convnet", "tagger", "adversaries"):
         assert_all_close(results(tmp_path, name, ranks), alone(name))
     count = results(tmp_path, "unsynchronized", ranks)[-2]
     assert count.tolist() == [7]  # the last rank's callback stopped them all after one batch

@@ -141,7 +141,6 @@ MISTAKES = {
     r"'adamm'. Did you mean 'adam'": lambda m: m.compile("adamm", "mse"),
     r"'msee'. Did you mean 'mse'": lambda m: m.compile("sgd", "msee"),
     r"'acuracy'. Did you mean 'accuracy'": lambda m: m.compile("sgd", "mse", metrics=["acuracy"]),
-    r"run_eagerly is not supported": lambda m: m.compile(run_eagerly=True),
     r"output, in loss: 'haed'. Did you mean 'head'": lambda m: compiled(m, {"haed": "mse"}).fit(
         X, X
     ),
@@ -150,7 +149,7 @@ MISTAKES = {
     r"is not compiled": lambda _: keras.Sequential([layers.Dense(1)]).fit(X, Y),
     r"unsupported argument 'activaton'": lambda _: layers.Dense(1, activaton="relu"),
     r"words: .*indices from 0 to 4, got 5": lambda _: embedder().predict(Y[:, None] * 0 + 5),
-    r"train_step\(\) is not supported": lambda _: compiled(Stepping([layers.Dense(1)])).fit(X, Y),
+    r"train_step: .* dict of figures": lambda _: compiled(Stepping([layers.Dense(1)])).fit(X, Y),
     r"Branching '.*not known while a function is traced": lambda _: Branching()(X),
     r"depend on 'b', which is not among the inputs": lambda _: disconnected(),
     r"is symbolic": lambda _: np.sum(keras.Input((2,))),

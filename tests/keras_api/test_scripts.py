@@ -71,7 +71,7 @@ def test_a_subclass_that_lists_its_own_metrics_still_has_its_loss_reset():
         assert logs == {"loss": value, "mean": value}
 
 
-@pytest.mark.parametrize("name", ["_position", "_network", "_weights", "_split", "_apply"])
+@pytest.mark.parametrize("name", ["_position", "_network", "_weights", "_source", "_apply"])
 def test_a_private_name_of_the_base_class_is_refused(name):
     class Mine(keras.Model):
         def __init__(self):
@@ -85,12 +85,12 @@ def test_a_private_name_of_the_base_class_is_refused(name):
         type("Other", (keras.Model,), {name: lambda self: None})
 
 
-@pytest.mark.parametrize("method", ["compute_metrics", "make_train_function", "train_step"])
+@pytest.mark.parametrize("method", ["make_train_function", "make_test_function"])
 def test_a_method_that_would_never_be_called_is_refused(method):
     model = classifier()
     setattr(model, method, lambda *_: {})
     with pytest.raises(NotImplementedError, match=method):
-        model.fit(numbers(2, 4), labels(2), verbose=0)
+        model.fit(numbers(2, 4), labels(2), validation_split=0.5, verbose=0)
 
 
 def test_a_lone_array_is_the_targets_of_the_one_output_with_a_loss():

@@ -1,9 +1,9 @@
 """Gives each rank on a host a GPU of its own, or its part of the cores."""
 
-import os
 from collections.abc import Sequence
 from typing import Any
 
+from crosstrain import _system
 from crosstrain._runtime import dispatch, survey
 from crosstrain._runtime.choice import GPU_BACKENDS, Request, choose, environment_request
 from crosstrain._runtime.cpu import default_threads, requested_threads
@@ -13,7 +13,7 @@ def place(host: Any, requests: Sequence[Request] = ()) -> dispatch.Selection:
     """`host` is the communicator of the ranks on this machine, which take the requests in turn."""
     request = requests[host.rank % len(requests)] if requests else environment_request()
     choice = choose(request)
-    cores = os.sched_getaffinity(0)
+    cores = _system.usable_cores()
     neighbours = host.allgather((choice.backend, request, cores))
     if choice.card and request.index is None:
         cards = usable_cards(request.backend)

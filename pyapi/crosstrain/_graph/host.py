@@ -18,7 +18,6 @@ from crosstrain._graph.foreign import host_array
 from crosstrain._graph.ops.leaves import Alias, as_tensor
 from crosstrain._graph.ops.views import Reshape
 from crosstrain._graph.tensor import Placeholder, Shape, Tensor, ancestors
-from crosstrain._graph.trace import current_effects
 
 HostFunction = Callable[..., Any]
 Recipe = Callable[[Sequence[NDArray[Any]]], NDArray[Any]]  # of all the data's arrays
@@ -90,6 +89,9 @@ class Rehearsal:
         self._arrays = arrays
         self.results: list[Rehearsed] = []
 
+    def gives(self, x: Tensor) -> bool:
+        return isinstance(x, Rehearsed)
+
     def compute(self, function: HostFunction, inputs: Sequence[Tensor], dtype: str) -> Tensor:
         parts = [_recipe_of(x) for x in inputs]
 
@@ -106,8 +108,9 @@ class Rehearsal:
 class Replay:
     """Answers the calls of `on_host` with what was computed ahead, in the rehearsal's order."""
 
-    def __init__(self, results: Sequence[Tensor]) -> None:
+    def __init__(self, data: Sequence[Tensor], results: Sequence[Tensor]) -> None:
         self._results = list(results)
+        self.gives = {*data, *results}.__contains__
 
     def compute(self, function: HostFunction, inputs: Sequence[Tensor], dtype: str) -> Tensor:
         if not self._results:
@@ -136,11 +139,11 @@ def on_host(function: HostFunction, inputs: Sequence[Any], shape: Any, dtype: st
     """
     tensors = [Text(x) if is_text(x) and not isinstance(x, Tensor) else x for x in inputs]
     leaves = ancestors(x for x in tensors if isinstance(x, Tensor))
-    is_in_step = current_effects() is not None and (stage := _stage.get()) is not None
-    if is_in_step and stage and any(x._history is None and not isinstance(x, Text) for x in leaves):
+    if (stage := _stage.get()) and any(map(stage.gives, leaves)):
         return stage.compute(function, [as_tensor(x) for x in tensors], dtype)
     if any(type(x) is Placeholder for x in leaves):
-        return Placeholder(tuple(Unknown() if n is None else n for n in shape), dtype, "host work")
+        extents: list[Any] = [Unknown() if n is None else n for n in shape]
+        return Placeholder(tuple(extents), dtype, "host work")
     result = _as(dtype, function(*map(_value_of, tensors)))
     return Text(result) if dtype == STRING else as_tensor(result)
 

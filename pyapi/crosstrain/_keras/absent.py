@@ -12,7 +12,7 @@ _INSTEAD = {
     "ImageDataGenerator": "Use utils.image_dataset_from_directory() and the Random layers.",
     "InputSpec": "Check the shape in build(), or remove the line.",
     "get_file": "Download it with urllib.request.urlretrieve().",
-    **dict.fromkeys(("TextVectorization", "text_dataset_from_directory"), _TEXT),
+    **dict.fromkeys(("TextVectorization",), _TEXT),
     **dict.fromkeys(("StringLookup", "IntegerLookup", "CategoryEncoding", "Hashing"), _CATEGORIES),
     **dict.fromkeys(("get_value", "eval"), "Call the tensor's numpy()."),
     "set_value": "Call the variable's assign().",

@@ -26,7 +26,8 @@ class Pending(Placeholder):
 @contextlib.contextmanager
 def noting_results() -> Iterator[Readers]:
     """Gives, for each tensor that is a metric's result, the way to read it later."""
-    token = _readers.set(readers := {})
+    readers: Readers = {}
+    token = _readers.set(readers)
     try:
         yield readers
     finally:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from crosstrain import _system
 from crosstrain._runtime.strided import StridedArray
 from crosstrain._training.blocks import Block, Field
 from crosstrain._training.prefetch import prefetched
@@ -114,5 +115,5 @@ def _take(array: NDArray[Any], rows: NDArray[Any]) -> NDArray[Any]:
         # The system keeps the pages cached, but they stop counting as this process's memory. It
         # maps a page's neighbours along with it, so the windows on both sides go too.
         start = max(int(windows[places[0]]) - 1, 0) * _WINDOW_BYTES
-        mapping.madvise(mmap.MADV_DONTNEED, start, 3 * _WINDOW_BYTES + abs(array.strides[0]))
+        _system.drop_pages(mapping, start, 3 * _WINDOW_BYTES + abs(array.strides[0]))
     return taken

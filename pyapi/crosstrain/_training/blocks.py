@@ -84,3 +84,13 @@ class Block:
     @property
     def rows(self) -> int:
         return len(self.arrays[0] if self.order is None else self.order)
+
+    def batch_at(self, row: int) -> "Block":
+        """A copy, on the host, of the batch that starts there."""
+        rows = slice(row, row + self.batch_size)
+        chosen = rows if self.order is None else self.order[rows]
+        # An array on the device can only be sliced, so in any other order all of it is fetched.
+        arrays = (
+            np.array((a if self.order is None else np.asarray(a))[chosen]) for a in self.arrays
+        )
+        return Block(self.fields, tuple(arrays), self.batch_size)

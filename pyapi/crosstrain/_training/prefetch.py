@@ -1,11 +1,13 @@
-"""Prepares the next items in a thread while the device works."""
+"""Prepares the next items in threads while the device works."""
 
+import collections
 import queue
 import threading
-from collections.abc import Generator, Iterable
+from collections.abc import Callable, Generator, Iterable
 from typing import Any, TypeVar
 
 _Item = TypeVar("_Item")
+_Result = TypeVar("_Result")
 
 
 def prefetched(items: Iterable[_Item], depth: int = 2) -> Generator[_Item, None, None]:
@@ -40,3 +42,25 @@ def prefetched(items: Iterable[_Item], depth: int = 2) -> Generator[_Item, None,
         # must not hang its user.
         if thread is not threading.current_thread():
             thread.join(timeout=2)
+
+
+def mapped_in_threads(
+    function: Callable[[_Item], _Result], items: Iterable[_Item], workers: int, depth: int
+) -> Generator[_Result, None, None]:
+    """The function's results in the items' order, with at most `depth` begun ahead."""
+    if workers <= 1:
+        yield from map(function, items)
+        return
+    from concurrent.futures import Future, ThreadPoolExecutor  # slow to import
+
+    pool = ThreadPoolExecutor(workers, "crosstrain-dataset")
+    pending: collections.deque[Future[_Result]] = collections.deque()
+    try:
+        for item in items:
+            pending.append(pool.submit(function, item))
+            if len(pending) > depth:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+    finally:
+        pool.shutdown(cancel_futures=True)

@@ -248,13 +248,7 @@ class Pass:
         """A copy of the batch that would run next."""
         self.has_more()
         assert self._block
-        block, rows = self._block, slice(self._row, self._row + self._block.batch_size)
-        chosen = rows if block.order is None else block.order[rows]
-        # An array on the device can only be sliced, so in any other order all of it is fetched.
-        arrays = (
-            np.array((a if block.order is None else np.asarray(a))[chosen]) for a in block.arrays
-        )
-        return Block(block.fields, tuple(arrays), block.batch_size)
+        return self._block.batch_at(self._row)
 
     def close(self) -> None:
         """Stop whatever prepares the blocks."""

@@ -1,71 +1,62 @@
-"""The base of the data sets that crosstrain makes: numbered samples, taken in batches."""
+"""What the loaders in `utils` return: numbered samples, in batches."""
 
-import copy
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from crosstrain._keras import checks
-from crosstrain._keras.data.py_dataset import PyDataset
-from crosstrain._training.randomness import host_generator, new_seed
+from crosstrain._keras.data.dataset import Dataset, Rows
+from crosstrain._keras.data.trips import Trip
+
+Fetch = Callable[[NDArray[Any]], Any]
 
 
-class BatchedDataset(PyDataset):
-    """Its methods are the few of `tf.data`'s that scripts apply to such a data set."""
+class Samples:
+    """`fetch` makes a batch of the samples with these numbers."""
 
-    def __init__(self, samples: int, batch_size: int, shuffle: bool, seed: int | None) -> None:
-        self.batch_size, self._shuffles, self._seed = batch_size, shuffle, seed
-        self._order = np.arange(samples)
-        self._length = -(-samples // batch_size)
-        self._functions: tuple[Callable[..., Any], ...] = ()
-        self._iterations = 0
+    workers = 1
 
-    def _batch_of(self, rows: NDArray[Any]) -> Any:
+    def fetch(self, rows: NDArray[Any]) -> Any:
         raise NotImplementedError
 
-    def __len__(self) -> int:
-        return self._length
-
-    def __getitem__(self, index: int) -> Any:
-        start = range(len(self))[index] * self.batch_size
-        batch = self._batch_of(self._order[start : start + self.batch_size])
-        for function in self._functions:
-            batch = function(*batch) if isinstance(batch, tuple) else function(batch)
-        return batch
-
-    def __iter__(self) -> Iterator[Any]:
-        self._iterations += 1
-        view = copy.copy(self)  # so that two loops over one data set do not disturb each other
-        return view._batches(view._order_of_pass(None, self._iterations - 1))
-
-    def map(
-        self, function: Callable[..., Any], num_parallel_calls: int | None = None
-    ) -> "BatchedDataset":
-        """The data set with `function(x, y)` applied to each batch."""
-        workers = self.workers if num_parallel_calls is None else max(num_parallel_calls, 1)
-        return self._with(_functions=(*self._functions, function), workers=workers)
-
-    def take(self, count: int) -> "BatchedDataset":
-        return self._with(_length=min(checks.count("take", "count", count), len(self)))
-
-    def cache(self) -> "BatchedDataset":
-        """The data set itself, unless it reads files."""
+    def cached(self) -> "Samples":
+        """The same samples, kept in memory once they are read."""
         return self
 
-    def prefetch(self, buffer_size: int | None = None) -> "BatchedDataset":
-        """The data set itself: training always reads ahead."""
-        return self
 
-    def _with(self, **attributes: Any) -> "BatchedDataset":
-        changed = copy.copy(self)
-        vars(changed).update(attributes)
-        return changed
+def dataset_of(
+    where: str, samples: Samples, count: int, batch_size: int | None, shuffle: bool, seed: Any
+) -> Dataset:
+    seed = None if seed is None else checks.integer(where, "seed", seed)
+    size = None if batch_size is None else checks.count(where, "batch_size", batch_size)
+    return _Loaded(samples, np.arange(count), size, shuffle, seed)
 
-    def _order_of_pass(self, shuffler: "np.random.Generator | None", number: int) -> list[int]:
-        if self._shuffles:
-            if self._seed is not None or shuffler is None:
-                shuffler = host_generator(new_seed() if self._seed is None else self._seed, number)
-            self._order = shuffler.permutation(len(self._order))
-        return list(range(len(self)))
+
+class _Loaded(Dataset):
+    """Shuffled anew for each pass, also after `cache`; yet `take` and `skip` never overlap."""
+
+    def __init__(
+        self, samples: Samples, rows: NDArray[Any], size: int | None, shuffle: bool, seed: Any
+    ) -> None:
+        def order(trip: Trip) -> NDArray[Any]:
+            return trip.generator(seed).permutation(rows) if shuffle else rows
+
+        self._samples, self._rows, self._how = samples, rows, (size, shuffle, seed)
+        each = Rows(samples.fetch, len(rows), samples.workers, order)
+        whole = each if size is None else each.batch(size)
+        super().__init__(whole._one_pass, whole._count)
+        self._is_batched = size is not None
+
+    def cache(self, filename: str = "") -> Dataset:
+        super().cache(filename)  # which checks it
+        return self._passing_on(_Loaded(self._samples.cached(), self._rows, *self._how))
+
+    def _sliced(self, start: int, stop: int | None, step: int = 1) -> Dataset:
+        size, shuffle, seed = self._how
+        rows = Trip(0, ()).generator(seed).permutation(self._rows) if shuffle else self._rows
+        is_kept = np.zeros(self._count, bool)
+        is_kept[start:stop:step] = True
+        kept = rows[is_kept.repeat(size or 1)[: len(rows)]]
+        return self._passing_on(_Loaded(self._samples, kept, *self._how))

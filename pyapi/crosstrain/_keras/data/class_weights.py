@@ -1,6 +1,6 @@
 """Turns `class_weight` into a weight for each label: of a sample, a step or a pixel."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -9,12 +9,13 @@ from numpy.typing import NDArray
 from crosstrain._keras import tree
 from crosstrain._keras.losses.weighting import BINARY
 from crosstrain._keras.metrics.predictions import is_activated, is_softmax
-from crosstrain._keras.symbolic import Call, input_like, traces
-from crosstrain._training.blocks import Field
+from crosstrain._keras.symbolic import Call, traces
+
+Specs = Callable[[int], Any]  # describes the inputs, for a batch of so many rows
 
 
 def weights_by_class(
-    model: Any, where: str, x: Any, y: Any, class_weight: Any
+    model: Any, where: str, specs: Specs, y: Any, class_weight: Any
 ) -> NDArray[np.float32]:
     targets = [leaf for leaf in tree.flatten(y) if leaf is not None]
     if len(targets) != 1:
@@ -26,7 +27,7 @@ def weights_by_class(
         raise TypeError(
             f"{where}: expected class_weight to map class numbers to weights, got {class_weight!r}."
         )
-    labels = _labels(model, where, x, np.asarray(targets[0]), set(class_weight) <= {0, 1})
+    labels = _labels(model, where, specs, np.asarray(targets[0]), set(class_weight) <= {0, 1})
     labels = np.round(labels) if labels.dtype.kind == "f" else labels
     weights = np.ones(labels.shape, np.float32)
     for label, weight in class_weight.items():
@@ -34,7 +35,7 @@ def weights_by_class(
     return weights
 
 
-def _labels(model: Any, where: str, x: Any, y: NDArray[Any], is_of_two: bool) -> NDArray[Any]:
+def _labels(model: Any, where: str, specs: Specs, y: NDArray[Any], is_of_two: bool) -> NDArray[Any]:
     """The shape of y cannot tell one-hot rows from a label for each step. The loss can."""
     if y.ndim == 1:
         return y
@@ -46,7 +47,7 @@ def _labels(model: Any, where: str, x: Any, y: NDArray[Any], is_of_two: bool) ->
     if name.startswith("sparse_"):
         return y
     if not name.startswith("categorical_"):
-        rank, kind = _output(model, x)
+        rank, kind = _output(model, specs, len(y))
         is_binary = kind == "sigmoid" or (kind != "softmax" and name in BINARY)
         if rank > y.ndim or (is_binary and is_of_two and y.shape[-1] > 2):
             return y
@@ -58,16 +59,14 @@ def _labels(model: Any, where: str, x: Any, y: NDArray[Any], is_of_two: bool) ->
     return y.argmax(axis)
 
 
-def _output(model: Any, x: Any) -> tuple[int, str]:
+def _output(model: Any, specs: Specs, rows: int) -> tuple[int, str]:
     """The rank and the activation of the output that has the loss. It is traced only once."""
     objectives = model._objectives
     with model._eager_plans.workspace.device.lock:
         if objectives.scored_output is None:
-            arrays, inputs = tree.flatten(x), model._built_for
+            inputs = model._built_for
             if inputs is None:
-                rows = (model._network and model.inputs[0].shape[0]) or min(len(arrays[0]), 32)
-                fields = map(Field.of, arrays, tree.flatten(model._input_dtypes(x)))
-                inputs = tree.pack(x, (input_like((rows, *f.row_shape), f.dtype) for f in fields))
+                inputs = specs((model._network and model.inputs[0].shape[0]) or min(rows, 32))
             outputs = traces(Call(model, (inputs,), {}), model)[0]
             losses = objectives.losses_for(outputs, model.output_names)
             output = tree.flatten(outputs)[next((i for i, f in enumerate(losses) if f), 0)]

@@ -6,12 +6,29 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from crosstrain._graph import ops
 from crosstrain._graph.foreign import host_array
+from crosstrain._graph.tensor import Tensor
 from crosstrain._keras import checks
+from crosstrain._keras.symbolic import KerasTensor, public_op
 
 
-def to_categorical(x: Any, num_classes: int | None = None) -> NDArray[np.float32]:
-    """One-hot rows for class numbers. A last axis of extent 1 is replaced."""
+def to_categorical(x: Any, num_classes: int | None = None) -> Any:
+    """One-hot float32 rows for class numbers. A last axis of extent 1 is replaced.
+
+    An array gives an array, and a tensor a tensor. `num_classes` is by default the largest number
+    plus one, but must be given inside a model or a loss.
+
+    >>> keras.utils.to_categorical([2, 0])
+    array([[0., 0., 1.],
+           [1., 0., 0.]], dtype=float32)
+    """
+    if isinstance(x, Tensor) and x._history is not None:
+        return ops.as_tensor(to_categorical(x.numpy(), num_classes))
+    if isinstance(x, Tensor | KerasTensor):
+        classes = checks.count("to_categorical of a tensor", "num_classes", num_classes)
+        flat = x[..., 0] if x.ndim > 1 and x.shape[-1] == 1 else x
+        return public_op("ops", "one_hot")(public_op("ops", "cast")(flat, "int32"), classes)
     labels = host_array(x, "to_categorical")
     if labels.ndim > 1 and labels.shape[-1] == 1:
         labels = labels[..., 0]
@@ -38,7 +55,19 @@ def pad_sequences(
     truncating: str = "pre",
     value: Any = 0.0,
 ) -> NDArray[Any]:
-    """The sequences, cut or filled to `maxlen`: by default the longest one's length."""
+    """The sequences as one array (sequences, maxlen, ...); by default as long as the longest.
+
+    `padding` says where `value` is added, and `truncating` where steps are cut: "pre" or "post".
+
+    >>> keras.utils.pad_sequences([[1, 2, 3], [4]], maxlen=2)
+    array([[2, 3],
+           [0, 4]], dtype=int32)
+    """
+    if isinstance(value, str) and np.dtype(dtype).kind not in "OUS":
+        raise ValueError(
+            f"pad_sequences: `dtype` {dtype} is not compatible with the string {value!r}. "
+            "Pass dtype=object."
+        )
     checks.choice("pad_sequences", "padding", padding, ("pre", "post"))
     checks.choice("pad_sequences", "truncating", truncating, ("pre", "post"))
     arrays = [_exactly(sequence, dtype) for sequence in sequences]
@@ -74,8 +103,13 @@ def _exactly(sequence: Any, dtype: Any) -> NDArray[Any]:
     return array
 
 
-def normalize(x: Any, axis: int = -1, order: int = 2) -> NDArray[Any]:
-    """Each vector along the axis, divided by its norm. Zeros stay zeros."""
+def normalize(x: Any, axis: int = -1, order: int = 2) -> Any:
+    """Each vector along the axis, divided by its norm of that order. Zeros stay zeros.
+
+    An array gives an array, and a tensor a tensor.
+    """
+    if isinstance(x, Tensor | KerasTensor):
+        return public_op("ops", "normalize")(x, axis, order)
     x = host_array(x, "normalize")
     norms = np.linalg.norm(x, order, axis, keepdims=True)
     return x / np.where(norms == 0, 1, norms)

@@ -1,6 +1,7 @@
 """Reading image files. Pillow is imported on first use."""
 
 import os
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -8,7 +9,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from crosstrain._files import replacing
+from crosstrain._graph import ops
+from crosstrain._graph.tensor import Tensor
+from crosstrain._keras import checks
 from crosstrain._keras.names import look_up
+from crosstrain._keras.session import image_data_format
+from crosstrain._keras.symbolic import public_op
 
 COLOR_MODES = {"grayscale": "L", "rgb": "RGB", "rgba": "RGBA"}
 # Pillow's filters. The first two are ours, because Keras's do not smooth when they shrink.
@@ -34,11 +40,11 @@ def open_image(path: str | os.PathLike[str], color_mode: str, *, fractions: bool
 
 
 def read_pixels(
-    path: str, color_mode: str, size: tuple[int, int], interpolation: str, crop: bool
+    path: str, color_mode: str, size: tuple[int, int], interpolation: str, fit: str
 ) -> NDArray[Any]:
     """(height, width, channels), as bytes if the file holds bytes that need no blending."""
     image = open_image(path, color_mode, fractions=True)
-    pixels = _resized(image, size, interpolation, crop)
+    pixels = _resized(image, size, interpolation, fit)
     if image.mode != "F":
         return pixels
     gray = pixels.clip(0, 255)
@@ -46,12 +52,23 @@ def read_pixels(
     return np.concatenate(bands, -1)
 
 
-def _resized(image: Any, size: tuple[int, int], interpolation: str, crop: bool) -> NDArray[Any]:
-    if crop:
-        width = max(min(image.width, image.height * size[1] // size[0]), 1)
-        height = max(min(image.height, image.width * size[0] // size[1]), 1)
-        left, top = (image.width - width) // 2, (image.height - height) // 2
-        image = image.crop((left, top, left + width, top + height))
+def _middle(height: int, width: int, size: Sequence[int]) -> tuple[int, int, int, int]:
+    """The largest box of the size's proportions, as (left, top, right, bottom)."""
+    kept_width = max(min(width, height * size[1] // size[0]), 1)
+    kept_height = max(min(height, width * size[0] // size[1]), 1)
+    left, top = (width - kept_width) // 2, (height - kept_height) // 2
+    return left, top, left + kept_width, top + kept_height
+
+
+def _resized(image: Any, size: tuple[int, int], interpolation: str, fit: str) -> NDArray[Any]:
+    if fit == "pad":
+        scale = max(image.height / size[0], image.width / size[1])
+        inner = max(int(image.height / scale), 1), max(int(image.width / scale), 1)
+        gaps = [extent - used for extent, used in zip(size, inner, strict=True)]
+        bars = [(gap // 2, gap - gap // 2) for gap in gaps]
+        return np.pad(_resized(image, inner, interpolation, "stretch"), [*bars, (0, 0)])
+    if fit == "crop":
+        image = image.crop(_middle(image.height, image.width, size))
     if interpolation not in ("bilinear", "nearest"):
         image = image.resize(size[::-1], INTERPOLATIONS[interpolation])
     pixels = np.atleast_3d(np.asarray(image))
@@ -75,22 +92,61 @@ def _resized_along(pixels: NDArray[Any], axis: int, extent: int, how: str) -> ND
     )
 
 
+def is_channels_first(where: str, data_format: str | None) -> bool:
+    formats = "channels_last", "channels_first"
+    return (
+        checks.choice(where, "data_format", data_format or image_data_format(), formats)
+        == formats[1]
+    )
+
+
+def smart_resize(
+    x: Any, size: Sequence[int], interpolation: str = "bilinear", data_format: str = "channels_last"
+) -> Any:
+    """An image, or a batch of them, cut to its middle and resized to (height, width) undistorted.
+
+    An array gives an array, and a tensor a tensor.
+    """
+    image = x if isinstance(x, Tensor) else ops.as_tensor(x)
+    if image.ndim not in (3, 4) or len(size) != 2:
+        raise ValueError(
+            f"smart_resize: expected 3 or 4 axes and a (height, width), got {image.shape}, {size}."
+        )
+    moveaxis, resize = public_op("ops", "moveaxis"), public_op("ops.image", "resize")
+    axis = -3 if is_channels_first("smart_resize", data_format) else -1
+    image = moveaxis(image, axis, -1)
+    left, top, right, bottom = _middle(image.shape[-3], image.shape[-2], size)
+    image = resize(
+        image[..., top:bottom, left:right, :], size, interpolation, data_format="channels_last"
+    )
+    image = moveaxis(image, -1, axis)
+    return image if isinstance(x, Tensor) else image.numpy()
+
+
 def load_img(
     path: str | os.PathLike[str],
     color_mode: str = "rgb",
     target_size: tuple[int, int] | None = None,
     interpolation: str = "nearest",
+    keep_aspect_ratio: bool = False,
 ) -> Any:
-    """A Pillow image. `target_size` is (height, width)."""
+    """A Pillow image in "grayscale", "rgb" or "rgba", resized to a (height, width) if one is given.
+
+    With `keep_aspect_ratio`, its middle is kept instead of stretching it.
+    """
     image = open_image(path, color_mode)
     resample = look_up("interpolation", interpolation, INTERPOLATIONS)
-    return image.resize(tuple(target_size[1::-1]), resample) if target_size else image
+    if not target_size:
+        return image
+    box = _middle(image.height, image.width, target_size) if keep_aspect_ratio else None
+    return image.resize(tuple(target_size[1::-1]), resample, box)
 
 
-def img_to_array(img: Any, *, dtype: Any = "float32") -> NDArray[Any]:
-    """(height, width, channels)"""
+def img_to_array(img: Any, data_format: str | None = None, dtype: Any = None) -> NDArray[Any]:
+    """A Pillow image as (height, width, channels), in float32 unless told otherwise."""
     pixels = np.atleast_3d(np.asarray(img))
-    result = pixels.astype(dtype, copy=False)
+    pixels = pixels.transpose(2, 0, 1) if is_channels_first("img_to_array", data_format) else pixels
+    result = pixels.astype(dtype or "float32", copy=False)
     if result.dtype.kind in "iu" and not np.array_equal(result, pixels):
         raise ValueError(
             f"img_to_array: {result.dtype} cannot hold these {pixels.dtype} pixels, from "
@@ -99,11 +155,13 @@ def img_to_array(img: Any, *, dtype: Any = "float32") -> NDArray[Any]:
     return result
 
 
-def array_to_img(x: Any, *, scale: bool = True) -> Any:
+def array_to_img(x: Any, data_format: str | None = None, scale: bool = True) -> Any:
     """A Pillow image of (height, width, 1, 3 or 4). `scale` stretches the values to 0 to 255."""
     from PIL import Image
 
     pixels = np.asarray(x)
+    if is_channels_first("array_to_img", data_format) and pixels.ndim == 3:
+        pixels = pixels.transpose(1, 2, 0)
     if pixels.ndim != 3 or pixels.shape[-1] not in (1, 3, 4):
         raise ValueError(
             f"array_to_img: expected the shape (height, width, 1, 3 or 4), got {pixels.shape}."
@@ -131,11 +189,20 @@ def _fits_bytes(pixels: NDArray[Any], low: float, high: float) -> bool:
     return low >= -_OVERSHOOT and high <= 255 + _OVERSHOOT and not is_black
 
 
-def save_img(path: str | os.PathLike[str], x: Any, *, scale: bool = True, **options: Any) -> None:
-    """In the format that the name ends in. `options` are those of Pillow's `save`."""
+def save_img(
+    path: str | os.PathLike[str],
+    x: Any,
+    data_format: str | None = None,
+    file_format: str | None = None,
+    scale: bool = True,
+    **options: Any,
+) -> None:
+    """Write `array_to_img(x)`, in the format that the name ends in. `options` are Pillow's."""
     from PIL import Image
 
-    image = array_to_img(x, scale=scale)
+    image = array_to_img(x, data_format, scale)
+    if file_format:
+        options["format"] = "jpeg" if file_format.lower() == "jpg" else file_format
     if hasattr(path, "write"):  # an open file, as Keras also takes
         image.save(path, **options)
         return

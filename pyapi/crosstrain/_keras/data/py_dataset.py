@@ -1,11 +1,10 @@
 """Data sets that make each batch on demand."""
 
-import collections
 import itertools
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-import numpy as np
+from crosstrain._training.prefetch import mapped_in_threads
 
 
 class PyDataset:
@@ -47,32 +46,8 @@ class PyDataset:
     def on_epoch_end(self) -> None:
         """Called after each pass."""
 
-    def _order_of_pass(
-        self, shuffler: "np.random.Generator | None", number: int
-    ) -> list[int] | None:
-        """The batches to take in pass `number`. It follows from the arguments, so runs resume."""
-        count = self.num_batches
-        if count is None:
-            return None
-        return shuffler.permutation(count).tolist() if shuffler else list(range(count))
-
     def _batches(self, indices: Iterable[int] | None) -> Iterator[Any]:
         if indices is None:
             count = self.num_batches
             indices = itertools.count() if count is None else range(count)
-        if self.workers <= 1:
-            yield from map(self.__getitem__, indices)
-            return
-        from concurrent.futures import Future, ThreadPoolExecutor  # slow to import
-
-        pool = ThreadPoolExecutor(self.workers, "crosstrain-dataset")
-        pending: collections.deque[Future[Any]] = collections.deque()
-        try:
-            for index in indices:
-                pending.append(pool.submit(self.__getitem__, index))
-                if len(pending) > self.max_queue_size:
-                    yield pending.popleft().result()
-            while pending:
-                yield pending.popleft().result()
-        finally:
-            pool.shutdown(cancel_futures=True)
+        return mapped_in_threads(self.__getitem__, indices, self.workers, self.max_queue_size)

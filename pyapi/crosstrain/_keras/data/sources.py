@@ -1,42 +1,35 @@
-"""Turns arrays, data sets and generators into passes for a runner."""
+"""Turns arrays and streams of batches into passes for a runner."""
 
+import contextlib
 import itertools
-from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sized
+from collections.abc import Callable, Generator, Iterator
 from typing import Any
 
 import numpy as np
 
 from crosstrain._keras import tree
-from crosstrain._keras.data.examples import Examples, is_sparse, unpack
-from crosstrain._keras.data.py_dataset import PyDataset
-from crosstrain._keras.engine.eager import is_array
+from crosstrain._keras.data.examples import Examples
+from crosstrain._keras.data.streams import Order, Stream
+from crosstrain._keras.runs.run import ModelRunner
 from crosstrain._plan import conversions
 from crosstrain._runtime.strided import StridedArray
 from crosstrain._training.arrays import ArrayFeed
 from crosstrain._training.blocks import Block
 from crosstrain._training.prefetch import prefetched
-from crosstrain._training.runner import Pass, Runner
+from crosstrain._training.runner import Pass
 
-RunnerFor = Callable[[Examples], Runner]
-
-
-def is_stream(x: Any) -> bool:
-    """Whether x gives batches, rather than being the samples themselves."""
-    is_samples = isinstance(x, list | tuple | Mapping | str | bytes) or is_array(x)
-    return isinstance(x, Iterable) and not is_samples and not is_sparse(x)
+Checker = Callable[[Any, Any, Any], Examples]  # of x, y and sample_weight
+RunnerFor = Callable[[Examples, int], ModelRunner]  # and the size of a batch
 
 
 class Source:
     """Making one plans the step, and so finds any mistake in the data's shapes."""
 
-    runner: Runner
+    runner: ModelRunner
     steps: int | None  # in one pass, if that is known
     extent: str  # its size, in words
 
-    def start(
-        self, shuffler: "np.random.Generator | None" = None, number: int = 0, skip: int = 0
-    ) -> Pass:
-        """Pass `number` over the data, without its first `skip` batches."""
+    def start(self, order: Order) -> Pass:
         raise NotImplementedError
 
     def close(self) -> None:
@@ -48,47 +41,37 @@ class ArraySource(Source):
     def __init__(
         self, examples: Examples, batch_size: int, runner_for: RunnerFor, reused: bool
     ) -> None:
-        self.runner = runner_for(examples)
-        self._feed = ArrayFeed(self.runner, examples.arrays, examples.dtypes, batch_size, reused)
+        self.runner = runner_for(examples, batch_size)
+        arrays, dtypes = self.runner.step.fields_of(examples)
+        self._feed = ArrayFeed(self.runner, arrays, dtypes, batch_size, reused)
         self.steps = self._feed.steps
         self.extent = f"{len(examples)} samples in batches of {self._feed.batch_size}"
 
-    def start(
-        self, shuffler: "np.random.Generator | None" = None, number: int = 0, skip: int = 0
-    ) -> Pass:
-        order = None
-        if shuffler or skip:
-            rows = shuffler.permutation(self._feed.rows) if shuffler else np.arange(self._feed.rows)
-            order = rows[skip * self._feed.batch_size :].astype(np.int32)
-        return Pass(self.runner, self._feed.blocks(order))
+    def start(self, order: Order) -> Pass:
+        feed, rows = self._feed, None
+        if order.shuffles or order.skip:
+            every = order.permutation(feed.rows) if order.shuffles else np.arange(feed.rows)
+            rows = every[order.skip * feed.batch_size :].astype(np.int32)
+        return Pass(self.runner, feed.blocks(rows))
 
 
 class StreamSource(Source):
     def __init__(
         self,
-        batches: Iterable[Any],
-        examples_of: Callable[[Any, Any, Any], Examples],
+        stream: Stream,
+        examples_of: Callable[[Any], Examples],
         runner_for: RunnerFor,
         where: str,
         batch_size: int | None = None,
     ) -> None:
-        self._batches, self._where = batches, where
-        self._checked = examples_of
-        self._begun: Iterator[Any] | None = None  # the pass that the first batch was taken from
+        self._stream, self._examples_of, self._where = stream, examples_of, where
         self._ahead: Generator[Block, None, None] | None = None
-        if isinstance(batches, PyDataset):
-            self.steps = batches.num_batches
-            first = list(batches._batches(range(self.steps != 0)))
-        else:
-            self.steps = _length(batches)
-            rest = iter(batches)
-            first = list(itertools.islice(rest, 1))
-            self._begun = itertools.chain(first, rest)
-        if not first:
+        self.steps = stream.steps
+        if not (first := stream.first()):
             raise ValueError(
                 f"{where}: expected at least one batch, got none. A generator works only once."
             )
-        examples = self._examples_of(first[0])
+        examples = examples_of(first[0])
         is_all_there_is = self.steps == 1 and len(examples) < (batch_size or 0)
         if batch_size not in (None, len(examples)) and not is_all_there_is:
             raise ValueError(
@@ -97,23 +80,15 @@ class StreamSource(Source):
             )
         self.extent = f"{self.steps or 'some'} batches of {len(examples)}"
         self._outline = tree.outline(examples.nest)
-        self.runner = runner_for(examples)
-        block = Block.of(examples.arrays, examples.dtypes)
+        self.runner = runner_for(examples, len(examples))
+        block = Block.of(*self.runner.step.fields_of(examples))
         self.runner.compiled(block.fields, block.rows).check_indices(block.arrays)
 
-    def start(
-        self, shuffler: "np.random.Generator | None" = None, number: int = 0, skip: int = 0
-    ) -> Pass:
-        if isinstance(self._batches, PyDataset):
-            return Pass(self.runner, self._dataset_blocks(self._batches, shuffler, number, skip))
-        if self._ahead is None:
-            batches, self._begun = self._begun or iter(self._batches), None
-            blocks = prefetched(map(self._block, itertools.islice(batches, skip, None)))
-            if self.steps is not None or not isinstance(self._batches, Iterator):
-                return Pass(self.runner, blocks)
-            self._ahead = blocks
-        # A generator cannot start again, so the batches read ahead of one pass begin the next.
-        # The chain keeps a pass from closing them.
+    def start(self, order: Order) -> Pass:
+        if self._stream.can_restart:
+            return Pass(self.runner, self._blocks(order))
+        # The batches read ahead of one pass begin the next. The chain keeps it from closing them.
+        self._ahead = self._ahead or self._blocks(order)
         return Pass(self.runner, itertools.chain(self._ahead))
 
     def close(self) -> None:
@@ -121,19 +96,13 @@ class StreamSource(Source):
             self._ahead.close()
         super().close()
 
-    def _dataset_blocks(
-        self, dataset: PyDataset, shuffler: "np.random.Generator | None", number: int, skip: int
-    ) -> Iterator[Block]:
-        dataset.on_epoch_begin()
-        order = dataset._order_of_pass(shuffler, number)
-        indices = itertools.count(skip) if order is None else order[skip:]
-        try:
-            yield from prefetched(map(self._block, dataset._batches(indices)))
-        finally:
-            dataset.on_epoch_end()
-
-    def _examples_of(self, batch: Any) -> Examples:
-        return self._checked(*unpack(batch, self._where))
+    def _blocks(self, order: Order) -> Generator[Block, None, None]:
+        with self._stream.during_pass():
+            batches = self._stream.batches(order)
+            try:
+                yield from prefetched(map(self._block, batches))
+            finally:
+                _stop_workers(batches)
 
     def _block(self, batch: Any) -> Block:
         examples = self._examples_of(batch)
@@ -142,20 +111,20 @@ class StreamSource(Source):
                 f"{self._where}: expected each batch's (x, y, sample_weight) to be nested like "
                 f"the first, {self._outline}, got {tree.outline(examples.nest)}."
             )
-        block = Block.of(examples.arrays, examples.dtypes)
+        arrays, dtypes = self.runner.step.fields_of(examples)
+        block = Block.of(arrays, dtypes)
         # A generator may fill the same arrays again while this batch waits its turn.
-        block.arrays = tuple(map(_unshared, block.arrays, examples.arrays))
+        block.arrays = tuple(map(_unshared, block.arrays, arrays))
         return block
+
+
+def _stop_workers(batches: Iterator[Any]) -> None:
+    if isinstance(batches, Generator):
+        with contextlib.suppress(ValueError):  # it is stuck, in the thread that reads ahead
+            batches.close()
 
 
 def _unshared(stored: Any, given: Any) -> Any:
     if isinstance(stored, StridedArray):
         return conversions.copied(stored, stored.element, "A batch") if stored is given else stored
     return stored.copy() if np.may_share_memory(stored, given) else stored
-
-
-def _length(batches: Any) -> int | None:
-    try:
-        return len(batches) if isinstance(batches, Sized) else None
-    except TypeError:  # a DataLoader over a data set without a length
-        return None

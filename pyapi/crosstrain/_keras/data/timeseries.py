@@ -1,5 +1,6 @@
 """Sliding windows over a time series, as a data set."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -7,26 +8,20 @@ from numpy.typing import NDArray
 
 from crosstrain._graph.foreign import host_array
 from crosstrain._keras import checks
-from crosstrain._keras.data.batched import BatchedDataset
+from crosstrain._keras.data.batched import Samples, dataset_of
+from crosstrain._keras.data.dataset import Dataset
 
 _WHERE = "timeseries_dataset_from_array"
 
 
-class WindowDataset(BatchedDataset):
-    def __init__(
-        self,
-        data: NDArray[Any],
-        targets: NDArray[Any] | None,
-        starts: NDArray[Any],
-        offsets: NDArray[Any],
-        batch_size: int,
-        shuffle: bool,
-        seed: int | None,
-    ) -> None:
-        super().__init__(len(starts), batch_size, shuffle, seed)
-        self._data, self._targets, self._starts, self._offsets = data, targets, starts, offsets
+@dataclass
+class _Windows(Samples):
+    _data: NDArray[Any]
+    _targets: NDArray[Any] | None
+    _starts: NDArray[Any]
+    _offsets: NDArray[Any]
 
-    def _batch_of(self, rows: NDArray[Any]) -> Any:
+    def fetch(self, rows: NDArray[Any]) -> Any:
         starts = self._starts[rows]
         windows = self._data[starts[:, None] + self._offsets]
         return windows if self._targets is None else (windows, self._targets[starts])
@@ -38,20 +33,25 @@ def timeseries_dataset_from_array(
     sequence_length: int,
     sequence_stride: int = 1,
     sampling_rate: int = 1,
-    batch_size: int = 128,
+    batch_size: int | None = 128,
     shuffle: bool = False,
     seed: int | None = None,
     start_index: int | None = None,
     end_index: int | None = None,
-) -> WindowDataset:
-    """Batches of windows of `data`. `targets[i]` belongs to the window that starts at `data[i]`.
+) -> Dataset:
+    """A `data.Dataset` of (windows, targets). `targets[i]` is of the window from `data[i]` on.
 
+    Windows are (batch, sequence_length, ...), from the steps between `start_index` and `end_index`.
     A window starts at every `sequence_stride`-th step, and holds every `sampling_rate`-th one.
+
+    >>> series = np.arange(6)
+    >>> print(*keras.utils.timeseries_dataset_from_array(series, series[4:], 4)[0])
+    [[0 1 2 3]
+     [1 2 3 4]] [4 5]
     """
     length = checks.count(_WHERE, "sequence_length", sequence_length)
     stride = checks.count(_WHERE, "sequence_stride", sequence_stride)
     offsets = np.arange(length) * checks.count(_WHERE, "sampling_rate", sampling_rate)
-    batch_size = checks.count(_WHERE, "batch_size", batch_size)
     data, targets = (
         host_array(data, _WHERE),
         None if targets is None else host_array(targets, _WHERE),
@@ -67,4 +67,5 @@ def timeseries_dataset_from_array(
             f"{_WHERE}: no window of {offsets[-1] + 1} steps, with its target, fits between "
             f"{start} and {end}. Shorten the windows, or give more data."
         )
-    return WindowDataset(data, targets, starts, offsets, batch_size, shuffle, seed)
+    windows = _Windows(data, targets, starts, offsets)
+    return dataset_of(_WHERE, windows, len(starts), batch_size, shuffle, seed)

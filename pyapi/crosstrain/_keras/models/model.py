@@ -17,7 +17,17 @@ from crosstrain._keras.symbolic import input_like
 
 
 class Model(Trainer):
-    """`Model(inputs, outputs)`, or a subclass that defines `call` as a layer does."""
+    """Layers that are trained, run and saved together.
+
+    Either give it symbolic `inputs` from `Input`, and the `outputs` that layers made of them, each
+    a tensor, a list or a dict. Or subclass it, make layers in `__init__`, and define `call`.
+
+    >>> inputs = keras.Input((8,))
+    >>> hidden = layers.Dense(16, activation="relu")(inputs)
+    >>> model = keras.Model(inputs, layers.Dense(2)(hidden))
+    >>> model(np.ones((5, 8))).shape, model.count_params()
+    ((5, 2), 178)
+    """
 
     _kind = "models"
     _network: Network | None = None
@@ -62,9 +72,17 @@ class Model(Trainer):
 
     @property
     def layers(self) -> list[Layer]:
+        """Those directly inside it. In a functional model, the inputs come first."""
         return self._sublayers()
 
+    @layers.setter
+    def layers(self, _: Any) -> None:
+        raise AttributeError(
+            f"{self._where}: the `Model.layers` attribute is reserved. Rename yours."
+        )
+
     def get_layer(self, name: str | None = None, index: int | None = None) -> Layer:
+        """The one of `layers` that has this name, or is at this place."""
         layers = self.layers
         if (name is None) == (index is None):
             raise ValueError(f"get_layer: expected a name or an index, got {name=} and {index=}.")
@@ -86,10 +104,12 @@ class Model(Trainer):
 
     @property
     def inputs(self) -> list[Any]:
+        """The symbolic inputs, in a flat list."""
         return list(self._connected().inputs)
 
     @property
     def outputs(self) -> list[Any]:
+        """The symbolic outputs, in a flat list."""
         return list(self._connected().outputs)
 
     @property
@@ -132,18 +152,50 @@ class Model(Trainer):
         expand_nested: bool = False,
         show_trainable: bool = False,
     ) -> None:
+        """Print a table of the layers, with their output shapes and their numbers of weights.
+
+        `print_fn` is called with each line, in place of printing it. `expand_nested` also lists the
+        layers of inner models, and `show_trainable` adds a column for that.
+        """
         from crosstrain._keras.summary import print_summary  # rich is slow to import
 
         print_summary(self, line_length, print_fn, expand_nested, show_trainable)
 
     def save(self, filepath: files.FilePath, overwrite: bool = True) -> None:
+        """Write the architecture, the weights and the optimizer's state, for `models.load_model`.
+
+        A name that ends in .keras gives Keras's format, and any other a safetensors file.
+
+        >>> model = keras.Sequential([keras.Input((2,)), layers.Dense(3)])
+        >>> model.save("model.safetensors")
+        >>> keras.models.load_model("model.safetensors").output_shape
+        (None, 3)
+        """
+        self._build_without_call()
         files.save_model(self, filepath, overwrite)
 
     def save_weights(self, filepath: files.FilePath, overwrite: bool = True) -> None:
+        """Write the weights and the optimizers' state. A .weights.h5 file is in Keras's format."""
+        self._build_without_call()
         files.save_weights(self, filepath, overwrite)
 
-    def load_weights(self, filepath: files.FilePath, skip_mismatch: bool = False) -> None:
-        files.load_weights(self, filepath, skip_mismatch)
+    def load_weights(
+        self, filepath: files.FilePath, skip_mismatch: bool = False, by_name: bool = False
+    ) -> None:
+        """Take the weights from a file of weights or of a whole model, which must fit this one.
+
+        `skip_mismatch` leaves out those of another shape. `by_name` matches the layers of a legacy
+        .h5 file by their names.
+        """
+        self._build_without_call()
+        files.load_weights(self, filepath, skip_mismatch, by_name)
+
+    def _build_without_call(self) -> None:
+        """A model that only has steps, such as a GAN, is built once all its layers are."""
+        parts = self._family()[1:]
+        is_holder = type(self).call is Model.call and type(self).build is Model.build
+        if not self.built and is_holder and parts and all(part.built for part in parts):
+            self.built = True
 
     def export(
         self,
@@ -160,6 +212,7 @@ class Model(Trainer):
             print(f"Wrote {filepath}")
 
     def to_json(self) -> str:
+        """The architecture, without weights, for `models.model_from_json`."""
         return to_json(self)
 
     def __getstate__(self) -> dict[str, Any]:

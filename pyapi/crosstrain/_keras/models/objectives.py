@@ -40,12 +40,21 @@ class Objectives:
 
         Scripts unpack that list. In it, the metrics that the logs rename come last, sorted.
         """
-        given = {name: entry[2] for name, entry in (self._metrics or {}).items()}
+        given = self.given
         renamed = {name: given[name] for name in sorted(given) if name != given[name].name}
         plain = (metric for name, metric in given.items() if name not in renamed)
         own = (x for x in others if not any(x is metric for metric in given.values()))
         first = (self.total, *plain, *self._output_losses.values(), *own)
         return {metric.name: metric for metric in first} | renamed
+
+    @property
+    def has_metrics(self) -> bool:
+        return any(x is not None for x in tree.flatten(self._metric_arguments))
+
+    @property
+    def given(self) -> dict[str, metrics.Metric]:
+        """The metrics that `compile` was given, once they are matched to the outputs."""
+        return {name: entry[2] for name, entry in (self._metrics or {}).items()}
 
     @property
     def first_loss(self) -> Formula | None:
@@ -86,7 +95,7 @@ class Objectives:
         return total
 
     def update_metrics(self, y: Any, y_pred: Any, weights: Any, names: Sequence[str]) -> None:
-        if not any(x is not None for x in tree.flatten(self._metric_arguments)):
+        if not self.has_metrics:
             return
         outputs = Outputs(y_pred, names)
         functions = self.losses_for(y_pred, names)
@@ -151,6 +160,31 @@ class Objectives:
                     suffix = f"_{repeats[name] - 1}" if repeats[name] > 1 else ""
                     resolved[name + suffix] = index, bool(is_weighted), metric
         return resolved
+
+
+class CompiledMetrics(metrics.Metric):
+    """All of `compile`'s metrics as one, for a step that loops over `model.metrics`."""
+
+    def __init__(self, objectives: Objectives, output_names: Sequence[str]) -> None:
+        super().__init__(name="compile_metrics")
+        self._objectives, self._output_names = objectives, output_names
+
+    def update_state(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> None:
+        self._objectives.update_metrics(y_true, y_pred, sample_weight, self._output_names)
+
+    def result(self) -> dict[str, Any]:
+        found: dict[str, Any] = {}
+        for name, metric in self._objectives.given.items():
+            result = metric.result()
+            found |= result if isinstance(result, dict) else {name: result}
+        return found
+
+    def reset_state(self) -> None:
+        for metric in self._objectives.given.values():
+            metric.reset_state()
+
+    def _family(self) -> list[metrics.Metric]:
+        return [member for metric in self._objectives.given.values() for member in metric._family()]
 
 
 def _inputs_of(

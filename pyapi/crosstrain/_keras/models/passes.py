@@ -13,12 +13,12 @@ from numpy.typing import NDArray
 from crosstrain._keras import tree
 from crosstrain._keras.callbacks.base import CallbackList, Logs
 from crosstrain._keras.data.sources import Source
+from crosstrain._keras.data.streams import Order
 from crosstrain._keras.models.ranks import all_stop
 from crosstrain._keras.progress import Progress
 from crosstrain._keras.runs.health import FitRun, Health
 from crosstrain._keras.runs.run import STOP_FLAGS, Position, Run
 from crosstrain._training.process_group import announce
-from crosstrain._training.randomness import host_generator
 from crosstrain._training.runner import Outputs, Pass
 
 
@@ -48,9 +48,14 @@ def _stretches(
         needed = callbacks.batches_until_needed(mode)
         if needed:
             callbacks.call(f"on_{mode}_batch_begin", done, {})
-        limits = [n for n in (needed, None if steps is None else steps - done) if n]
-        before = run.steps_done
-        outputs = run.advance(min(limits, default=None))
+        group = model.steps_per_execution if needed == 1 else 1
+        limits = [n for n in (needed and needed * group, steps and steps - done) if n]
+        before, most = run.steps_done, min(limits, default=None)
+        outputs = run.advance(most)
+        while most and (left := min(group, most) - (run.steps_done - before)) > 0:
+            if not run.has_more():
+                break
+            outputs += run.advance(left)
         done += run.steps_done - before
         yield done, outputs
         if needed:
@@ -66,7 +71,7 @@ class Fit:
         self._model, self._source, self._steps = model, source, steps
         self._shuffles, self._callbacks = shuffle, callbacks
         self._pass: Pass | None = None
-        self._run = FitRun(model, "train")
+        self._run = FitRun(source.runner, "train")
 
     def run(self, first: int, epochs: int, validation: Validation | None, verbose: int) -> None:
         model, callbacks, run = self._model, self._callbacks, self._run
@@ -94,9 +99,10 @@ class Fit:
                 callbacks.call("on_epoch_end", epoch, logs)
                 if all_stop(model, "stop_training", self._source.runner.process_group):
                     break
-            if model.optimizer.built and model.optimizer.use_ema:
-                with run.turn():
-                    model.optimizer.finalize_variable_values(model.trainable_weights)
+            for optimizer in model._optimizers().values():
+                if optimizer.built and optimizer.use_ema:
+                    with run.turn():
+                        optimizer.finalize_variable_values(model.trainable_weights)
             callbacks.end_training(logs)
 
     def _validate(self, validation: Validation) -> Logs:
@@ -108,9 +114,8 @@ class Fit:
     def _has_data(self) -> bool:
         if self._pass is None:
             state, position = self._model._shuffling, self._run.position
-            number = int(state.draws)
-            shuffler = host_generator(int(state.seed), number) if self._shuffles else None
-            self._pass = self._source.start(shuffler, number, position.batch)
+            order = Order(int(state.seed), int(state.draws), position.batch, self._shuffles)
+            self._pass = self._source.start(order)
             if not self._pass.has_more() and not position.batch:
                 warnings.warn(
                     f"fit: the data gave no batches for epoch {position.epoch + 1}, so training "
@@ -160,7 +165,11 @@ class Fit:
     def _check_loss(self) -> None:
         model, position = self._model, self._run.position
         with self._run.turn():
-            loss = float(model._objectives.total.result())
+            if model._has_own_step("train"):
+                logs = self._source.runner.step.logs(lambda name: "loss" in name)
+                loss = float(sum(np.sum(value) for name, value in logs.items() if "loss" in name))
+            else:
+                loss = float(model._objectives.total.result())
         if self._run.health:
             self._run.health.note_loss(loss)
         if math.isfinite(loss):
@@ -175,15 +184,20 @@ class Fit:
         model.stop_training = True
 
 
+def unshuffled(model: Any) -> Order:
+    """A data set that shuffles itself does so afresh for each epoch of training."""
+    return Order(int(model._shuffling.seed), int(model._shuffling.draws))
+
+
 def evaluate(
     model: Any, source: Source, steps: int | None, callbacks: CallbackList, verbose: int
 ) -> Logs:
-    with Run(model, "test") as run:
+    with Run(source.runner, "test") as run:
         model.stop_evaluating = False
         run.claim_metrics(reset=True)
         callbacks.call("on_test_begin", {})
         with (
-            contextlib.closing(source.start()) as trip,
+            contextlib.closing(source.start(unshuffled(model))) as trip,
             Progress(verbose, steps or source.steps) as progress,
         ):
             for done, _ in _stretches(
@@ -218,12 +232,12 @@ def predict(
         return tree.pack(model._output_nest, map(np.concatenate, columns))
 
     collected: list[Outputs] = []
-    with Run(model, "predict") as run:
+    with Run(source.runner, "predict") as run:
         model.stop_predicting = False
         run.claim_metrics(reset=False)
         callbacks.call("on_predict_begin", {})
         with (
-            contextlib.closing(source.start()) as trip,
+            contextlib.closing(source.start(unshuffled(model))) as trip,
             Progress(verbose, steps or source.steps) as progress,
         ):
             stretches = _stretches(

@@ -10,15 +10,16 @@ from crosstrain._training.randomness import global_generator
 
 def start_together(model: Any, source: Source, where: str, copies_state: bool) -> None:
     """Check that every rank is about to do the same, and give each the state of rank 0."""
-    process_group, optimizer = source.runner.process_group, model.optimizer
+    process_group, optimizers = source.runner.process_group, model._optimizers().values()
     state = [
         *model.variables,
-        *(optimizer.variables if optimizer else ()),
+        *(variable for optimizer in optimizers for variable in optimizer.variables),
         *global_generator.variables,
     ]
-    kinds = [type(part).__name__ for part in (*model._family(), optimizer, *model.metrics)]
+    kinds = [type(part).__name__ for part in (*model._family(), *optimizers, *model.metrics)]
     layout = zlib.crc32(repr([kinds, [(v.shape, v.trainable) for v in state]]).encode())
-    described = f"a model of {model.count_params():,} weights (layout {layout:08x})"
+    count = sum(weight.size for weight in model.weights)
+    described = f"a model of {count:,} weights (layout {layout:08x})"
     process_group.agree(f"{where} of {described}, on {source.extent}", None)
     if copies_state:
         process_group.broadcast(state)

@@ -13,12 +13,20 @@ from crosstrain._keras.engine.input_layer import Input, InputLayer
 from crosstrain._keras.engine.layer import Layer, with_mask
 from crosstrain._keras.engine.network import Network, check_names
 from crosstrain._keras.models.model import Model
-from crosstrain._keras.models.trainer import Trainer
+from crosstrain._keras.models.planning import Planning
 from crosstrain._keras.symbolic import KerasTensor
 
 
 class Sequential(Model):
-    """It is built as layers are added if it starts with an Input, and otherwise on first use."""
+    """A model in which each layer takes the output of the one before.
+
+    It is built as layers are added if it starts with an `Input`, and otherwise on first use.
+
+    >>> model = keras.Sequential([keras.Input((28, 28)), layers.Flatten()])
+    >>> model.add(layers.Dense(10))
+    >>> model.output_shape
+    (None, 10)
+    """
 
     _untracked = Model._untracked | {"_chain", "_by_name"}
     _input: KerasTensor | None
@@ -43,7 +51,12 @@ class Sequential(Model):
         if not trainable:
             self.trainable = False
 
+    @Model.layers.setter  # type: ignore[attr-defined, untyped-decorator]
+    def layers(self, _: Any) -> None:
+        raise AttributeError(f"{self._where}: `layers` cannot be set. Use `add()` and `pop()`.")
+
     def add(self, layer: Any) -> None:
+        """Put a layer at the end; or first of all, an `Input`."""
         if isinstance(layer, KerasTensor) and layer._call and not layer._call.inputs:
             layer = layer._call.operation
         if not isinstance(layer, Layer):
@@ -75,6 +88,7 @@ class Sequential(Model):
         vars(self).pop("_network", None)
 
     def pop(self) -> Layer:
+        """Remove the last layer, and return it."""
         if not self._chain:
             raise ValueError(f"{self._where}: expected a layer to remove, but it has none.")
         layer = self._chain.pop()
@@ -92,10 +106,21 @@ class Sequential(Model):
         self.built = True
 
     def build(self, input_shape: Any = None) -> None:
+        """Make the weights for inputs of this shape, batch included."""
         if self._network is None:
             if input_shape is None:
                 raise ValueError(f"{self._where}: expected an input shape, such as (None, 784).")
             self._connect(Input(batch_shape=input_shape))
+        elif input_shape is not None and not self._is_input_inferred:
+            own, given = self.inputs[0].shape, tuple(input_shape)
+            pairs = zip(own[1:], given[1:], strict=False)
+            if len(own) != len(given) or any(
+                None not in pair and pair[0] != pair[1] for pair in pairs
+            ):
+                raise ValueError(
+                    f"{self._where}: it has already been configured for inputs of shape {own}, "
+                    f"got {given}."
+                )
 
     def _build_for(self, arguments: dict[str, Any]) -> None:
         inputs: Any = next(iter(arguments.values()), None)
@@ -108,8 +133,8 @@ class Sequential(Model):
         self._remember_inputs(inputs)
 
     def call(self, inputs: Any, training: bool | None = None, mask: Any = None) -> Any:
-        if not self._chain:
-            raise ValueError("expected at least one layer. Use add().")
+        if not self._chain and self._input is None:
+            raise ValueError("it has no layers. Use add().")
         if self._network and not self._is_input_inferred:
             return self._network(inputs, mask)
         if isinstance(inputs, list) and len(inputs) == 1:
@@ -128,7 +153,7 @@ class Sequential(Model):
 
     def _input_dtypes(self, x: Any) -> Any:
         return (
-            Trainer._input_dtypes(self, x) if self._is_input_inferred else super()._input_dtypes(x)
+            Planning._input_dtypes(self, x) if self._is_input_inferred else super()._input_dtypes(x)
         )
 
     def get_config(self) -> dict[str, Any]:

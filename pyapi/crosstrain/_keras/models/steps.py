@@ -1,100 +1,137 @@
-"""The steps that a model traces for training, evaluation and prediction."""
+"""Gives a batch to a model's `train_step`, `test_step` or `predict_step`, and takes its results."""
 
-import warnings
-from collections.abc import Sequence
+import contextlib
+import operator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from crosstrain._graph import ops
-from crosstrain._graph.tensor import Tensor, ancestors, scope
-from crosstrain._graph.trace import current_effects, untraced
+from crosstrain._graph import host, ops
+from crosstrain._graph.dtypes import STRING
+from crosstrain._graph.tensor import Placeholder, Tensor, ancestors
+from crosstrain._graph.trace import Effects, current_effects, trace
 from crosstrain._graph.variable import Total
 from crosstrain._keras import tree
-from crosstrain._keras.engine.signatures import parameters_of
-from crosstrain._keras.engine.weight import Weight
-from crosstrain._training.runner import StepFunction
-from crosstrain._training.shard import current_shard, whole_batch_gradients
+from crosstrain._keras.config import is_ours
+from crosstrain._keras.data.examples import Examples, spec_of
+from crosstrain._keras.data.packing import pack_x_y_sample_weight
+from crosstrain._keras.models.logs import Logs, readers_of, results_of
+from crosstrain._keras.pending import Pending, noting_results
+from crosstrain._training.shard import current_shard, summed_with_state
+
+_REHEARSED_ROWS = 1024  # unless a batch has fewer
 
 
-def traced_step(model: Any, mode: str, nest: Any) -> StepFunction:
-    """`mode` is train, test or predict. `nest` is laid out like the data's (x, y, weights)."""
-    _refuse_overrides(model, mode)
-    present = tree.map_leaves(lambda leaf: leaf is not None, nest)
+class Step:
+    """What a runner traces. `mode` is train, test or predict."""
 
-    def step(batch: list[Tensor]) -> Sequence[Tensor]:
-        tensors = iter(batch)
-        x, y, weights = tree.map_leaves(
-            lambda is_there: next(tensors) if is_there else None, present
+    def __init__(self, model: Any, mode: str, examples: Examples) -> None:
+        if hasattr(model, f"make_{mode}_function"):
+            raise NotImplementedError(
+                f"{model._where}: make_{mode}_function() would never be called. Override "
+                f"{mode}_step() instead."
+            )
+        self._model, self._mode = model, mode
+        self._where = f"{model._where}: {mode}_step"
+        self._present = tree.map_leaves(lambda leaf: leaf is not None, examples.nest)
+        self._is_one_tuple = examples.is_one_tuple
+        self._readers: dict[str, Callable[[], Any]] = {}
+        # After a rehearsal: the data's arrays, the host's results, and which the device reads.
+        self._rehearsed: tuple[list[host.Rehearsed], list[host.Rehearsed]] | None = None
+        self._loaded: list[host.Rehearsed] = []
+        self.rehearsed_as: Any = None
+
+    def __call__(self, batch: list[Tensor]) -> Sequence[Tensor]:
+        with self.unpacked(batch) as data:
+            outputs = self._run(*data)
+        if effects := current_effects():
+            self._check(outputs, effects)
+        return outputs
+
+    def logs(self, wanted: Callable[[str], bool] = bool) -> Logs:
+        return results_of({name: read for name, read in self._readers.items() if wanted(name)})
+
+    def rehearse(self, examples: Examples, batch_size: int) -> None:
+        """Find out, on the first rows, what the host must compute for this step."""
+        arrays = examples[: min(batch_size, _REHEARSED_ROWS)].arrays
+        data = [
+            host.Rehearsed((len(array), *spec[0]), spec[1], operator.itemgetter(index))
+            for index, array in enumerate(arrays)
+            for spec in [spec_of(array, examples.dtypes[index])]
+        ]
+        rehearsal = host.Rehearsal(arrays)
+        with trace() as effects, host.staged(rehearsal):
+            outputs = self._run(*self._nested(data))
+        self._check(outputs, effects)
+        used = set(ancestors([*outputs, *effects.tensors]))
+        self._rehearsed = data, rehearsal.results
+        self._loaded = [x for x in (*data, *rehearsal.results) if x in used]
+        if not self._loaded:
+            raise ValueError(f"{self._where}: it reads none of the data.")
+
+    def fields_of(self, examples: Examples) -> tuple[list[Any], list[str | None]]:
+        """The arrays that the plan loads, and their dtypes in the graph."""
+        arrays = examples.arrays
+        if self._rehearsed is None:
+            return arrays, examples.dtypes
+        given = dict(zip(self._rehearsed[0], examples.dtypes, strict=True))
+        dtypes = [given.get(x, x.dtype) for x in self._loaded]
+        return [x.recipe(arrays) for x in self._loaded], dtypes
+
+    @contextlib.contextmanager
+    def unpacked(self, batch: Sequence[Tensor]) -> Iterator[tuple[Any, Any, Any]]:
+        """The batch as (x, y, sample_weight), for use inside the block."""
+        if self._rehearsed is None:
+            yield self._nested(batch)
+            return
+        loaded = dict(zip(self._loaded, batch, strict=True))
+        data, results = (
+            [loaded.get(x, Placeholder((len(batch[0]), *x.shape[1:]), x.dtype)) for x in group]
+            for group in self._rehearsed
         )
-        y_pred = model(x, training=mode == "train")
-        if mode == "predict":
-            model._output_nest = tree.map_leaves(lambda _: 0, y_pred)
-            return tree.flatten(y_pred)
-        takes_training = "training" in parameters_of(type(model).compute_loss)
-        extra = {"training": mode == "train"} if takes_training else {}
-        loss = model.compute_loss(x=x, y=y, y_pred=y_pred, sample_weight=weights, **extra)
-        loss = ops.as_float(loss)
-        model._objectives.total.update_state(loss, sample_weight=len(batch[0]))
-        model._objectives.update_metrics(y, y_pred, weights, model.output_names)
-        sums = (variable for metric in model._all_metrics() for variable in metric.variables)
-        # One that the step only reads must keep its value on every rank.
-        effects = current_effects()
-        assigned = effects.assignments if effects else {}
-        current_shard().sums[:] = dict.fromkeys(
-            x for x in sums if isinstance(x, Total) or x in assigned
-        )
-        if mode == "train":
-            _warn_of_stray_weights(model, y_pred)
-            _descend(model, loss)
+        with host.staged(host.Replay(data, results)):
+            yield self._nested(data)
+
+    def _nested(self, tensors: Sequence[Tensor]) -> Any:
+        remaining = iter(tensors)
+        return tree.map_leaves(lambda there: next(remaining) if there else None, self._present)
+
+    def _run(self, x: Any, y: Any, weights: Any) -> list[Tensor]:
+        model, shard, effects = self._model, current_shard(), current_effects()
+        data = tuple(x) if self._is_one_tuple else pack_x_y_sample_weight(x, y, weights)
+        if self._mode == "predict":
+            return self._outputs(model.predict_step(data))
+        if self._mode == "train":
+            shard.state.update(dict.fromkeys(model.non_trainable_weights))
+        with noting_results() as noted:
+            logs = getattr(model, f"{self._mode}_step")(data)
+        self._readers = readers_of(model, self._mode, logs, noted)
+        if not model.built and is_ours(type(model).build):
+            model.built = True  # its step has made what it needs, perhaps without a `call`
+        if effects:
+            summed_with_state()
+            sums = (variable for metric in model._all_metrics() for variable in metric.variables)
+            # One that the step only reads must keep its value on every rank.
+            shard.sums[:] = dict.fromkeys(
+                x for x in sums if isinstance(x, Total) or x in effects.assignments
+            )
         return []
 
-    return step
+    def _outputs(self, y_pred: Any) -> list[Tensor]:
+        if any(x is None for x in tree.flatten(y_pred)):
+            raise TypeError(f"{self._where}: expected tensors to be returned, got None.")
+        self._model._output_nest = tree.map_leaves(lambda _: 0, y_pred)
+        return [ops.as_tensor(x) for x in tree.flatten(y_pred)]
 
-
-def _refuse_overrides(model: Any, mode: str) -> None:
-    for method in (f"{mode}_step", f"make_{mode}_function"):
-        if hasattr(model, method):
-            raise NotImplementedError(
-                f"{model._where}: overriding {method}() is not supported, because the whole step "
-                "is planned ahead. Use add_loss() in call(), override compute_loss(), or write "
-                "the step with crosstrain.graph."
-            )
-    if mode != "predict" and hasattr(model, "compute_metrics"):
-        raise NotImplementedError(
-            f"{model._where}: overriding compute_metrics() is not supported. Keep the metric as "
-            "an attribute, and call its update_state() in call() or compute_loss()."
-        )
-
-
-def _warn_of_stray_weights(model: Any, y_pred: Any) -> None:
-    used = ancestors(x for x in tree.flatten(y_pred) if isinstance(x, Tensor))
-    own = set(model.weights)
-    strays = sorted(x.path for x in used if isinstance(x, Weight) and x.trainable and x not in own)
-    if strays:
-        warnings.warn(
-            f"{model._where}: it uses the weights {strays} without holding them, so they are "
-            "neither trained nor saved. Keep their layer as an attribute of one of its layers, "
-            "or set trainable=False.",
-            stacklevel=2,
-        )
-
-
-def _descend(model: Any, loss: Tensor) -> None:
-    variables = model.trainable_weights
-    if not variables:
-        warnings.warn(f"{model._where}: it has no trainable weights.", stacklevel=2)
-        return
-    found = whole_batch_gradients(loss, variables, model.non_trainable_weights)
-    pairs = list(zip(found, variables, strict=True))
-    unused = [variable.path for gradient, variable in pairs if gradient is None]
-    if len(unused) == len(variables):
-        raise ValueError(
-            f"{model._where}: the loss has no gradient at any weight. Look for an argmax, a "
-            "comparison, a rounding or a cast to integers between the weights and the loss."
-        )
-    if unused:
-        warnings.warn(f"{model._where}: the loss has no gradient at {unused}.", stacklevel=2)
-    if not model.optimizer.built:
-        with untraced():
-            model.optimizer.build(variables)
-    with scope("optimizer"):
-        model.optimizer.apply(*map(list, zip(*(p for p in pairs if p[0] is not None), strict=True)))
+    def _check(self, outputs: Sequence[Tensor], effects: Effects) -> None:
+        for x in ancestors([*outputs, *effects.tensors]):
+            if isinstance(x, Pending):
+                raise TypeError(
+                    f"{self._where}: the result of the metric '{x.name}' is computed on the host, "
+                    "so it can only be logged. To compute with a running figure, keep it in a "
+                    "keras.Variable."
+                )
+            if x.dtype == STRING:
+                raise TypeError(
+                    f"{self._where}: expected numbers, got text, which the device cannot use or "
+                    "return. Put it through TextVectorization or StringLookup."
+                )

@@ -8,8 +8,6 @@ import numpy as np
 from crosstrain._graph import ops
 from crosstrain._graph.tensor import Tensor
 from crosstrain._graph.trace import trace
-from crosstrain._keras import tree
-from crosstrain._keras.engine.signatures import parameters_of
 from crosstrain._keras.runs.run import ModelRunner, Run, own_run
 from crosstrain._training.blocks import Block
 from crosstrain._training.divergence import has_diverged
@@ -35,14 +33,15 @@ class Health:
 
     def keep_batch(self, trip: Pass) -> None:
         """The first one, to try the weights on later. Training on it proves its values sound."""
-        if self._trial is None and trip.has_more():
+        has_known_loss = not (self._model._has_own_step("train") or self._model.run_eagerly)
+        if self._trial is None and has_known_loss and trip.has_more():
             assert isinstance(trip.runner, ModelRunner)
             block = trip.next_batch()
             rows = max(
                 block.rows // trip.runner.process_group.size, 1
             )  # what one rank has room for
             arrays = tuple(array[:rows] for array in block.arrays)
-            self._trial = trip.runner.present, Block(block.fields, arrays, rows)
+            self._trial = trip.runner.step, Block(block.fields, arrays, rows)
 
     def note_loss(self, loss: float) -> None:
         if not np.isfinite(loss):
@@ -67,7 +66,8 @@ class Health:
                     array = array[(array != first) & ~(np.isnan(array) & np.isnan(first))]
                 if not np.isfinite(array).all():
                     return f"'{weight.path}' is no longer finite"
-        for variable in model.optimizer.variables if with_optimizer and model.optimizer else ():
+        optimizers = model._optimizers().values() if with_optimizer else ()
+        for variable in (variable for each in optimizers for variable in each.variables):
             if not np.isfinite(variable.numpy()).all():
                 return f"the optimizer's '{variable.name}' is no longer finite"
         return None
@@ -102,26 +102,17 @@ def fault_of(model: Any, logs: Mapping[str, Any], with_optimizer: bool = True) -
     return ((run and run.health) or Health(model)).fault(logs, with_optimizer)
 
 
-def _loss_on(model: Any, present: Any, block: Block) -> float:
+def _loss_on(model: Any, training: Any, block: Block) -> float:
     """What a training step would report. Nothing changes: no statistic, metric or random state."""
 
     def step(batch: list[Tensor]) -> Sequence[Tensor]:
-        tensors = iter(batch)
-        x, y, weights = tree.map_leaves(lambda there: next(tensors) if there else None, present)
-        with trace():  # whose effects are dropped
-            y_pred = model(x, training=True)
-            arguments = dict(x=x, y=y, y_pred=y_pred, sample_weight=weights)
-            loss = model.compute_loss(**arguments, **_training(type(model).compute_loss))
-            return [ops.mean(ops.as_float(loss))]
+        with training.unpacked(batch) as (x, y, weights), trace():  # whose effects are dropped
+            return [ops.mean(model._loss_of(x, y, model(x, training=True), weights, True))]
 
     workspace = model._eager_plans.workspace
     with workspace.device.lock:
-        runner = model._runners.setdefault(("loss", repr(present)), Runner(step, workspace))
+        runner = model._runners.setdefault(("loss", training), Runner(step, workspace))
         model._follow_changes()
         _, _, (losses,) = runner.run(block, 0, 1)
         runner.stage.clear()
     return float(losses[0])
-
-
-def _training(method: Any) -> dict[str, bool]:
-    return {"training": True} if "training" in parameters_of(method) else {}

@@ -14,9 +14,11 @@ from typing import Any, Self
 
 from numpy.typing import NDArray
 
+from crosstrain._graph.tensor import Constant
 from crosstrain._graph.variable import Variable
 from crosstrain._keras.metrics import Metric
 from crosstrain._training.blocks import Block
+from crosstrain._training.process_group import ProcessGroup
 from crosstrain._training.runner import Outputs, Runner
 
 STOP_FLAGS = {"train": "stop_training", "test": "stop_evaluating", "predict": "stop_predicting"}
@@ -35,11 +37,12 @@ class Position:
 class Run:
     """A context, for the thread that makes it. `mode` is train, test or predict."""
 
-    def __init__(self, model: Any, mode: str) -> None:
-        self.model, self.mode, self.thread = model, mode, threading.get_ident()
+    def __init__(self, runner: "ModelRunner", mode: str) -> None:
+        self.model, self.mode, self.thread = runner.model, mode, threading.get_ident()
+        self._runner = runner
         self.position = Position()
         self.stops = False
-        self._device = model._eager_plans.workspace.device
+        self._device = runner.workspace.device
         self._is_summing = False
         self._parked: dict[Variable, NDArray[Any]] = {}  # its sums, while another has the variable
 
@@ -79,8 +82,9 @@ class Run:
             yield
 
     def results(self) -> dict[str, Any]:
+        """The figures that its step logs."""
         with self.turn():
-            return self.model.get_metrics_result()
+            return self._runner.step.logs()
 
     @functools.cached_property
     def _variables(self) -> set[Variable]:
@@ -146,9 +150,26 @@ class StopFlag:
 class ModelRunner(Runner):
     """Runs a model's steps on the sums of the run that asks for them."""
 
-    model: Any
-    present: Any  # laid out like the data's (x, y, weights), and true for each array
+    def __init__(self, model: Any, step: Any, process_group: ProcessGroup) -> None:
+        super().__init__(step, model._eager_plans.workspace, process_group=process_group)
+        self.model, self.step = model, step
+        self.before_tracing, self.after_tracing = model._follow_changes, model._accept_changes
 
     def run(self, block: Block, row: int, most: int) -> tuple[int, int, Outputs]:
         with own_turn(self.model):
             return super().run(block, row, most)
+
+
+class EagerRunner(ModelRunner):
+    """Runs the step's Python on each batch's values. Its plans are empty."""
+
+    def __init__(self, model: Any, step: Any, process_group: ProcessGroup) -> None:
+        super().__init__(model, step, process_group)
+        self._step = lambda batch: []
+
+    def run(self, block: Block, row: int, most: int) -> tuple[int, int, Outputs]:
+        batch = block.batch_at(row)
+        pairs = zip(batch.arrays, batch.fields, strict=True)
+        with own_turn(self.model):
+            outputs = self.step([Constant(array.astype(field.dtype)) for array, field in pairs])
+            return 1, batch.rows, [x.numpy()[None] for x in outputs]

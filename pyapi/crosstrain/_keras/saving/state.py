@@ -32,11 +32,12 @@ def state_of(model: Any) -> tuple[dict[str, Any], Arrays]:
         "weights": [dict(path=weight.path, trainable=weight.trainable) for weight in weights]
     }
     arrays = named("weights", weights) | named("random", _random_state(model))
-    if model.optimizer is not None and model.optimizer.built:
-        places = {weight: index for index, weight in enumerate(weights)}
-        trained = [places.get(variable) for variable in model.optimizer._trained]
-        manifest["optimizer"] = dict(class_name=type(model.optimizer).__name__, weights=trained)
-        arrays |= named("optimizer", model.optimizer.variables)
+    places = {weight: index for index, weight in enumerate(weights)}
+    for key, optimizer in model._optimizers().items():
+        if optimizer.built:
+            trained = [places.get(variable) for variable in optimizer._trained]
+            manifest[key] = dict(class_name=type(optimizer).__name__, weights=trained)
+            arrays |= named(key, optimizer.variables)
     return manifest, arrays
 
 
@@ -95,17 +96,26 @@ def restore(
 
 
 def _optimizer_state(model: Any, manifest: Mapping[str, Any], arrays: Arrays) -> Assignments | None:
-    """None if both have an optimizer, and they differ."""
-    optimizer, entry = model.optimizer, manifest.get("optimizer")
-    if optimizer is None or entry is None:
-        return []
+    """None if both have an optimizer in one place, and they differ."""
+    assignments: Assignments = []
+    for key, optimizer in model._optimizers().items():
+        if key in manifest:
+            if (own := _slots(model, optimizer, manifest[key], group_of(arrays, key))) is None:
+                return None
+            assignments += own
+    return assignments
+
+
+def _slots(
+    model: Any, optimizer: Any, entry: Mapping[str, Any], saved: list[NDArray[Any]]
+) -> Assignments | None:
     if entry["class_name"] != type(optimizer).__name__ or None in entry["weights"]:
         return None
     weights = model.weights
     trained = [weights[index] for index in entry["weights"]]
-    if not optimizer.built and set(trained) >= set(model.trainable_weights):
+    may_train_a_part = model._has_own_step("train")
+    if not optimizer.built and (may_train_a_part or set(trained) >= set(model.trainable_weights)):
         optimizer.build(trained)
-    saved = group_of(arrays, "optimizer")
     is_same = list(map(id, optimizer._trained)) == list(map(id, trained))
     if not (is_same and fits(optimizer.variables, saved)):
         return None
