@@ -7,7 +7,21 @@ here loads a GPU driver into the calling process, so all are safe before a fork.
 from typing import TYPE_CHECKING as _TYPE_CHECKING
 
 from crosstrain._keras.absent import explaining as _explaining
-from crosstrain._keras.session import clear_session, epsilon, floatx, image_data_format
+from crosstrain._keras.dtype_names import (
+    is_float_dtype,
+    is_int_dtype,
+    result_type,
+    standardize_dtype,
+)
+from crosstrain._keras.session import (
+    clear_session,
+    epsilon,
+    floatx,
+    get_uid,
+    image_data_format,
+    is_keras_tensor,
+    set_image_data_format,
+)
 from crosstrain._lib._native import DeviceFaultError, DeviceMemoryError, DeviceUnavailableError
 from crosstrain._runtime import choice as _choice
 from crosstrain._runtime import dispatch as _dispatch
@@ -26,7 +40,14 @@ __all__ = [
     "devices",
     "epsilon",
     "floatx",
+    "get_uid",
     "image_data_format",
+    "is_float_dtype",
+    "is_int_dtype",
+    "is_keras_tensor",
+    "result_type",
+    "set_image_data_format",
+    "standardize_dtype",
 ]
 
 
@@ -44,6 +65,4 @@ def devices() -> "list[DeviceInfo]":
 
 
 if not _TYPE_CHECKING:  # which would let any name pass
-    __getattr__ = _explaining(
-        __name__, "Compute with crosstrain.ops; the settings cannot be changed."
-    )
+    __getattr__ = _explaining(__name__, "Compute with crosstrain.ops.")

@@ -3,6 +3,7 @@
 from crosstrain._keras.config import serialize
 from crosstrain._keras.identifiers import deserializer as _deserializer
 from crosstrain._keras.initializers import (
+    STFT,
     Constant,
     GlorotNormal,
     GlorotUniform,
@@ -38,21 +39,28 @@ random_uniform = RandomUniform
 truncated_normal = TruncatedNormal
 variance_scaling = VarianceScaling
 zeros = Zeros
+stft = STFTInitializer = STFT
+IdentityInitializer = Identity
+OrthogonalInitializer = Orthogonal
 
 __all__ = [
+    "STFT",
     "Constant",
     "GlorotNormal",
     "GlorotUniform",
     "HeNormal",
     "HeUniform",
     "Identity",
+    "IdentityInitializer",
     "Initializer",
     "LecunNormal",
     "LecunUniform",
     "Ones",
     "Orthogonal",
+    "OrthogonalInitializer",
     "RandomNormal",
     "RandomUniform",
+    "STFTInitializer",
     "TruncatedNormal",
     "VarianceScaling",
     "Zeros",
@@ -71,6 +79,7 @@ __all__ = [
     "random_normal",
     "random_uniform",
     "serialize",
+    "stft",
     "truncated_normal",
     "variance_scaling",
     "zeros",

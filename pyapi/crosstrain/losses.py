@@ -46,6 +46,14 @@ from crosstrain._keras.losses.functions import (
     tversky,
 )
 from crosstrain._keras.losses.loss import Loss
+from crosstrain._keras.losses.specialised import (
+    CategoricalGeneralizedCrossEntropy,
+    Circle,
+    SparseCategoricalFocalCrossentropy,
+    categorical_generalized_cross_entropy,
+    circle,
+    sparse_categorical_focal_crossentropy,
+)
 
 deserialize = _deserializer("losses")
 mse = mean_squared_error
@@ -69,7 +77,9 @@ __all__ = [
     "BinaryFocalCrossentropy",
     "CategoricalCrossentropy",
     "CategoricalFocalCrossentropy",
+    "CategoricalGeneralizedCrossEntropy",
     "CategoricalHinge",
+    "Circle",
     "CosineSimilarity",
     "Dice",
     "Hinge",
@@ -83,13 +93,16 @@ __all__ = [
     "MeanSquaredLogarithmicError",
     "Poisson",
     "SparseCategoricalCrossentropy",
+    "SparseCategoricalFocalCrossentropy",
     "SquaredHinge",
     "Tversky",
     "binary_crossentropy",
     "binary_focal_crossentropy",
     "categorical_crossentropy",
     "categorical_focal_crossentropy",
+    "categorical_generalized_cross_entropy",
     "categorical_hinge",
+    "circle",
     "cosine_similarity",
     "deserialize",
     "dice",
@@ -110,6 +123,7 @@ __all__ = [
     "poisson",
     "serialize",
     "sparse_categorical_crossentropy",
+    "sparse_categorical_focal_crossentropy",
     "squared_hinge",
     "tversky",
 ]

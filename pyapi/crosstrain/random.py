@@ -1,8 +1,11 @@
 """Random tensors, with the same bits on every backend."""
 
 from crosstrain._keras.random import (
+    beta,
+    binomial,
     categorical,
     dropout,
+    gamma,
     normal,
     randint,
     shuffle,
@@ -13,8 +16,11 @@ from crosstrain._training.randomness import SeedGenerator
 
 __all__ = [
     "SeedGenerator",
+    "beta",
+    "binomial",
     "categorical",
     "dropout",
+    "gamma",
     "normal",
     "randint",
     "shuffle",

@@ -99,7 +99,7 @@ def test_backends_draw_the_same_bits(device):
 @pytest.mark.parametrize(
     ("mistake", "message"),
     [
-        (lambda: random.uniform((2,), dtype="int32"), "expected the dtype float32"),
+        (lambda: random.uniform((2,), dtype="int32"), "expected a float dtype"),
         (lambda: random.normal((2,), seed=0.5), "a whole number for seed"),
         (lambda: random.randint((2,), 3, 3), "got 3 to 3"),
         (lambda: random.categorical([1.0, 2.0], 1), r"\(batch, classes\)"),

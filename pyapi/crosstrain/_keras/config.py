@@ -82,6 +82,27 @@ def custom_object_scope(custom_objects: Mapping[str, Any] | None) -> Iterator[No
         _custom.reset(token)
 
 
+def get_custom_objects() -> dict[str, Any]:
+    """The registry of users' classes and functions, by name. Changes to it count everywhere."""
+    return _registered
+
+
+def get_registered_name(obj: Any) -> str:
+    """The "package>name" under which a class or a function is registered, or else its own name."""
+    return next((name for name, x in _registered.items() if x is obj), None) or str(obj.__name__)
+
+
+def get_registered_object(
+    name: str,
+    custom_objects: Mapping[str, Any] | None = None,
+    module_objects: Mapping[str, Any] | None = None,
+) -> Any:
+    """What a name means in the registry and open scopes, or else in the two dicts; or None."""
+    return {**(module_objects or {}), **(custom_objects or {}), **custom_objects_in_scope()}.get(
+        name
+    )
+
+
 def custom_objects_in_scope() -> dict[str, Any]:
     return {**_registered, **(_custom.get() or {})}
 
@@ -148,7 +169,13 @@ def nested_config(value: Any) -> Any:
         return type(value)(map(nested_config, value))
     if type(value) is dict:
         return {key: nested_config(item) for key, item in value.items()}
-    is_known = isinstance(value, Configurable) or (inspect.isfunction(value) and is_ours(value))
+    is_function = inspect.isfunction(value) and is_ours(value)
+    is_array = isinstance(value, np.ndarray | np.generic | Constant) or (
+        isinstance(value, Tensor) and bool(value.node)
+    )
+    is_known = (
+        isinstance(value, Configurable) or type(value) in _built_in_names or is_function or is_array
+    )
     return serialize(value) if is_known else value
 
 
@@ -279,8 +306,11 @@ def _find(config: Mapping[str, Any], name: str, kind: str) -> Any:
     for key in (registered, name):
         if key in custom:
             return custom[key]
-    if registered is None and (f"keras.{kind}", name) in _built_in:
-        return _built_in[f"keras.{kind}", name]
+    if registered is None:
+        ours = built_ins(kind)
+        any_case = {key.lower(): thing for key, thing in ours.items() if kind == "optimizers"}
+        if found := ours.get(name) or any_case.get(name.lower()):
+            return found
     if name.startswith("<lambda>"):
         raise ValueError(
             "The model holds a lambda, and files never hold code. Pass it as custom_objects="

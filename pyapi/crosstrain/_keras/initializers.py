@@ -6,13 +6,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from crosstrain._extras import required
 from crosstrain._graph.dtypes import standard_dtype
 from crosstrain._graph.ops.arguments import as_integer, as_shape
-from crosstrain._graph.tensor import Shape
+from crosstrain._graph.tensor import Shape, Tensor
+from crosstrain._graph.trace import untraced
 from crosstrain._keras import checks
 from crosstrain._keras.config import Configurable, built_in
 from crosstrain._keras.identifiers import identified_callable
-from crosstrain._training.randomness import host_generator, new_seed
+from crosstrain._training.randomness import SeedGenerator, host_generator, new_seed
 
 _DEVIATION_WITHIN_TWO = 0.87962566103423978  # of a unit normal that is cut at -2 and 2
 
@@ -65,16 +67,25 @@ class Identity(Initializer):
 
 
 class _Random(Initializer):
-    """As in Keras, one object gives the same values each time that it is called."""
+    """One object gives the same values on each call, unless its seed is a SeedGenerator."""
 
-    def __init__(self, seed: int | None) -> None:
-        self.seed = new_seed() if seed is None else as_integer(seed, type(self).__name__, "seed")
+    def __init__(self, seed: Any) -> None:
+        if not isinstance(seed, SeedGenerator):
+            seed = new_seed() if seed is None else as_integer(seed, type(self).__name__, "seed")
+        self.seed = seed
+
+    def _generator(self) -> "np.random.Generator":
+        if not isinstance(self.seed, SeedGenerator):
+            return host_generator(self.seed)
+        with untraced():
+            seed, draw = self.seed.next().numpy()
+        return host_generator(int(seed), stream=int(draw) + 1)
 
     def _uniform(self, shape: Shape, low: float, high: float) -> NDArray[Any]:
-        return low + (high - low) * host_generator(self.seed).random(shape, np.float32)
+        return low + (high - low) * self._generator().random(shape, np.float32)
 
     def _normal(self, shape: Shape, is_truncated: bool = False) -> NDArray[Any]:
-        generator = host_generator(self.seed)
+        generator = self._generator()
         values = generator.standard_normal(math.prod(shape), np.float32)
         while is_truncated and (outside := np.flatnonzero(np.abs(values) > 2)).size:
             values[outside] = generator.standard_normal(outside.size, np.float32)
@@ -82,9 +93,7 @@ class _Random(Initializer):
 
 
 class RandomUniform(_Random):
-    def __init__(
-        self, minval: float = -0.05, maxval: float = 0.05, seed: int | None = None
-    ) -> None:
+    def __init__(self, minval: float = -0.05, maxval: float = 0.05, seed: Any = None) -> None:
         super().__init__(seed)
         self.minval = checks.number(self, "minval", minval)
         self.maxval = checks.number(self, "maxval", maxval, least=self.minval)
@@ -94,7 +103,7 @@ class RandomUniform(_Random):
 
 
 class RandomNormal(_Random):
-    def __init__(self, mean: float = 0.0, stddev: float = 0.05, seed: int | None = None) -> None:
+    def __init__(self, mean: float = 0.0, stddev: float = 0.05, seed: Any = None) -> None:
         super().__init__(seed)
         self.mean = checks.number(self, "mean", mean)
         self.stddev = checks.number(self, "stddev", stddev, least=0)
@@ -118,9 +127,16 @@ class VarianceScaling(_Random):
         scale: float = 1.0,
         mode: str = "fan_in",
         distribution: str = "truncated_normal",
-        seed: int | None = None,
+        seed: Any = None,
+        input_axes: Any = None,
+        output_axes: Any = None,
     ) -> None:
         super().__init__(seed)
+        if (input_axes is None) != (output_axes is None):
+            raise ValueError(
+                f"{type(self).__name__}: expected both input_axes and output_axes, or neither."
+            )
+        self.input_axes, self.output_axes = input_axes, output_axes
         self.scale = checks.positive(self, "scale", scale)
         self.mode = checks.choice(self, "mode", mode, ("fan_in", "fan_out", "fan_avg"))
         distribution = "truncated_normal" if distribution == "normal" else distribution
@@ -133,6 +149,12 @@ class VarianceScaling(_Random):
 
     def _values(self, shape: Shape) -> NDArray[Any]:
         *window, inputs, outputs = shape if len(shape) > 1 else (shape or (1,)) * 2
+        if self.input_axes is not None:
+            window = []
+            inputs, outputs = (
+                math.prod(shape[axis] for axis in axes)
+                for axes in (self.input_axes, self.output_axes)
+            )
         fan = {"fan_in": inputs, "fan_out": outputs, "fan_avg": (inputs + outputs) / 2}[self.mode]
         deviation = math.sqrt(self.scale / max(1.0, fan * math.prod(window)))
         if self.distribution == "uniform":
@@ -143,39 +165,39 @@ class VarianceScaling(_Random):
 
 
 class GlorotUniform(VarianceScaling):
-    def __init__(self, seed: int | None = None) -> None:
-        super().__init__(1.0, "fan_avg", "uniform", seed)
+    def __init__(self, seed: Any = None, input_axes: Any = None, output_axes: Any = None) -> None:
+        super().__init__(1.0, "fan_avg", "uniform", seed, input_axes, output_axes)
 
 
 class GlorotNormal(VarianceScaling):
-    def __init__(self, seed: int | None = None) -> None:
-        super().__init__(1.0, "fan_avg", "truncated_normal", seed)
+    def __init__(self, seed: Any = None, input_axes: Any = None, output_axes: Any = None) -> None:
+        super().__init__(1.0, "fan_avg", "truncated_normal", seed, input_axes, output_axes)
 
 
 class HeUniform(VarianceScaling):
-    def __init__(self, seed: int | None = None) -> None:
-        super().__init__(2.0, "fan_in", "uniform", seed)
+    def __init__(self, seed: Any = None, input_axes: Any = None, output_axes: Any = None) -> None:
+        super().__init__(2.0, "fan_in", "uniform", seed, input_axes, output_axes)
 
 
 class HeNormal(VarianceScaling):
-    def __init__(self, seed: int | None = None) -> None:
-        super().__init__(2.0, "fan_in", "truncated_normal", seed)
+    def __init__(self, seed: Any = None, input_axes: Any = None, output_axes: Any = None) -> None:
+        super().__init__(2.0, "fan_in", "truncated_normal", seed, input_axes, output_axes)
 
 
 class LecunUniform(VarianceScaling):
-    def __init__(self, seed: int | None = None) -> None:
-        super().__init__(1.0, "fan_in", "uniform", seed)
+    def __init__(self, seed: Any = None, input_axes: Any = None, output_axes: Any = None) -> None:
+        super().__init__(1.0, "fan_in", "uniform", seed, input_axes, output_axes)
 
 
 class LecunNormal(VarianceScaling):
-    def __init__(self, seed: int | None = None) -> None:
-        super().__init__(1.0, "fan_in", "truncated_normal", seed)
+    def __init__(self, seed: Any = None, input_axes: Any = None, output_axes: Any = None) -> None:
+        super().__init__(1.0, "fan_in", "truncated_normal", seed, input_axes, output_axes)
 
 
 class Orthogonal(_Random):
     """Orthonormal rows or columns, with all axes but the last taken as one."""
 
-    def __init__(self, gain: float = 1.0, seed: int | None = None) -> None:
+    def __init__(self, gain: float = 1.0, seed: Any = None) -> None:
         super().__init__(seed)
         self.gain = checks.number(self, "gain", gain)
 
@@ -189,11 +211,65 @@ class Orthogonal(_Random):
         return self.gain * (q if rows >= columns else q.T).reshape(shape)
 
 
-for _name, _class in dict(uniform=RandomUniform, normal=RandomNormal, zero=Zeros, one=Ones).items():
+class STFT(Initializer):
+    """A kernel (frame length, 1, frequencies) whose convolution is a short-time Fourier transform.
+
+    Args:
+        side: "real" or "imag".
+        window: a name that SciPy's `get_window` knows, an array of the frame's length, or None.
+        scaling: "density" divides by the window's 2-norm, and "spectrum" by its 1-norm; or None.
+        periodic: whether a named window is periodic, and not symmetric.
+    """
+
+    def __init__(
+        self,
+        side: str = "real",
+        window: Any = "hann",
+        scaling: str | None = "density",
+        periodic: bool = False,
+    ) -> None:
+        self.side = checks.choice(self, "side", side, ("real", "imag"))
+        self.scaling = checks.choice(self, "scaling", scaling, ("density", "spectrum", None))
+        self.window, self.periodic = window, periodic
+        if isinstance(window, str):
+            self._window(1)
+
+    def _window(self, length: int) -> NDArray[Any]:
+        if not isinstance(self.window, str):
+            return np.asarray(self.window, np.float64)
+        signal = required("scipy.signal", "scipy", "A window by name")
+        return np.asarray(signal.get_window(self.window, length, self.periodic))
+
+    def _values(self, shape: Shape) -> NDArray[Any]:
+        if len(shape) != 3 or shape[1] != 1 or shape[2] < 2:
+            raise ValueError(f"STFT: expected a shape (frame length, 1, frequencies), got {shape}.")
+        length, _, bins = shape
+        angles = np.outer(np.arange(length), np.linspace(0, -np.pi, bins))
+        kernel = np.cos(angles) if self.side == "real" else np.sin(angles)
+        if self.window is not None:
+            if (window := self._window(length)).shape != (length,):
+                raise ValueError(f"STFT: expected a window of {length} values, got {window.shape}.")
+            norms = {"density": np.linalg.norm(window), "spectrum": abs(window).sum(), None: 1}
+            kernel *= window[:, None] / norms[self.scaling]
+        return np.reshape(kernel, shape)
+
+
+_OTHER_NAMES = dict(
+    uniform=RandomUniform,
+    normal=RandomNormal,
+    zero=Zeros,
+    one=Ones,
+    IdentityInitializer=Identity,
+    OrthogonalInitializer=Orthogonal,
+    STFTInitializer=STFT,
+)
+for _name, _class in _OTHER_NAMES.items():
     built_in("initializers", _name)(_class)
 
 
 def get(identifier: Any) -> Any:
     if identifier is None:
         return None
+    if isinstance(identifier, np.ndarray | Tensor):
+        return Constant(np.asarray(identifier))
     return identified_callable("initializers", "initializer", identifier)

@@ -8,6 +8,7 @@ from types import TracebackType
 from typing import Any
 
 from crosstrain._keras.callbacks.figures import unwrapped
+from crosstrain._training.messages import is_interactive_logging_enabled, say
 from crosstrain._training.process_group import current_process_group
 
 _BAR_WIDTH = 20
@@ -23,12 +24,20 @@ def verbosity(verbose: Any, where: str) -> int:
 class Progress:
     """Verbosity 0 shows nothing, 1 a bar where it can be redrawn, and 2 only the closing line."""
 
-    def __init__(self, verbose: int, steps: int | None) -> None:
+    def __init__(
+        self,
+        verbose: int,
+        steps: int | None,
+        width: int = _BAR_WIDTH,
+        interval: float = _REDRAW_SECONDS,
+        unit: str = "step",
+    ) -> None:
         self._verbose, self._steps = verbose, steps
+        self._width, self._interval, self._unit = width, interval, unit
         self._started = self._advanced = self._drawn = time.perf_counter()
         self._done = 0
         self._bar: Any = None
-        self._may_draw = verbose == 1
+        self._may_draw = verbose == 1 and is_interactive_logging_enabled()
 
     def __enter__(self) -> "Progress":
         return self
@@ -41,11 +50,11 @@ class Progress:
     def advance_to(self, done: int) -> bool:
         """Returns whether it is time to `draw`. A short pass never needs a bar."""
         self._done, self._advanced = done, time.perf_counter()
-        return self._may_draw and self._advanced - self._drawn > _REDRAW_SECONDS
+        return self._may_draw and self._advanced - self._drawn > self._interval
 
     def draw(self, logs: Mapping[str, Any]) -> None:
         if self._bar is None:
-            self._bar = _start_bar(self._steps)
+            self._bar = _start_bar(self._steps, self._width)
             self._may_draw = self._bar is not None
         if self._bar:
             self._bar.show(self._done, self._figures(logs))
@@ -56,11 +65,13 @@ class Progress:
         if self._verbose:
             elapsed = format_seconds(time.perf_counter() - self._started)
             line = f"{self._done}/{self._steps or self._done} - {elapsed} - {self._figures(logs)}"
-            print(_fitted(line), flush=True)
+            say(_fitted(line))
 
     def _figures(self, logs: Mapping[str, Any]) -> str:
         pace = format_seconds((self._advanced - self._started) / max(self._done, 1))
-        return " - ".join([f"{pace}/step", *(f"{k}: {_format_value(v)}" for k, v in logs.items())])
+        return " - ".join(
+            [f"{pace}/{self._unit}", *(f"{k}: {_format_value(v)}" for k, v in logs.items())]
+        )
 
 
 def format_seconds(seconds: float) -> str:
@@ -91,23 +102,23 @@ def _fitted(line: str) -> str:
     return "\n".join(lines)
 
 
-def _start_bar(steps: int | None) -> "_NotebookBar | _TerminalBar | None":
+def _start_bar(steps: int | None, width: int) -> "_NotebookBar | _TerminalBar | None":
     from rich.console import Console  # here, so that importing crosstrain stays quick
 
     screen = Console()
     if screen.is_jupyter:
-        return _NotebookBar(steps)
-    return _TerminalBar(screen, steps) if screen.is_interactive else None
+        return _NotebookBar(steps, width)
+    return _TerminalBar(screen, steps, width) if screen.is_interactive else None
 
 
 class _TerminalBar:
-    def __init__(self, screen: Any, steps: int | None) -> None:
+    def __init__(self, screen: Any, steps: int | None, width: int) -> None:
         from rich import progress, table
 
         figures = table.Column(no_wrap=True, overflow="ellipsis", ratio=1)
         self._live = progress.Progress(
             progress.MofNCompleteColumn(),
-            progress.BarColumn(_BAR_WIDTH),
+            progress.BarColumn(width),
             progress.TimeRemainingColumn(compact=True),
             progress.TextColumn("{task.fields[figures]}", markup=False, table_column=figures),
             console=screen,
@@ -128,14 +139,14 @@ class _TerminalBar:
 class _NotebookBar:
     """One line that overwrites itself. Rich's bar needs ipywidgets, and leaves empty outputs."""
 
-    def __init__(self, steps: int | None) -> None:
-        self._steps, self._width = steps, 0
+    def __init__(self, steps: int | None, length: int) -> None:
+        self._steps, self._length, self._width = steps, length, 0
 
     def show(self, done: int, figures: str) -> None:
         line = f"{done}/? - {figures}"
         if self._steps:
-            bar = "━" * (_BAR_WIDTH * done // self._steps)
-            line = f"{done}/{self._steps} {bar:·<{_BAR_WIDTH}} {figures}"
+            bar = "━" * (self._length * done // self._steps)
+            line = f"{done}/{self._steps} {bar:·<{self._length}} {figures}"
         self._width = max(self._width, len(line))
         print(f"\r{line:{self._width}}", end="", flush=True)
 

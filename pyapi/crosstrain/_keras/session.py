@@ -2,6 +2,7 @@
 
 import gc
 import random
+from collections import Counter
 
 import numpy as np
 
@@ -9,6 +10,9 @@ from crosstrain._graph.composed.arithmetic import EPSILON
 from crosstrain._keras import checks
 from crosstrain._keras.names import reset_names
 from crosstrain._training.randomness import set_seed
+
+_data_format = "channels_last"
+_uids: Counter[str] = Counter()
 
 
 def set_random_seed(seed: int) -> None:
@@ -22,6 +26,7 @@ def set_random_seed(seed: int) -> None:
 def clear_session(free_memory: bool = True) -> None:
     """Start the default names afresh, and free the memory of models that are no longer in use."""
     reset_names()
+    _uids.clear()
     if free_memory:
         gc.collect()
 
@@ -32,8 +37,30 @@ def epsilon() -> float:
 
 
 def floatx() -> str:
+    """The dtype of floats for which none is named."""
     return "float32"
 
 
 def image_data_format() -> str:
-    return "channels_last"
+    """The default `data_format` of layers and ops: "channels_last" or "channels_first"."""
+    return _data_format
+
+
+def set_image_data_format(data_format: str) -> None:
+    """Set the default `data_format` of the layers made, and the ops called, from now on."""
+    global _data_format
+    choices = "channels_last", "channels_first"
+    _data_format = checks.choice("set_image_data_format", "data_format", data_format, choices)
+
+
+def get_uid(prefix: str = "") -> int:
+    """How often this prefix has been asked for since `clear_session`, counting this time."""
+    _uids[prefix] += 1
+    return _uids[prefix]
+
+
+def is_keras_tensor(x: object) -> bool:
+    """Whether it is a symbolic tensor, which `Input` gives, and layers give for one."""
+    from crosstrain._keras.symbolic import KerasTensor  # `import crosstrain` must stay quick
+
+    return isinstance(x, KerasTensor)

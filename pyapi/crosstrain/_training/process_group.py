@@ -5,6 +5,7 @@ from typing import Any, TypeVar
 
 from crosstrain._graph.ops.collectives import Reducer
 from crosstrain._graph.variable import Variable
+from crosstrain._training.messages import say
 
 _Value = TypeVar("_Value")
 
@@ -51,4 +52,4 @@ def set_process_group(process_group: ProcessGroup) -> None:
 def announce(text: str) -> None:
     """Print once for the whole job."""
     if not _current.rank:
-        print(text, flush=True)
+        say(text)

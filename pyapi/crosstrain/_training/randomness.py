@@ -45,6 +45,24 @@ class SeedGenerator:
     def variables(self) -> list[Variable]:
         return [self.seed, self.draws]
 
+    @property
+    def state(self) -> Tensor:
+        """The seed and the count of draws, as int32 (2,)."""
+        return ops.where(ops.position(2) == 0, self.seed, self.draws)
+
+    def next(self) -> Tensor:
+        """The state, which then moves on by one draw."""
+        state = self.state
+        self.draws.assign_add(1)
+        return state
+
+    def get_config(self) -> dict[str, Any]:
+        return dict(seed=self.initial_seed, name=self.name)
+
+    @classmethod
+    def from_config(cls, config: dict[str, Any]) -> "SeedGenerator":
+        return cls(**config)
+
     def _uniform(self, shape: Any) -> Tensor:
         """In [0, 1)."""
         draw = ops.as_tensor(self.draws)

@@ -152,8 +152,8 @@ class BackupAndRestore(_Periodic):
         delete_checkpoint: bool = True,
     ) -> None:
         """What `double_checkpoint` asks for always holds: a failed save leaves the last backup."""
-        if not os.fspath(backup_dir):
-            raise ValueError("BackupAndRestore: expected a folder, got an empty name.")
+        if backup_dir is None or not os.fspath(backup_dir):
+            raise ValueError(f"BackupAndRestore: expected a folder's name, got {backup_dir!r}.")
         self._set_frequency(save_freq)
         self.backup_dir, self.delete_checkpoint = Path(backup_dir), delete_checkpoint
         self._path = self.backup_dir / "backup.safetensors"
@@ -187,7 +187,7 @@ class BackupAndRestore(_Periodic):
         state.restore(self.model, self._path, manifest, arrays, also=also)
         vars(self.model._position).update(vars(position))
         if self.params and self.params["verbose"]:
-            print(f"Resuming from {self._path} in epoch {position.epoch + 1}", flush=True)
+            announce(f"Resuming from {self._path} in epoch {position.epoch + 1}")
         for key, callback in self._resumable().items():
             vars(callback).update(manifest["callbacks"].get(key, {}))
             if weights := state.group_of(arrays, key):

@@ -6,6 +6,7 @@ from typing import Any
 
 from crosstrain._keras.callbacks.base import Callback, Logs
 from crosstrain._keras.callbacks.figures import one_number
+from crosstrain._keras.engine.layer import Layer
 from crosstrain._keras.runs.health import fault_of
 from crosstrain._training.process_group import announce
 
@@ -41,7 +42,8 @@ class Monitor(Callback):
         if self.mode != "auto":
             return self.mode == "max"
         name = self.monitor.removeprefix("val_")
-        direction = getattr(self.model._named_metrics().get(name), "_direction", None)
+        metrics = self.model._named_metrics() if isinstance(self.model, Layer) else {}
+        direction = getattr(metrics.get(name), "_direction", None)
         if direction or name.endswith(("loss", "acc", "accuracy", "auc")):
             return direction == "up" if direction else not name.endswith("loss")
         raise ValueError(
@@ -80,8 +82,9 @@ class EarlyStopping(Monitor):
             return
         self.wait += 1
         # The epoch's mean can improve although its last step has ruined the weights.
+        is_checked = self.restore_best_weights and isinstance(self.model, Layer)
         if self._improves(current, self.best) and not (
-            self.restore_best_weights and fault_of(self.model, logs or {}, with_optimizer=False)
+            is_checked and fault_of(self.model, logs or {}, with_optimizer=False)
         ):
             self.best, self.best_epoch = current, epoch
             if self.restore_best_weights:
@@ -131,6 +134,10 @@ class ReduceLROnPlateau(Monitor):
         self.best, self.wait, self.cooldown_counter = None, 0, 0
 
     def on_epoch_end(self, epoch: int, logs: Logs | None = None) -> None:
+        if self.model.optimizer is None:
+            raise ValueError(
+                "ReduceLROnPlateau: expected a model with an optimizer. Give compile() one."
+            )
         rate = float(self.model.optimizer.learning_rate)
         if logs is not None:
             logs["learning_rate"] = rate

@@ -1,6 +1,7 @@
 """Callbacks that keep no state between epochs."""
 
 import inspect
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -16,6 +17,10 @@ class LearningRateScheduler(Callback):
         self.schedule, self.verbose = schedule, verbose
 
     def on_epoch_begin(self, epoch: int, logs: Logs | None = None) -> None:
+        if self.model.optimizer is None:
+            raise ValueError(
+                "LearningRateScheduler: expected a model with an optimizer. Give compile() one."
+            )
         if self.model._position.step:
             return  # a resumed epoch has its rate already
         arguments = [epoch, float(self.model.optimizer.learning_rate)]
@@ -38,9 +43,20 @@ class LearningRateScheduler(Callback):
 
 
 class TerminateOnNaN(Callback):
-    """Makes `fit` return at a non-finite loss, where it would otherwise raise an error."""
+    """Makes `fit` return at a non-finite loss, where it would otherwise raise an error.
+
+    With `raise_error=True` it raises RuntimeError, and no callback's `on_train_end` runs.
+    """
 
     _ends_fit_quietly = True
+    raise_error = False
+
+    def __init__(self, raise_error: bool = False) -> None:
+        self.raise_error = raise_error
+
+    def on_epoch_end(self, epoch: int, logs: Logs | None = None) -> None:
+        if self.raise_error and not math.isfinite(loss := (logs or {}).get("loss", 0)):
+            raise RuntimeError(f"TerminateOnNaN: the loss became {loss} in epoch {epoch + 1}.")
 
 
 class LambdaCallback(Callback):

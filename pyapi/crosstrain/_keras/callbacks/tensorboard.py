@@ -76,7 +76,9 @@ class TensorBoard(Callback):
             self._write_scalars("train", self._steps_done(), "batch_", logs or {})
 
     def on_epoch_end(self, epoch: int, logs: Logs | None = None) -> None:
-        logs = {"learning_rate": float(self.model.optimizer.learning_rate), **(logs or {})}
+        logs = logs or {}
+        if self.model.optimizer is not None:
+            logs = {"learning_rate": float(self.model.optimizer.learning_rate), **logs}
         if self.write_steps_per_second:
             steps = self._steps_done() - self._steps_before
             logs["steps_per_second"] = steps / (time.perf_counter() - self._started)

@@ -29,7 +29,7 @@ _TENSOR = "__keras_tensor__"
 _COMPILE_ARGUMENTS = "optimizer", "loss", "loss_weights", "metrics", "weighted_metrics"
 # Features that we lack. Keras writes them out even when they are off; one that is on is refused.
 _IDLE_IF_FALSE = frozenset(
-    {"bounding_box_format", "flash_attention", "from_sorted_ids", "lora_alpha", "lora_rank"}
+    {"bounding_box_format", "flash_attention", "lora_alpha", "lora_rank"}
     | {"optional", "quantization_config", "ragged", "renorm", "renorm_clipping"}
     | {"rms_scaling", "sliding_window", "sparse", "use_gate"}
 )

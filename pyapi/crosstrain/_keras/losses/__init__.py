@@ -4,6 +4,7 @@ from typing import Any
 
 from crosstrain._keras.identifiers import identified_callable
 from crosstrain._keras.losses import classes as classes  # configs find them once they are imported
+from crosstrain._keras.losses import specialised as specialised
 from crosstrain._keras.losses.loss import Loss, LossFunctionWrapper
 
 

@@ -16,49 +16,49 @@ from crosstrain._keras.symbolic import recorded
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
-def _loss(function: _Function) -> _Function:
+def loss_function(function: _Function) -> _Function:
     return recorded(function, "losses")
 
 
-@_loss
+@loss_function
 def mean_squared_error(y_true: Any, y_pred: Any) -> Tensor:
     y_true, y_pred = paired("mean_squared_error", y_true, y_pred)
     return ops.mean(ops.square(y_pred - y_true), -1)
 
 
-@_loss
+@loss_function
 def mean_absolute_error(y_true: Any, y_pred: Any) -> Tensor:
     y_true, y_pred = paired("mean_absolute_error", y_true, y_pred)
     return ops.mean(abs(y_pred - y_true), -1)
 
 
-@_loss
+@loss_function
 def mean_absolute_percentage_error(y_true: Any, y_pred: Any) -> Tensor:
     y_true, y_pred = paired("mean_absolute_percentage_error", y_true, y_pred)
     return ops.mean(abs(y_pred - y_true) / ops.maximum(abs(y_true), EPSILON), -1) * 100.0
 
 
-@_loss
+@loss_function
 def mean_squared_logarithmic_error(y_true: Any, y_pred: Any) -> Tensor:
     pair = paired("mean_squared_logarithmic_error", y_true, y_pred)
     return mean_squared_error(*(ops.log1p(ops.maximum(y, EPSILON)) for y in pair))
 
 
-@_loss
+@loss_function
 def cosine_similarity(y_true: Any, y_pred: Any, axis: int = -1) -> Tensor:
     """Negated, so that -1 is a perfect match."""
     y_true, y_pred = paired("cosine_similarity", y_true, y_pred)
     return ops.sum(normalize(y_true, axis) * normalize(y_pred, axis), axis) * -1.0
 
 
-@_loss
+@loss_function
 def huber(y_true: Any, y_pred: Any, delta: float = 1.0) -> Tensor:
     y_true, y_pred = paired("huber", y_true, y_pred)
     error = abs(y_pred - y_true)
     return ops.mean(ops.where(error <= delta, 0.5 * error**2, delta * (error - 0.5 * delta)), -1)
 
 
-@_loss
+@loss_function
 def log_cosh(y_true: Any, y_pred: Any) -> Tensor:
     y_true, y_pred = paired("log_cosh", y_true, y_pred)
     error = abs(y_pred - y_true)
@@ -75,36 +75,36 @@ def _margin_shortfall(where: str, y_true: Any, y_pred: Any) -> Tensor:
     return ops.maximum(1.0 - ops.where(is_binary, 2.0 * y_true - 1.0, y_true) * y_pred, 0.0)
 
 
-@_loss
+@loss_function
 def hinge(y_true: Any, y_pred: Any) -> Tensor:
     return ops.mean(_margin_shortfall("hinge", y_true, y_pred), -1)
 
 
-@_loss
+@loss_function
 def squared_hinge(y_true: Any, y_pred: Any) -> Tensor:
     return ops.mean(ops.square(_margin_shortfall("squared_hinge", y_true, y_pred)), -1)
 
 
-@_loss
+@loss_function
 def categorical_hinge(y_true: Any, y_pred: Any) -> Tensor:
     y_true, y_pred = paired("categorical_hinge", y_true, y_pred)
     best_wrong, right = ops.max((1.0 - y_true) * y_pred, -1), ops.sum(y_true * y_pred, -1)
     return ops.maximum(best_wrong - right + 1.0, 0.0)
 
 
-@_loss
+@loss_function
 def kl_divergence(y_true: Any, y_pred: Any) -> Tensor:
     y_true, y_pred = (clip(y, EPSILON, 1.0) for y in paired("kl_divergence", y_true, y_pred))
     return ops.sum(y_true * ops.log(y_true / y_pred), -1)
 
 
-@_loss
+@loss_function
 def poisson(y_true: Any, y_pred: Any) -> Tensor:
     y_true, y_pred = paired("poisson", y_true, y_pred)
     return ops.mean(y_pred - y_true * ops.log(y_pred + EPSILON), -1)
 
 
-@_loss
+@loss_function
 def tversky(
     y_true: Any, y_pred: Any, alpha: float = 0.5, beta: float = 0.5, axis: Any = None
 ) -> Tensor:
@@ -114,7 +114,7 @@ def tversky(
     return 1.0 - ops.sum(overlap, axis) / (ops.sum(whole, axis) + EPSILON)
 
 
-@_loss
+@loss_function
 def dice(y_true: Any, y_pred: Any, axis: Any = None) -> Tensor:
     y_true, y_pred = paired("dice", y_true, y_pred)
     return 1.0 - 2.0 * ops.sum(y_true * y_pred, axis) / (ops.sum(y_true + y_pred, axis) + EPSILON)
@@ -134,7 +134,7 @@ def _classes(where: str, y_pred: Tensor, axis: int) -> int:
     return y_pred.shape[axis]
 
 
-@_loss
+@loss_function
 def binary_crossentropy(
     y_true: Any,
     y_pred: Any,
@@ -147,7 +147,7 @@ def binary_crossentropy(
     return ops.mean(entropies.binary_crossentropy(y_true, y_pred, from_logits), axis)
 
 
-@_loss
+@loss_function
 def categorical_crossentropy(
     y_true: Any,
     y_pred: Any,
@@ -161,7 +161,7 @@ def categorical_crossentropy(
     return entropies.categorical_crossentropy(y_true, y_pred, from_logits, axis)
 
 
-@_loss
+@loss_function
 def sparse_categorical_crossentropy(
     y_true: Any,
     y_pred: Any,
@@ -186,7 +186,7 @@ def sparse_categorical_crossentropy(
     return losses
 
 
-@_loss
+@loss_function
 def binary_focal_crossentropy(
     y_true: Any,
     y_pred: Any,
@@ -209,7 +209,7 @@ def binary_focal_crossentropy(
     return ops.mean(losses, axis)
 
 
-@_loss
+@loss_function
 def categorical_focal_crossentropy(
     y_true: Any,
     y_pred: Any,
@@ -235,7 +235,7 @@ def encoding(y_true_shape: Shape, y_pred_shape: Shape) -> str:
     return "sparse_categorical" if is_sparse else "categorical"
 
 
-@_loss
+@loss_function
 def crossentropy(y_true: Any, y_pred: Any) -> Tensor:
     """The cross-entropy that suits the shapes."""
     y_true, y_pred = ops.as_tensor(y_true), ops.as_tensor(y_pred)

@@ -8,6 +8,7 @@ from crosstrain._graph.composed.arithmetic import divide_no_nan
 from crosstrain._graph.tensor import Tensor
 from crosstrain._keras import checks
 from crosstrain._keras.config import Configurable, is_ours
+from crosstrain._keras.dtype_names import is_float_dtype, result_dtype
 from crosstrain._keras.losses.alignment import along_leading_axes, same_rank
 from crosstrain._keras.losses.weighting import Formula, built_in_name
 from crosstrain._keras.names import automatic_name
@@ -21,14 +22,29 @@ class Loss(Configurable):
     """A subclass defines `call(y_true, y_pred)`, which gives a value for each sample."""
 
     _kind = "losses"
+    _dtype = "float32"
 
     def __init__(
         self, name: str | None = None, reduction: str | None = MEAN, dtype: Any = None
     ) -> None:
-        checks.only_default(self, "dtype", dtype, None, "float32")
         self.name = name or automatic_name(type(self).__name__)
         self.reduction = checks.choice(self, "reduction", reduction, _REDUCTIONS)
-        self.dtype = "float32"
+        self._dtype = result_dtype(dtype)
+        if not is_float_dtype(self._dtype):
+            raise ValueError(f"{type(self).__name__}: expected a float dtype, got {dtype!r}.")
+
+    @property
+    def dtype(self) -> str:
+        """That of the result. The arithmetic is float32."""
+        return self._dtype
+
+    def get_config(self) -> dict[str, Any]:
+        config = super().get_config()
+        if config.get("dtype") is not None:
+            config["dtype"] = self.dtype
+        elif is_ours(type(self)):
+            config.pop("dtype", None)
+        return config
 
     def call(self, y_true: Any, y_pred: Any) -> Any:
         raise NotImplementedError(f"{type(self).__name__}: define call(y_true, y_pred).")
@@ -38,6 +54,9 @@ class Loss(Configurable):
         return Formula(f"Loss '{self.name}'", self.call, "", {})
 
     def __call__(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> Tensor:
+        return ops.cast(self._reduced(y_true, y_pred, sample_weight), self.dtype)
+
+    def _reduced(self, y_true: Any, y_pred: Any, sample_weight: Any) -> Tensor:
         formula = self._formula
         values, weights, mask = formula.weighted(_floats(y_true), _floats(y_pred), sample_weight)
         if weights is not None:

@@ -124,6 +124,8 @@ class Formula:
     def _without_fillers(self, y_true: Tensor, y_pred: Tensor, counts: Tensor) -> Tensor:
         if classes := self._classes(y_true, y_pred):
             return fillers.with_labels_in_range(y_true, counts, classes)
+        if self.name in ("circle", "ctc"):
+            return y_true
         if self.name:
             # A hinge reads its targets as 0 and 1, or as -1 and 1, and 1 fits both.
             return fillers.replaced(y_true, counts, int(self.name in MARGINS))
@@ -132,7 +134,9 @@ class Formula:
 
     def _classes(self, y_true: Tensor, y_pred: Tensor) -> int:
         """How many there are, if the targets are class numbers."""
-        if self.name.startswith("sparse_"):
+        if self.settings.get("from_sorted_ids"):
+            return 0
+        if self.name.startswith("sparse_") or self.name == "categorical_generalized_cross_entropy":
             return y_pred.shape[self.axis]
         rows = y_pred.shape[:-1]
         is_sparse = y_true.shape in (rows, (*rows, 1)) and y_pred.ndim and y_pred.shape[-1] > 1
@@ -140,7 +144,7 @@ class Formula:
 
     def usable(self, y_true: Tensor, y_pred: Tensor) -> Tensor | None:
         """Which targets the formula can take, or None if no filler can be told from them."""
-        if not self.name:
+        if self.name in ("", "circle", "ctc") or self.settings.get("from_sorted_ids"):
             return None
         if classes := self._classes(y_true, y_pred):
             return fillers.are_labels(y_true, classes)
@@ -148,7 +152,9 @@ class Formula:
             return abs(y_true) <= 1
         if self.name == "accuracy":
             return y_true >= 0
-        is_of_values = self.name in REGRESSIONS or self.name == "cosine_similarity"
+        is_of_values = self.name in REGRESSIONS or self.name.endswith(
+            ("_similarity", "_correlation")
+        )
         return fillers.are_numbers(y_true) if is_of_values else fillers.are_shares(y_true)
 
     def _pools(self, y_true: Tensor, y_pred: Tensor, weights: Tensor) -> bool:

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from crosstrain._graph import ops
+from crosstrain._graph.composed.arithmetic import EPSILON, divide_no_nan
 from crosstrain._graph.composed.entropies import are_checked, softmax_logits
 from crosstrain._graph.composed.selection import in_top_k
 from crosstrain._graph.ops.assertions import refusing
@@ -91,7 +92,17 @@ def top_k_categorical_accuracy(y_true: Any, y_pred: Any, k: int = 5) -> Tensor:
 
 
 @_score
-def sparse_top_k_categorical_accuracy(y_true: Any, y_pred: Any, k: int = 5) -> Tensor:
+def sparse_top_k_categorical_accuracy(
+    y_true: Any, y_pred: Any, k: int = 5, from_sorted_ids: bool = False
+) -> Tensor:
+    if from_sorted_ids:
+        labels, ids = labelled("sparse_top_k_categorical_accuracy", y_true, y_pred)
+        exact = (
+            ops.cast(y_pred, "int32")
+            if predictions.is_whole_by_type(ops.as_tensor(y_pred))
+            else ids
+        )
+        return ops.max(ops.as_float(exact[..., :k] == labels[..., None]), -1)
     return ops.as_float(
         in_top_k(*_labelled("sparse_top_k_categorical_accuracy", y_true, y_pred), k)
     )
@@ -100,3 +111,24 @@ def sparse_top_k_categorical_accuracy(y_true: Any, y_pred: Any, k: int = 5) -> T
 @_score
 def cosine_similarity(y_true: Any, y_pred: Any, axis: int = -1) -> Tensor:
     return losses.cosine_similarity(y_true, y_pred, axis) * -1.0
+
+
+def _moments(where: str, y_true: Any, y_pred: Any, axis: int) -> list[Tensor]:
+    """The covariance, the two variances, and the difference of the means."""
+    y_true, y_pred = paired(where, y_true, y_pred)
+    a, b = (y - ops.mean(y, axis, keepdims=True) for y in (y_true, y_pred))
+    return [ops.mean(x, axis) for x in (a * b, a * a, b * b, y_true - y_pred)]
+
+
+@_score
+def pearson_correlation(y_true: Any, y_pred: Any, axis: int = -1) -> Tensor:
+    """Pearson's r of two arrays of one shape along `axis`, and 0 where either is constant."""
+    covariance, first, second, _ = _moments("pearson_correlation", y_true, y_pred, axis)
+    return divide_no_nan(covariance, ops.sqrt(first) * ops.sqrt(second))
+
+
+@_score
+def concordance_correlation(y_true: Any, y_pred: Any, axis: int = -1) -> Tensor:
+    """Lin's concordance of two arrays of one shape along `axis`. It is 1 only if they are equal."""
+    covariance, first, second, bias = _moments("concordance_correlation", y_true, y_pred, axis)
+    return 2.0 * covariance / (first + second + bias * bias + EPSILON)

@@ -38,9 +38,19 @@ class TopKCategoricalAccuracy(MeanMetricWrapper):
 
 class SparseTopKCategoricalAccuracy(MeanMetricWrapper):
     def __init__(
-        self, k: int = 5, name: str | None = "sparse_top_k_categorical_accuracy", dtype: Any = None
+        self,
+        k: int = 5,
+        name: str | None = "sparse_top_k_categorical_accuracy",
+        dtype: Any = None,
+        from_sorted_ids: bool = False,
     ) -> None:
-        super().__init__(functions.sparse_top_k_categorical_accuracy, name, dtype, k=k)
+        super().__init__(
+            functions.sparse_top_k_categorical_accuracy,
+            name,
+            dtype,
+            k=k,
+            from_sorted_ids=from_sorted_ids,
+        )
 
 
 class CosineSimilarity(MeanMetricWrapper):
@@ -157,3 +167,21 @@ class SparseCategoricalCrossentropy(MeanMetricWrapper):
             axis=axis,
             ignore_class=ignore_class,
         )
+
+
+class PearsonCorrelation(MeanMetricWrapper):
+    """The mean of each sample's `pearson_correlation` along `axis`."""
+
+    def __init__(
+        self, name: str | None = "pearson_correlation", dtype: Any = None, axis: int = -1
+    ) -> None:
+        super().__init__(functions.pearson_correlation, name, dtype, axis=axis)
+
+
+class ConcordanceCorrelation(MeanMetricWrapper):
+    """The mean of each sample's `concordance_correlation` along `axis`."""
+
+    def __init__(
+        self, name: str | None = "concordance_correlation", dtype: Any = None, axis: int = -1
+    ) -> None:
+        super().__init__(functions.concordance_correlation, name, dtype, axis=axis)

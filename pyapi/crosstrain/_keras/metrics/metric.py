@@ -14,6 +14,7 @@ from crosstrain._graph.trace import current_effects, untraced
 from crosstrain._graph.variable import Total, Variable
 from crosstrain._keras import checks, initializers
 from crosstrain._keras.config import Configurable, is_ours
+from crosstrain._keras.dtype_names import result_dtype
 from crosstrain._keras.engine.state import instances
 from crosstrain._keras.engine.weight import Weight
 from crosstrain._keras.losses import fillers
@@ -29,6 +30,7 @@ class Metric(Configurable):
     """
 
     _kind = "metrics"
+    _dtype = "float32"
     _direction: str | None = None  # "up" or "down", if it is known which is better
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
@@ -40,10 +42,14 @@ class Metric(Configurable):
             cls.update_state = wrap(cls.update_state)  # type: ignore[method-assign]
 
     def __init__(self, dtype: Any = None, name: str | None = None) -> None:
-        checks.only_default(self, "dtype", dtype, None, "float32")
         self.name = name or automatic_name(type(self).__name__)
-        self.dtype = "float32"
+        self._dtype = result_dtype(dtype)
         self._variables: list[Variable] = []
+
+    @property
+    def dtype(self) -> str:
+        """That of the result. A built-in metric counts in float32 or float64, whatever this is."""
+        return self._dtype
 
     def __setattr__(self, name: str, value: Any) -> None:
         super().__setattr__(name, value)
@@ -52,11 +58,20 @@ class Metric(Configurable):
                 self._remember(variable)
 
     def add_variable(
-        self, shape: Any, initializer: Any, dtype: Any = None, *, name: str | None = None
+        self,
+        shape: Any,
+        initializer: Any,
+        dtype: Any = None,
+        aggregation: str = "sum",
+        name: str | None = None,
     ) -> Variable:
+        """New state. `reset_state` gives it its first value again: an array or an initializer's."""
+        checks.only_default(self, "aggregation", aggregation, "sum")
         shape, dtype = as_shape(shape, self.name), standard_dtype(dtype or "float32")
         with untraced():
-            value = initializers.get(initializer or "zeros")(shape, dtype=dtype)
+            value = initializers.get("zeros" if initializer is None else initializer)(
+                shape, dtype=dtype
+            )
             self._variables.append(Variable(value, dtype, False, name or "variable"))
             self._remember(self._variables[-1])
         return self._variables[-1]
@@ -143,6 +158,8 @@ class Metric(Configurable):
 
     def get_config(self) -> dict[str, Any]:
         config = super().get_config()
+        if "dtype" in config:
+            config["dtype"] = self.dtype
         return {**config, "name": self.name} if "name" in config else config
 
     @property
@@ -161,9 +178,10 @@ def _settled(result: Callable[..., Any]) -> Callable[..., Any]:
         if current_effects() is not None:
             return traced_result(self, result)
         found = result(self)
+        dtype = None if self.dtype == "float32" else standard_dtype(self.dtype)
         if isinstance(found, dict):
-            return {key: Constant(standard_array(x, self._where)) for key, x in found.items()}
-        return Constant(standard_array(found, self._where))
+            return {k: Constant(standard_array(x, self._where, dtype)) for k, x in found.items()}
+        return Constant(standard_array(found, self._where, dtype))
 
     return settle
 

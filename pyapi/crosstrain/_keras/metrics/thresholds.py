@@ -24,7 +24,7 @@ def _count_property(index: int) -> property:
     return property(lambda self: Constant(self._counts()[index].astype(np.float32)))
 
 
-class _Counting(Metric):
+class Counting(Metric):
     """Keeps a histogram of the scores between the thresholds, for true labels and for false ones.
 
     It is pooled, or there is one for each label of the last axis. The host makes the counts.
@@ -63,6 +63,14 @@ class _Counting(Metric):
             y_pred = predictions.probabilities(self._where, y_pred, self._for_logits)
         return [y_true, y_pred, ops.broadcast_to(weights, y_pred.shape)]
 
+    def _of_class(self, class_id: int | None, tensors: list[Tensor]) -> list[Tensor]:
+        shape = tensors[0].shape
+        if class_id is not None and (len(shape) < 2 or class_id >= shape[-1]):
+            raise ValueError(
+                f"{self._where}: expected outputs with a class {class_id}, got shape {shape}."
+            )
+        return tensors if class_id is None else [x[..., class_id] for x in tensors]
+
     def _count(self, labels: Tensor, scores: Tensor, weights: Tensor) -> None:
         shape, size = self._histogram.shape, self._histogram.size
         bins = self._thresholds_below(scores)
@@ -79,10 +87,11 @@ class _Counting(Metric):
         if not self._is_grid:
             return sum((scores > each for each in self.thresholds), ops.full((), 0, "int32"))
         gaps = len(self.thresholds) - 1
-        return clip(ops.cast(ceil(clip(scores, 0.0, 1.0) * gaps), "int32"), 1, gaps)
+        least = int(self.thresholds[0] < 0)  # a score of 0 lies above that one
+        return clip(ops.cast(ceil(clip(scores, 0.0, 1.0) * gaps), "int32"), least, gaps)
 
 
-class _AtThresholds(_Counting):
+class _AtThresholds(Counting):
     """Gives a number for one threshold, and an array for several."""
 
     _default_threshold = 0.5
@@ -155,14 +164,7 @@ class _Share(_AtThresholds):
         if self.top_k is not None:
             chosen = one_hot(top_k(scores, self.top_k)[1], scores.shape[-1])
             scores = ops.where(ops.max(chosen, -2), scores, -math.inf)
-        if self.class_id is not None:
-            if scores.ndim < 2 or self.class_id >= scores.shape[-1]:
-                raise ValueError(
-                    f"{self._where}: expected outputs with a class {self.class_id}, "
-                    f"got shape {scores.shape}."
-                )
-            labels, scores, weights = (x[..., self.class_id] for x in (labels, scores, weights))
-        return [labels, scores, weights]
+        return self._of_class(self.class_id, [labels, scores, weights])
 
     def _values(self, *counts: NDArray[np.float64]) -> NDArray[np.float64]:
         return ratio(counts[0], counts[0] + counts[self._errors])
@@ -176,7 +178,7 @@ class Recall(_Share):
     _errors = 3
 
 
-class AUC(_Counting):
+class AUC(Counting):
     """The area under the ROC curve or the precision-recall curve, from points at thresholds."""
 
     _direction = "up"
@@ -196,7 +198,7 @@ class AUC(_Counting):
         from_logits: bool = False,
     ) -> None:
         super().__init__(dtype, name)
-        self.curve = checks.choice(self, "curve", str(curve).upper(), ("ROC", "PR"))
+        self.curve = checks.choice(self, "curve", str(curve).upper(), ("ROC", "PR", "PRGAIN"))
         methods = ("interpolation", "minoring", "majoring")
         self.summation_method = checks.choice(
             self, "summation_method", str(summation_method).lower(), methods
@@ -240,6 +242,10 @@ class AUC(_Counting):
         recall = ratio(found, found + missed)
         if self.curve == "ROC":
             areas = self._strips(ratio(mistaken, mistaken + rejected), recall)
+        elif self.curve == "PRGAIN":  # Flach and Kull, 2015
+            odds = ratio(found + missed, rejected + mistaken)
+            gain = np.where(found == 0, 0.0, np.maximum(1 - odds * ratio(missed, found), 0))
+            areas = self._strips(gain, 1 - odds * ratio(mistaken, found))
         elif self.summation_method == "interpolation":
             areas = ratio(_interpolated_precision(found, found + mistaken), (found + missed)[1:])
         else:
