@@ -160,9 +160,27 @@ def test_what_compile_was_given_goes_to_keras_and_back(keras):
     assert back.optimizer.get_config()["learning_rate"]["config"] == rate.get_config()
 
 
+NO_CLASS = {
+    "eye",
+    "custom_gradient",
+    "grad",
+    "identity",
+    "ones",
+    "tri",
+    "zeros",
+    "cond",
+    "switch",
+    "scan",
+    "fori_loop",
+    "while_loop",
+    "map",
+    "vectorized_map",
+}
+
+
 def test_keras_has_a_class_for_each_op_that_takes_tensors(keras):
     for kind in ("ops", "ops.image"):
-        for name in sorted(built_ins(kind).keys() - {"eye", "identity", "ones", "tri", "zeros"}):
+        for name in sorted(built_ins(kind).keys() - NO_CLASS):
             parameters = inspect.signature(built_ins(kind)[name]).parameters.values()
             args = [each.name for each in parameters if each.kind != each.KEYWORD_ONLY]
             kwargs = {each.name: 0 for each in parameters if each.kind == each.KEYWORD_ONLY}
@@ -171,6 +189,24 @@ def test_keras_has_a_class_for_each_op_that_takes_tensors(keras):
             operation = getattr(importlib.import_module(entry["module"]), entry["class_name"])
             for given, method in ((entry["config"], operation.__init__), (named, operation.call)):
                 assert given.keys() <= inspect.signature(method).parameters.keys(), name
+
+
+def test_lora_is_merged_for_keras_and_kept_apart_for_us(keras):
+    def made(k, rank=None):
+        return k.Sequential([k.Input((4,)), k.layers.Dense(3, lora_rank=rank)])
+
+    ours, x = made(crosstrain, 2), numbers(2, 4)
+    ours.set_weights([numbers(*weight.shape) for weight in ours.weights])
+    ours.save_weights("m.weights.h5")
+    for other in (
+        made(keras, 2),
+        made(crosstrain),
+        made(crosstrain, 1),
+        same := made(crosstrain, 2),
+    ):
+        other.load_weights("m.weights.h5")
+        np.testing.assert_allclose(other(x), ours(x), atol=1e-5)
+    np.testing.assert_equal(same.get_weights(), ours.get_weights())
 
 
 def block_model(keras):
@@ -312,7 +348,7 @@ BAD_ARCHIVES = [
     (with_layer(module="keras.layers", class_name="Conv3D", config={}), "Unknown.*'Conv3D'"),
     (with_layer(module="os", class_name="function", config="getcwd"), "Unknown.*'getcwd'"),
     (with_layer(module="keras.layers", class_name="Lambda", config=dict(function=LAMBDA)), "code"),
-    (dict(config=lambda x: x.replace(b'"units": 5', b'"units": 5, "lora_rank": 2')), "lora_rank"),
+    (dict(config=lambda x: x.replace(b'"units": 5', b'"units": 5, "sparse": true')), "sparse"),
     (dict(config=lambda x: x.replace(b'"units": 5', b'"units": 50000000')), "than the file holds"),
     (dict(config=lambda x: x[:40]), "does not describe a model"),
     (dict(config=lambda x: b"[" * 100_000), "does not describe a model"),

@@ -4,6 +4,7 @@ import pytest
 import crosstrain
 from crosstrain import graph, losses, ops
 from graph.checking import assert_close, run
+from keras_api.test_specialised import CASES as SPECIALISED
 from keras_api.traced import in_real_keras
 from keras_api.twins import assert_trains_alike
 
@@ -92,7 +93,8 @@ def test_value_and_gradient_match_keras(name, from_keras):
 
 def test_every_loss_has_a_case():
     classes = {name for name in losses.__all__ if isinstance(getattr(losses, name), type)}
-    assert classes - {row[0] for row in LOSSES} == {"Loss"}
+    others = {path.removeprefix("losses.") for path, *_ in SPECIALISED}
+    assert classes - {row[0] for row in LOSSES} - others == {"Loss"}
 
 
 def test_a_model_with_every_loss_trains_as_in_keras():
@@ -213,7 +215,7 @@ def test_functions_and_subclasses_train_as_in_keras():
         (lambda: losses.get(lambda y_true, y_pred: None)(VALUES, LOGITS), "got None"),
         (lambda: losses.Huber(reduction="auto"), "reduction to be one of"),
         (lambda: losses.Huber(delta=0), "delta to be above 0"),
-        (lambda: losses.Huber(dtype="float16"), "dtype='float16' is not supported"),
+        (lambda: losses.Huber(dtype="int32"), "expected a float dtype"),
         (lambda: losses.Hinge(margin=2), "Hinge.*'margin'"),
         (lambda: losses.BinaryCrossentropy(label_smoothing=2)(BITS, SHARES), "from 0 to 1"),
     ],

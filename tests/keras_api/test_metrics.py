@@ -5,6 +5,7 @@ import crosstrain
 from crosstrain import layers, metrics, ops
 from crosstrain._keras.metrics import resolve
 from graph.checking import assert_close
+from keras_api.test_specialised import CASES as SPECIALISED
 from keras_api.traced import in_real_keras
 from keras_api.twins import assert_trains_alike, running_on
 
@@ -110,7 +111,8 @@ def test_backends_agree(name, device):
 
 def test_every_metric_has_a_case():
     classes = {name for name in metrics.__all__ if isinstance(getattr(metrics, name), type)}
-    assert classes - {row[0] for row in METRICS} == {"Metric", "MeanMetricWrapper"}
+    others = {path.removeprefix("metrics.") for path, *_ in SPECIALISED}
+    assert classes - {row[0] for row in METRICS} - others == {"Metric", "MeanMetricWrapper"}
 
 
 def test_fit_reports_every_metric_as_keras_does():
@@ -234,7 +236,7 @@ def test_the_result_before_any_update_is_zero(row):
         (lambda: metrics.MeanIoU(4)(LABELS, SHARES), "sparse_y_pred=False"),
         (lambda: metrics.Recall(class_id=4)(BITS, SHARES), "a class 4"),
         (lambda: metrics.Recall(thresholds=1.5), "from 0 to 1"),
-        (lambda: metrics.AUC(curve="PRGAIN"), "curve to be one of"),
+        (lambda: metrics.AUC(curve="DET"), "curve to be one of"),
         (lambda: metrics.AUC(multi_label=True, num_labels=3)(BITS, SHARES), r"\(batch, 3\)"),
         (lambda: metrics.F1Score(average="binary"), "average to be one of"),
         (lambda: metrics.IoU(3, [3]), "from 0 to 2"),

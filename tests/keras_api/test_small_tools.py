@@ -30,7 +30,7 @@ def compiled():
         lambda t: t.flatten_with_path(NEST),
         lambda t: t.pack_sequence_as(NEST, range(5)),
         lambda t: t.map_structure(lambda a, b: a + b, NEST, NEST, none_is_leaf=False),
-        lambda t: t.map_structure_up_to([None, None], len, [[1], (2, 3)]),
+        lambda t: t.map_structure_up_to([0, 0], len, [[1], (2, 3)]),
         lambda t: t.map_shape_structure(len, {"a": [(None, 2), (3,)]}),
         lambda t: t.lists_to_tuples(NEST),
         lambda t: t.traverse(lambda x: t.MAP_TO_NONE if isinstance(x, list) else None, NEST),

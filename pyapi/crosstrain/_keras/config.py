@@ -64,7 +64,10 @@ def built_ins(kind: str) -> dict[str, Any]:
 def register_keras_serializable(
     package: str = "Custom", name: str | None = None
 ) -> Callable[[_Object], _Object]:
-    """Let saved models that use this class or function load without `custom_objects`."""
+    """Let saved models that use this class or function load without `custom_objects`.
+
+    It is a decorator, which registers it as "package>name".
+    """
 
     def register(thing: _Object) -> _Object:
         _registered[f"{package}>{name or thing.__name__}"] = thing
@@ -75,6 +78,7 @@ def register_keras_serializable(
 
 @contextlib.contextmanager
 def custom_object_scope(custom_objects: Mapping[str, Any] | None) -> Iterator[None]:
+    """Inside it, configs and files may name the classes and functions of this dict."""
     token = _custom.set({**(_custom.get() or {}), **(custom_objects or {})})
     try:
         yield
@@ -260,7 +264,7 @@ _DECODERS: dict[str, Callable[..., Any]] = {
 
 
 def deserialize(config: Any, custom_objects: Mapping[str, Any] | None = None) -> Any:
-    """The reverse of `serialize`."""
+    """The object that a config describes. `custom_objects` maps names to your own classes."""
     return deserialize_among("", config, custom_objects)
 
 

@@ -21,6 +21,8 @@ class Constraint(Configurable):
 
 
 class NonNeg(Constraint):
+    """Sets negative values to zero."""
+
     def __call__(self, w: Any) -> Tensor:
         return ops.relu(w)
 
@@ -38,6 +40,8 @@ class _OnNorms(Constraint):
 
 
 class UnitNorm(_OnNorms):
+    """Scales the vectors along `axis` to the length 1."""
+
     def __init__(self, axis: Any = 0) -> None:
         self.axis = axis
 
@@ -46,6 +50,8 @@ class UnitNorm(_OnNorms):
 
 
 class MaxNorm(_OnNorms):
+    """Shortens the vectors along `axis` that are longer than `max_value`."""
+
     def __init__(self, max_value: float = 2, axis: Any = 0) -> None:
         self.max_value = checks.number(self, "max_value", max_value, least=0)
         self.axis = axis
@@ -55,6 +61,8 @@ class MaxNorm(_OnNorms):
 
 
 class MinMaxNorm(_OnNorms):
+    """Moves the length of the vectors along `axis` towards the range, by the share `rate`."""
+
     def __init__(
         self, min_value: float = 0.0, max_value: float = 1.0, rate: float = 1.0, axis: Any = 0
     ) -> None:
@@ -69,6 +77,7 @@ class MinMaxNorm(_OnNorms):
 
 
 def get(identifier: Any) -> Any:
+    """The constraint that a name, a config, a class or a function stands for, or None."""
     if identifier is None:
         return None
     return identified_callable("constraints", "constraint", identifier)

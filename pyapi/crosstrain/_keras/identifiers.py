@@ -35,6 +35,7 @@ def deserializer(kind: str) -> Callable[..., Any]:
     """The `deserialize` of a public module."""
 
     def from_config(config: Any, custom_objects: Mapping[str, Any] | None = None) -> Any:
+        """The object of a config or a name. `custom_objects` maps names to your own classes."""
         if isinstance(config, str):
             return (custom_objects or {}).get(config) or identified(kind, "name", config)
         return deserialize_among(kind, config, custom_objects)

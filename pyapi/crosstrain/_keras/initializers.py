@@ -33,16 +33,22 @@ class Initializer(Configurable):
 
 
 class Zeros(Initializer):
+    """All zeros."""
+
     def _values(self, shape: Shape) -> NDArray[Any]:
         return np.zeros(shape, np.float32)
 
 
 class Ones(Initializer):
+    """All ones."""
+
     def _values(self, shape: Shape) -> NDArray[Any]:
         return np.ones(shape, np.float32)
 
 
 class Constant(Initializer):
+    """`value`: a number, or an array that broadcasts to the weight's shape."""
+
     def __init__(self, value: Any = 0.0) -> None:
         self.value = value
 
@@ -57,6 +63,8 @@ class Constant(Initializer):
 
 
 class Identity(Initializer):
+    """`gain` times the identity matrix, for a weight of two axes."""
+
     def __init__(self, gain: float = 1.0) -> None:
         self.gain = checks.number(self, "gain", gain)
 
@@ -93,6 +101,10 @@ class _Random(Initializer):
 
 
 class RandomUniform(_Random):
+    """Uniform values from `minval` up to `maxval`. `seed` is a whole number, a SeedGenerator or
+    None.
+    """
+
     def __init__(self, minval: float = -0.05, maxval: float = 0.05, seed: Any = None) -> None:
         super().__init__(seed)
         self.minval = checks.number(self, "minval", minval)
@@ -103,6 +115,12 @@ class RandomUniform(_Random):
 
 
 class RandomNormal(_Random):
+    """Normal values of this `mean` and `stddev`. `seed` is a whole number, a SeedGenerator or None.
+
+    >>> keras.initializers.RandomNormal(stddev=0.02)((2, 3)).shape
+    (2, 3)
+    """
+
     def __init__(self, mean: float = 0.0, stddev: float = 0.05, seed: Any = None) -> None:
         super().__init__(seed)
         self.mean = checks.number(self, "mean", mean)
@@ -113,14 +131,21 @@ class RandomNormal(_Random):
 
 
 class TruncatedNormal(RandomNormal):
-    """Values more than two deviations from the mean are drawn again."""
+    """Like `RandomNormal`, but values more than two deviations from the mean are drawn again."""
 
     def _values(self, shape: Shape) -> NDArray[Any]:
         return self.mean + self.stddev * self._normal(shape, is_truncated=True)
 
 
 class VarianceScaling(_Random):
-    """Values whose variance is `scale` over the fan that `mode` names."""
+    """Values whose variance is `scale` over the fan that `mode` names.
+
+    Args:
+        mode: "fan_in", "fan_out" or "fan_avg".
+        distribution: "truncated_normal", "untruncated_normal" or "uniform".
+        seed: a whole number, a SeedGenerator or None.
+        input_axes, output_axes: those that make each fan. By default a shape is (..., in, out).
+    """
 
     def __init__(
         self,
@@ -165,37 +190,70 @@ class VarianceScaling(_Random):
 
 
 class GlorotUniform(VarianceScaling):
+    """Uniform values of the variance 2 / (fan_in + fan_out).
+
+    `VarianceScaling` explains the arguments.
+    """
+
     def __init__(self, seed: Any = None, input_axes: Any = None, output_axes: Any = None) -> None:
         super().__init__(1.0, "fan_avg", "uniform", seed, input_axes, output_axes)
 
 
 class GlorotNormal(VarianceScaling):
+    """Truncated normal values of the variance 2 / (fan_in + fan_out).
+
+    `VarianceScaling` explains the arguments.
+    """
+
     def __init__(self, seed: Any = None, input_axes: Any = None, output_axes: Any = None) -> None:
         super().__init__(1.0, "fan_avg", "truncated_normal", seed, input_axes, output_axes)
 
 
 class HeUniform(VarianceScaling):
+    """Uniform values of the variance 2 / fan_in.
+
+    `VarianceScaling` explains the arguments.
+    """
+
     def __init__(self, seed: Any = None, input_axes: Any = None, output_axes: Any = None) -> None:
         super().__init__(2.0, "fan_in", "uniform", seed, input_axes, output_axes)
 
 
 class HeNormal(VarianceScaling):
+    """Truncated normal values of the variance 2 / fan_in.
+
+    `VarianceScaling` explains the arguments.
+    """
+
     def __init__(self, seed: Any = None, input_axes: Any = None, output_axes: Any = None) -> None:
         super().__init__(2.0, "fan_in", "truncated_normal", seed, input_axes, output_axes)
 
 
 class LecunUniform(VarianceScaling):
+    """Uniform values of the variance 1 / fan_in.
+
+    `VarianceScaling` explains the arguments.
+    """
+
     def __init__(self, seed: Any = None, input_axes: Any = None, output_axes: Any = None) -> None:
         super().__init__(1.0, "fan_in", "uniform", seed, input_axes, output_axes)
 
 
 class LecunNormal(VarianceScaling):
+    """Truncated normal values of the variance 1 / fan_in.
+
+    `VarianceScaling` explains the arguments.
+    """
+
     def __init__(self, seed: Any = None, input_axes: Any = None, output_axes: Any = None) -> None:
         super().__init__(1.0, "fan_in", "truncated_normal", seed, input_axes, output_axes)
 
 
 class Orthogonal(_Random):
-    """Orthonormal rows or columns, with all axes but the last taken as one."""
+    """Orthonormal rows or columns, with all axes but the last taken as one.
+
+    They are scaled by `gain`. `seed` is a whole number, a SeedGenerator or None.
+    """
 
     def __init__(self, gain: float = 1.0, seed: Any = None) -> None:
         super().__init__(seed)
@@ -268,6 +326,9 @@ for _name, _class in _OTHER_NAMES.items():
 
 
 def get(identifier: Any) -> Any:
+    """The initializer that a name, a config, a class, a function or an array stands for, or
+    None.
+    """
     if identifier is None:
         return None
     if isinstance(identifier, np.ndarray | Tensor):

@@ -62,6 +62,10 @@ def _check_dtype(where: str, dtype: Any, expected: str) -> None:
 def uniform(
     shape: Any, minval: Any = 0.0, maxval: Any = 1.0, dtype: Any = None, seed: Any = None
 ) -> Tensor:
+    """Floats of `shape`, from `minval` up to, but without, `maxval`.
+
+    `seed` is a SeedGenerator, a whole number for the same values on each call, or None.
+    """
     _check_dtype("uniform", dtype, "float32")
     unit = _source(seed)(as_shape(shape, "uniform"))
     if (bits := _SIGNIFICANT_BITS.get(standard_dtype(dtype or "float32"))) is not None:
@@ -72,6 +76,11 @@ def uniform(
 def normal(
     shape: Any, mean: Any = 0.0, stddev: Any = 1.0, dtype: Any = None, seed: Any = None
 ) -> Tensor:
+    """Normal floats of `shape`. `mean` and `stddev` may be tensors that broadcast to it.
+
+    >>> keras.random.normal((2, 3), seed=keras.random.SeedGenerator(1)).shape
+    (2, 3)
+    """
     _check_dtype("normal", dtype, "float32")
     return ops.cast(
         noise.normal(_source(seed), as_shape(shape, "normal")) * stddev + mean, dtype or "float32"
@@ -81,7 +90,7 @@ def normal(
 def truncated_normal(
     shape: Any, mean: Any = 0.0, stddev: Any = 1.0, dtype: Any = None, seed: Any = None
 ) -> Tensor:
-    """Within two deviations of the mean."""
+    """Like `normal`, but within two deviations of the mean."""
     _check_dtype("truncated_normal", dtype, "float32")
     wanted = uniform(shape, -_WITHIN_TWO, _WITHIN_TWO, seed=seed)
     # Solves erf(x) = wanted. From the tangent at zero, Newton's steps never overshoot.
@@ -93,7 +102,7 @@ def truncated_normal(
 
 
 def randint(shape: Any, minval: Any, maxval: Any, dtype: Any = "int32", seed: Any = None) -> Tensor:
-    """From `minval` up to, but without, `maxval`."""
+    """Integers of `shape`, from `minval` up to, but without, `maxval`."""
     _check_dtype("randint", dtype, "int32")
     if isinstance(minval, int) and isinstance(maxval, int) and not 0 < maxval - minval < 2**31:
         raise ValueError(f"randint: expected a range of 1 to 2**31 - 1, got {minval} to {maxval}.")
@@ -193,12 +202,17 @@ def binomial(
 
 
 def shuffle(x: Any, axis: int = 0, seed: Any = None) -> Tensor:
+    """The tensor with its slices along `axis` in a random order."""
     x = _given("shuffle", x)
     axis = as_axis(axis, x.ndim, "shuffle")
     return ops.gather(x, argsort(_source(seed)((x.shape[axis],))), axis)
 
 
 def _dropout(inputs: Any, rate: float, noise_shape: Any = None, seed: Any = None) -> Tensor:
+    """Zeroes each element with the probability `rate`, and scales the rest to keep the mean.
+
+    Along an axis where `noise_shape` has 1, all elements share one draw.
+    """
     x = ops.as_float(_given("dropout", inputs))
     if checks.number("dropout", "rate", rate, 0, 1) in (0, 1):
         return x * (1.0 - rate)

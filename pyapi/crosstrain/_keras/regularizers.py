@@ -21,6 +21,8 @@ class Regularizer(Configurable):
 
 
 class L1L2(Regularizer):
+    """The penalty l1 Σ|x| + l2 Σx²."""
+
     def __init__(self, l1: float | None = 0.0, l2: float | None = 0.0) -> None:
         self.l1 = checks.number(self, "l1", l1 or 0.0, least=0)
         self.l2 = checks.number(self, "l2", l2 or 0.0, least=0)
@@ -35,17 +37,28 @@ class L1L2(Regularizer):
 
 
 class L1(L1L2):
+    """The penalty l1 Σ|x|."""
+
     def __init__(self, l1: float | None = 0.01) -> None:
         super().__init__(l1=0.01 if l1 is None else l1)
 
 
 class L2(L1L2):
+    """The penalty l2 Σx².
+
+    >>> float(keras.regularizers.L2(0.5)([1.0, 3.0]))
+    5.0
+    """
+
     def __init__(self, l2: float | None = 0.01) -> None:
         super().__init__(l2=0.01 if l2 is None else l2)
 
 
 class OrthogonalRegularizer(Regularizer):
-    """Penalises the cosines between a matrix's rows, or between its columns."""
+    """Penalises the cosines between a matrix's rows, or between its columns.
+
+    `factor` scales the penalty, and `mode` is "rows" or "columns".
+    """
 
     def __init__(self, factor: float = 0.01, mode: str = "rows") -> None:
         self.factor = checks.number(self, "factor", factor, least=0)
@@ -66,6 +79,7 @@ built_in("regularizers", "l1_l2")(L1L2)
 
 
 def get(identifier: Any) -> Any:
+    """The regularizer that a name, a config, a class or a function stands for, or None."""
     if identifier is None:
         return None
     return identified_callable("regularizers", "regularizer", identifier)

@@ -68,7 +68,18 @@ class _Periodic(Callback):
 
 
 class ModelCheckpoint(_Periodic, Monitor):
-    """`filepath` may use the logs and the epoch, as in "{epoch:02d}-{val_loss:.2f}.safetensors"."""
+    """Saves the model while it trains.
+
+    Args:
+        filepath: it may use the logs and the epoch, as in "{epoch:02d}-{val_loss:.2f}.keras".
+        monitor: the name of the figure in the logs.
+        verbose: whether it says what it does.
+        save_best_only: whether it saves only when the figure has improved.
+        save_weights_only: whether it calls `save_weights`, and not `save`.
+        mode: "min" or "max", or "auto" to tell from the figure which is better.
+        save_freq: "epoch", or a number of batches.
+        initial_value_threshold: a value that the figure must beat from the start.
+    """
 
     _progress = ("best",)
 
@@ -140,7 +151,13 @@ class ModelCheckpoint(_Periodic, Monitor):
 
 
 class BackupAndRestore(_Periodic):
-    """Lets an interrupted `fit` go on, when it is run again, exactly as it would have."""
+    """Lets an interrupted `fit` go on, when it is run again, exactly as it would have.
+
+    Args:
+        backup_dir: a folder for this run alone.
+        save_freq: "epoch", or a number of batches.
+        delete_checkpoint: whether the backup is removed when the training ends well.
+    """
 
     _runs_last = True  # to save what the others did in the epoch, and restore what they reset
 

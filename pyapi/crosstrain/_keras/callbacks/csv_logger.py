@@ -15,7 +15,10 @@ from crosstrain._training.process_group import current_process_group
 
 
 class CSVLogger(Callback):
-    """Appends a row of the logs after each epoch. A resumed run keeps the rows that it has."""
+    """Appends a row of the logs after each epoch. A resumed run keeps the rows that it has.
+
+    `separator` stands between the columns of `filename`. With `append`, its old rows stay.
+    """
 
     _progress = ("_rows",)
 

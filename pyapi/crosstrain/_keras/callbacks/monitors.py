@@ -42,7 +42,7 @@ class Monitor(Callback):
         if self.mode != "auto":
             return self.mode == "max"
         name = self.monitor.removeprefix("val_")
-        metrics = self.model._named_metrics() if isinstance(self.model, Layer) else {}
+        metrics = getattr(self.model, "_named_metrics", dict)()
         direction = getattr(metrics.get(name), "_direction", None)
         if direction or name.endswith(("loss", "acc", "accuracy", "auc")):
             return direction == "up" if direction else not name.endswith("loss")
@@ -53,6 +53,25 @@ class Monitor(Callback):
 
 
 class EarlyStopping(Monitor):
+    """Ends `fit` when a figure has stopped improving.
+
+    Args:
+        monitor: the name of the figure in the logs.
+        min_delta: the least change that counts as an improvement.
+        patience: how many epochs without one it waits.
+        verbose: whether it says what it does.
+        mode: "min" or "max", or "auto" to tell from the figure which is better.
+        baseline: a value that the figure must beat for the wait to start anew.
+        restore_best_weights: whether the model ends with the weights of its best epoch.
+        start_from_epoch: how many epochs it ignores at first.
+
+    >>> model = keras.Sequential([layers.Dense(1)])
+    >>> model.compile("sgd", "mse")
+    >>> stop = keras.callbacks.EarlyStopping("loss", min_delta=100, patience=2)
+    >>> model.fit(np.ones((2, 1)), np.ones(2), epochs=50, callbacks=[stop], verbose=0).epoch
+    [0, 1, 2]
+    """
+
     _progress = ("best", "wait", "best_epoch", "best_weights")
 
     def __init__(
@@ -110,6 +129,19 @@ class EarlyStopping(Monitor):
 
 
 class ReduceLROnPlateau(Monitor):
+    """Lowers the learning rate when a figure has stopped improving.
+
+    Args:
+        monitor: the name of the figure in the logs.
+        factor: what the rate is multiplied by.
+        patience: how many epochs without improvement it waits.
+        verbose: whether it says what it does.
+        mode: "min" or "max", or "auto" to tell from the figure which is better.
+        min_delta: the least change that counts as an improvement.
+        cooldown: how many epochs it rests after a change.
+        min_lr: the lowest rate.
+    """
+
     _progress = ("best", "wait", "cooldown_counter")
 
     def __init__(

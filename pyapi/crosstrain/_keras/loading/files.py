@@ -22,7 +22,18 @@ def load_model(
     compile: bool = True,
     safe_mode: bool = True,
 ) -> Any:
-    """No code in a file is ever run, whatever `safe_mode` says."""
+    """The model in a file of `save`, or in a `.keras` or legacy `.h5` file of Keras's.
+
+    Args:
+        filepath: the file.
+        custom_objects: your own classes and functions, by name.
+        compile: whether to restore the optimizer, the loss and the metrics.
+        safe_mode: it changes nothing, since no code in a file is ever run.
+
+    >>> keras.Sequential([keras.Input((3,)), layers.Dense(2)]).save("model.safetensors")
+    >>> keras.saving.load_model("model.safetensors").output_shape
+    (None, 2)
+    """
     path = Path(filepath)
     with custom_object_scope(custom_objects):
         return (_from_keras_file if is_keras_file(path) else _from_native_file)(path, compile)

@@ -8,6 +8,14 @@ from crosstrain._keras.losses.loss import MEAN, LossFunctionWrapper
 
 
 class MeanSquaredError(LossFunctionWrapper):
+    """The mean of (y_pred - y_true)² along the last axis.
+
+    Targets and outputs have one shape, (batch, ..., n). `Loss` explains `reduction` and `dtype`.
+
+    >>> float(keras.losses.MeanSquaredError()([[0.0], [0.0]], [[1.0], [3.0]]))
+    5.0
+    """
+
     def __init__(
         self,
         reduction: str | None = MEAN,
@@ -18,6 +26,11 @@ class MeanSquaredError(LossFunctionWrapper):
 
 
 class MeanAbsoluteError(LossFunctionWrapper):
+    """The mean of |y_pred - y_true| along the last axis.
+
+    Targets and outputs have one shape, (batch, ..., n). `Loss` explains `reduction` and `dtype`.
+    """
+
     def __init__(
         self,
         reduction: str | None = MEAN,
@@ -28,6 +41,11 @@ class MeanAbsoluteError(LossFunctionWrapper):
 
 
 class MeanAbsolutePercentageError(LossFunctionWrapper):
+    """100 times the mean of |y_pred - y_true| / |y_true| along the last axis.
+
+    Targets and outputs have one shape, (batch, ..., n). `Loss` explains `reduction` and `dtype`.
+    """
+
     def __init__(
         self,
         reduction: str | None = MEAN,
@@ -38,6 +56,11 @@ class MeanAbsolutePercentageError(LossFunctionWrapper):
 
 
 class MeanSquaredLogarithmicError(LossFunctionWrapper):
+    """The mean of (log(1 + y_pred) - log(1 + y_true))² along the last axis.
+
+    Targets and outputs have one shape, (batch, ..., n). `Loss` explains `reduction` and `dtype`.
+    """
+
     def __init__(
         self,
         reduction: str | None = MEAN,
@@ -48,6 +71,11 @@ class MeanSquaredLogarithmicError(LossFunctionWrapper):
 
 
 class CosineSimilarity(LossFunctionWrapper):
+    """Minus the cosine between the vectors along `axis`, so that -1 is a perfect match.
+
+    Targets and outputs have one shape, (batch, ..., n). `Loss` explains `reduction` and `dtype`.
+    """
+
     def __init__(
         self,
         axis: int = -1,
@@ -59,6 +87,11 @@ class CosineSimilarity(LossFunctionWrapper):
 
 
 class Huber(LossFunctionWrapper):
+    """The mean of a loss that is half the squared error up to `delta`, and linear beyond it.
+
+    Targets and outputs have one shape, (batch, ..., n). `Loss` explains `reduction` and `dtype`.
+    """
+
     def __init__(
         self,
         delta: float = 1.0,
@@ -72,6 +105,11 @@ class Huber(LossFunctionWrapper):
 
 
 class LogCosh(LossFunctionWrapper):
+    """The mean of log(cosh(y_pred - y_true)) along the last axis.
+
+    Targets and outputs have one shape, (batch, ..., n). `Loss` explains `reduction` and `dtype`.
+    """
+
     def __init__(
         self, reduction: str | None = MEAN, name: str | None = "log_cosh", dtype: Any = None
     ) -> None:
@@ -79,6 +117,11 @@ class LogCosh(LossFunctionWrapper):
 
 
 class Hinge(LossFunctionWrapper):
+    """The mean of max(1 - y_true y_pred, 0). Targets are -1 and 1, or 0 and 1.
+
+    Targets and outputs have one shape, (batch, ..., n). `Loss` explains `reduction` and `dtype`.
+    """
+
     def __init__(
         self, reduction: str | None = MEAN, name: str | None = "hinge", dtype: Any = None
     ) -> None:
@@ -86,6 +129,11 @@ class Hinge(LossFunctionWrapper):
 
 
 class SquaredHinge(LossFunctionWrapper):
+    """The mean of max(1 - y_true y_pred, 0)². Targets are -1 and 1, or 0 and 1.
+
+    Targets and outputs have one shape, (batch, ..., n). `Loss` explains `reduction` and `dtype`.
+    """
+
     def __init__(
         self, reduction: str | None = MEAN, name: str | None = "squared_hinge", dtype: Any = None
     ) -> None:
@@ -93,6 +141,11 @@ class SquaredHinge(LossFunctionWrapper):
 
 
 class CategoricalHinge(LossFunctionWrapper):
+    """How far the right class's score falls short of the best other's plus 1. Targets are one-hot.
+
+    Targets and outputs have one shape, (batch, ..., n). `Loss` explains `reduction` and `dtype`.
+    """
+
     def __init__(
         self,
         reduction: str | None = MEAN,
@@ -103,6 +156,11 @@ class CategoricalHinge(LossFunctionWrapper):
 
 
 class KLDivergence(LossFunctionWrapper):
+    """The sum of y_true log(y_true / y_pred), for distributions along the last axis.
+
+    Targets and outputs have one shape, (batch, ..., n). `Loss` explains `reduction` and `dtype`.
+    """
+
     def __init__(
         self, reduction: str | None = MEAN, name: str | None = "kl_divergence", dtype: Any = None
     ) -> None:
@@ -110,6 +168,11 @@ class KLDivergence(LossFunctionWrapper):
 
 
 class Poisson(LossFunctionWrapper):
+    """The mean of y_pred - y_true log(y_pred), for counts and their predicted rates.
+
+    Targets and outputs have one shape, (batch, ..., n). `Loss` explains `reduction` and `dtype`.
+    """
+
     def __init__(
         self, reduction: str | None = MEAN, name: str | None = "poisson", dtype: Any = None
     ) -> None:
@@ -117,6 +180,11 @@ class Poisson(LossFunctionWrapper):
 
 
 class Dice(LossFunctionWrapper):
+    """1 - 2 Σ y_true y_pred / Σ (y_true + y_pred), for masks and probabilities of one shape.
+
+    The sums run over `axis`, or over everything.
+    """
+
     def __init__(
         self,
         reduction: str | None = MEAN,
@@ -128,6 +196,11 @@ class Dice(LossFunctionWrapper):
 
 
 class Tversky(LossFunctionWrapper):
+    """1 - TP / (TP + alpha FP + beta FN), for masks and probabilities of one shape.
+
+    The sums run over `axis`, or over everything.
+    """
+
     def __init__(
         self,
         alpha: float = 0.5,
@@ -143,6 +216,17 @@ class Tversky(LossFunctionWrapper):
 
 
 class BinaryCrossentropy(LossFunctionWrapper):
+    """The cross-entropy of yes-or-no targets, from 0 to 1, and outputs of their shape.
+
+    Args:
+        from_logits: whether the outputs are logits, and not probabilities.
+        label_smoothing: the share of each target that is spread evenly over the classes.
+        axis: the one along which each sample's losses are averaged.
+
+    >>> round(float(keras.losses.BinaryCrossentropy(from_logits=True)([[1.0]], [[0.0]])), 3)
+    0.693
+    """
+
     def __init__(
         self,
         from_logits: bool = False,
@@ -164,6 +248,17 @@ class BinaryCrossentropy(LossFunctionWrapper):
 
 
 class CategoricalCrossentropy(LossFunctionWrapper):
+    """The cross-entropy of one-hot targets and scores, both (batch, ..., classes).
+
+    Args:
+        from_logits: whether the outputs are logits, and not probabilities.
+        label_smoothing: the share of each target that is spread evenly over the classes.
+        axis: that of the classes.
+
+    >>> round(float(keras.losses.CategoricalCrossentropy()([[0, 1]], [[0.5, 0.5]])), 3)
+    0.693
+    """
+
     def __init__(
         self,
         from_logits: bool = False,
@@ -185,6 +280,19 @@ class CategoricalCrossentropy(LossFunctionWrapper):
 
 
 class SparseCategoricalCrossentropy(LossFunctionWrapper):
+    """The cross-entropy of class numbers (batch, ...) and scores (batch, ..., classes).
+
+    Args:
+        from_logits: whether the outputs are logits, and not probabilities.
+        ignore_class: a label whose samples are left out, such as padding.
+        label_smoothing: the share of each target that is spread evenly over the classes.
+        axis: that of the classes.
+
+    >>> loss = keras.losses.SparseCategoricalCrossentropy(from_logits=True)
+    >>> round(float(loss([2], [[0.0, 0.0, 0.0]])), 3)
+    1.099
+    """
+
     def __init__(
         self,
         from_logits: bool = False,
@@ -208,6 +316,15 @@ class SparseCategoricalCrossentropy(LossFunctionWrapper):
 
 
 class BinaryFocalCrossentropy(LossFunctionWrapper):
+    """A binary cross-entropy in which easy samples count less. Targets have the outputs' shape.
+
+    Args:
+        apply_class_balancing: whether ones weigh `alpha`, and zeros 1 - `alpha`.
+        gamma: the power of 1 - p by which a sample's loss shrinks.
+        from_logits: whether the outputs are logits, and not probabilities.
+        label_smoothing: the share of each target that is spread evenly over the classes.
+    """
+
     def __init__(
         self,
         apply_class_balancing: bool = False,
@@ -235,6 +352,16 @@ class BinaryFocalCrossentropy(LossFunctionWrapper):
 
 
 class CategoricalFocalCrossentropy(LossFunctionWrapper):
+    """A cross-entropy of one-hot targets (batch, ..., classes) in which easy samples count less.
+
+    Args:
+        alpha: a factor for all classes, or a list of one for each.
+        gamma: the power of 1 - p by which a sample's loss shrinks.
+        from_logits: whether the outputs are logits, and not probabilities.
+        label_smoothing: the share of each target that is spread evenly over the classes.
+        axis: that of the classes.
+    """
+
     def __init__(
         self,
         alpha: Any = 0.25,

@@ -22,37 +22,63 @@ def loss_function(function: _Function) -> _Function:
 
 @loss_function
 def mean_squared_error(y_true: Any, y_pred: Any) -> Tensor:
+    """The mean of (y_pred - y_true)² along the last axis.
+
+    y_true and y_pred have the shape (..., n), and the result (...).
+
+    >>> keras.losses.mean_squared_error([[0.0, 0.0]], [[1.0, 3.0]]).numpy().tolist()
+    [5.0]
+    """
     y_true, y_pred = paired("mean_squared_error", y_true, y_pred)
     return ops.mean(ops.square(y_pred - y_true), -1)
 
 
 @loss_function
 def mean_absolute_error(y_true: Any, y_pred: Any) -> Tensor:
+    """The mean of |y_pred - y_true| along the last axis.
+
+    y_true and y_pred have the shape (..., n), and the result (...).
+    """
     y_true, y_pred = paired("mean_absolute_error", y_true, y_pred)
     return ops.mean(abs(y_pred - y_true), -1)
 
 
 @loss_function
 def mean_absolute_percentage_error(y_true: Any, y_pred: Any) -> Tensor:
+    """100 times the mean of |y_pred - y_true| / |y_true| along the last axis.
+
+    y_true and y_pred have the shape (..., n), and the result (...).
+    """
     y_true, y_pred = paired("mean_absolute_percentage_error", y_true, y_pred)
     return ops.mean(abs(y_pred - y_true) / ops.maximum(abs(y_true), EPSILON), -1) * 100.0
 
 
 @loss_function
 def mean_squared_logarithmic_error(y_true: Any, y_pred: Any) -> Tensor:
+    """The mean of (log(1 + y_pred) - log(1 + y_true))² along the last axis.
+
+    y_true and y_pred have the shape (..., n), and the result (...).
+    """
     pair = paired("mean_squared_logarithmic_error", y_true, y_pred)
     return mean_squared_error(*(ops.log1p(ops.maximum(y, EPSILON)) for y in pair))
 
 
 @loss_function
 def cosine_similarity(y_true: Any, y_pred: Any, axis: int = -1) -> Tensor:
-    """Negated, so that -1 is a perfect match."""
+    """Minus the cosine between the vectors along `axis`, so that -1 is a perfect match.
+
+    y_true and y_pred have the shape (..., n), and the result (...).
+    """
     y_true, y_pred = paired("cosine_similarity", y_true, y_pred)
     return ops.sum(normalize(y_true, axis) * normalize(y_pred, axis), axis) * -1.0
 
 
 @loss_function
 def huber(y_true: Any, y_pred: Any, delta: float = 1.0) -> Tensor:
+    """The mean of a loss that is half the squared error up to `delta`, and linear beyond it.
+
+    y_true and y_pred have the shape (..., n), and the result (...).
+    """
     y_true, y_pred = paired("huber", y_true, y_pred)
     error = abs(y_pred - y_true)
     return ops.mean(ops.where(error <= delta, 0.5 * error**2, delta * (error - 0.5 * delta)), -1)
@@ -60,6 +86,10 @@ def huber(y_true: Any, y_pred: Any, delta: float = 1.0) -> Tensor:
 
 @loss_function
 def log_cosh(y_true: Any, y_pred: Any) -> Tensor:
+    """The mean of log(cosh(y_pred - y_true)) along the last axis.
+
+    y_true and y_pred have the shape (..., n), and the result (...).
+    """
     y_true, y_pred = paired("log_cosh", y_true, y_pred)
     error = abs(y_pred - y_true)
     # The form for large errors would cancel a small one's digits.
@@ -77,16 +107,28 @@ def _margin_shortfall(where: str, y_true: Any, y_pred: Any) -> Tensor:
 
 @loss_function
 def hinge(y_true: Any, y_pred: Any) -> Tensor:
+    """The mean of max(1 - y_true y_pred, 0). Targets are -1 and 1, or 0 and 1.
+
+    y_true and y_pred have the shape (..., n), and the result (...).
+    """
     return ops.mean(_margin_shortfall("hinge", y_true, y_pred), -1)
 
 
 @loss_function
 def squared_hinge(y_true: Any, y_pred: Any) -> Tensor:
+    """The mean of max(1 - y_true y_pred, 0)². Targets are -1 and 1, or 0 and 1.
+
+    y_true and y_pred have the shape (..., n), and the result (...).
+    """
     return ops.mean(ops.square(_margin_shortfall("squared_hinge", y_true, y_pred)), -1)
 
 
 @loss_function
 def categorical_hinge(y_true: Any, y_pred: Any) -> Tensor:
+    """How far the right class's score falls short of the best other's plus 1. Targets are one-hot.
+
+    y_true and y_pred have the shape (..., n), and the result (...).
+    """
     y_true, y_pred = paired("categorical_hinge", y_true, y_pred)
     best_wrong, right = ops.max((1.0 - y_true) * y_pred, -1), ops.sum(y_true * y_pred, -1)
     return ops.maximum(best_wrong - right + 1.0, 0.0)
@@ -94,12 +136,20 @@ def categorical_hinge(y_true: Any, y_pred: Any) -> Tensor:
 
 @loss_function
 def kl_divergence(y_true: Any, y_pred: Any) -> Tensor:
+    """The sum of y_true log(y_true / y_pred), for distributions along the last axis.
+
+    y_true and y_pred have the shape (..., n), and the result (...).
+    """
     y_true, y_pred = (clip(y, EPSILON, 1.0) for y in paired("kl_divergence", y_true, y_pred))
     return ops.sum(y_true * ops.log(y_true / y_pred), -1)
 
 
 @loss_function
 def poisson(y_true: Any, y_pred: Any) -> Tensor:
+    """The mean of y_pred - y_true log(y_pred), for counts and their predicted rates.
+
+    y_true and y_pred have the shape (..., n), and the result (...).
+    """
     y_true, y_pred = paired("poisson", y_true, y_pred)
     return ops.mean(y_pred - y_true * ops.log(y_pred + EPSILON), -1)
 
@@ -108,6 +158,10 @@ def poisson(y_true: Any, y_pred: Any) -> Tensor:
 def tversky(
     y_true: Any, y_pred: Any, alpha: float = 0.5, beta: float = 0.5, axis: Any = None
 ) -> Tensor:
+    """1 - TP / (TP + alpha FP + beta FN), for masks and probabilities of one shape.
+
+    The sums run over `axis`, or over everything.
+    """
     y_true, y_pred = paired("tversky", y_true, y_pred)
     overlap = y_true * y_pred
     whole = overlap + alpha * (y_pred - overlap) + beta * (y_true - overlap)
@@ -116,6 +170,10 @@ def tversky(
 
 @loss_function
 def dice(y_true: Any, y_pred: Any, axis: Any = None) -> Tensor:
+    """1 - 2 Σ y_true y_pred / Σ (y_true + y_pred), for masks and probabilities of one shape.
+
+    The sums run over `axis`, or over everything.
+    """
     y_true, y_pred = paired("dice", y_true, y_pred)
     return 1.0 - 2.0 * ops.sum(y_true * y_pred, axis) / (ops.sum(y_true + y_pred, axis) + EPSILON)
 
@@ -142,6 +200,11 @@ def binary_crossentropy(
     label_smoothing: float = 0.0,
     axis: int = -1,
 ) -> Tensor:
+    """The mean along `axis` of the cross-entropy of targets from 0 to 1, and outputs of their
+    shape.
+
+    The arguments are those of `BinaryCrossentropy`.
+    """
     y_true, y_pred = paired("binary_crossentropy", y_true, y_pred)
     y_true = _smoothed("binary_crossentropy", y_true, label_smoothing, 2)
     return ops.mean(entropies.binary_crossentropy(y_true, y_pred, from_logits), axis)
@@ -155,6 +218,10 @@ def categorical_crossentropy(
     label_smoothing: float = 0.0,
     axis: int = -1,
 ) -> Tensor:
+    """The cross-entropy (...) of one-hot targets and scores, both (..., classes).
+
+    The arguments are those of `CategoricalCrossentropy`.
+    """
     where = "categorical_crossentropy"
     y_true, y_pred = paired(where, y_true, y_pred)
     y_true = _smoothed(where, y_true, label_smoothing, _classes(where, y_pred, axis))
@@ -170,6 +237,10 @@ def sparse_categorical_crossentropy(
     axis: int = -1,
     label_smoothing: float = 0.0,
 ) -> Tensor:
+    """The cross-entropy (...) of class numbers (...) and scores (..., classes).
+
+    The arguments are those of `SparseCategoricalCrossentropy`.
+    """
     where = "sparse_categorical_crossentropy"
     _classes(where, ops.as_tensor(y_pred), axis)
     labels, y_pred = labelled(where, y_true, y_pred, axis)
@@ -197,6 +268,11 @@ def binary_focal_crossentropy(
     label_smoothing: float = 0.0,
     axis: int = -1,
 ) -> Tensor:
+    """`binary_crossentropy` with each element scaled by (1 - p)^gamma, where p is its target's
+    probability.
+
+    The arguments are those of `BinaryFocalCrossentropy`.
+    """
     y_true, y_pred = paired("binary_focal_crossentropy", y_true, y_pred)
     y_true = _smoothed("binary_focal_crossentropy", y_true, label_smoothing, 2)
     y_pred = ops.sigmoid(y_pred) if from_logits else y_pred
@@ -219,6 +295,10 @@ def categorical_focal_crossentropy(
     label_smoothing: float = 0.0,
     axis: int = -1,
 ) -> Tensor:
+    """`categorical_crossentropy` with each class's term scaled by alpha (1 - p)^gamma.
+
+    The arguments are those of `CategoricalFocalCrossentropy`.
+    """
     where = "categorical_focal_crossentropy"
     y_true, y_pred = paired(where, y_true, y_pred)
     y_true = _smoothed(where, y_true, label_smoothing, _classes(where, y_pred, axis))

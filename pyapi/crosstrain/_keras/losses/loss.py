@@ -19,7 +19,16 @@ _REDUCTIONS = (MEAN, "mean", "mean_with_sample_weight", "sum", "none", None)
 
 
 class Loss(Configurable):
-    """A subclass defines `call(y_true, y_pred)`, which gives a value for each sample."""
+    """A subclass defines `call(y_true, y_pred)`, which gives a value for each sample.
+
+    Calling it as `loss(y_true, y_pred, sample_weight=None)` weights, masks and reduces those.
+
+    Args:
+        name: what the logs call it.
+        reduction: "sum_over_batch_size" or "mean" divides the weighted sum by the number of
+            values, and "mean_with_sample_weight" by the weights' sum; or "sum"; or None.
+        dtype: that of the result.
+    """
 
     _kind = "losses"
     _dtype = "float32"

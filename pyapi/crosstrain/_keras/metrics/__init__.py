@@ -43,7 +43,7 @@ def _wrapped(function: Any) -> Metric:
     is_own = (
         isinstance(kinds.get(name), type) and name != "cosine_similarity"
     )  # the loss is negated
-    return kinds[name]() if is_own else MeanMetricWrapper(function)  # type: ignore[no-any-return]
+    return kinds[name]() if is_own else MeanMetricWrapper(function)
 
 
 def resolve(identifier: Any, y_true_shape: Shape, y_pred_shape: Shape) -> Metric:

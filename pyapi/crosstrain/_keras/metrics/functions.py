@@ -44,6 +44,7 @@ def _labelled(where: str, y_true: Any, y_pred: Any) -> tuple[Tensor, Tensor]:
 
 @_score
 def accuracy(y_true: Any, y_pred: Any) -> Tensor:
+    """1 where an output equals its target, and 0 elsewhere."""
     y_true, y_pred = paired("accuracy", y_true, y_pred)
     if not predictions.is_whole_by_type(y_pred):
         is_score = predictions.has_fraction(y_pred) & ~predictions.has_fraction(y_true)
@@ -58,6 +59,7 @@ def accuracy(y_true: Any, y_pred: Any) -> Tensor:
 
 @_score
 def binary_accuracy(y_true: Any, y_pred: Any, threshold: float = 0.5) -> Tensor:
+    """1 where an output is on its target's side of `threshold`, and 0 elsewhere, in their shape."""
     y_true, y_pred = paired("binary_accuracy", y_true, y_pred)
     if predictions.splits_probabilities(threshold):
         fix = "use BinaryAccuracy(threshold=0)"
@@ -67,12 +69,16 @@ def binary_accuracy(y_true: Any, y_pred: Any, threshold: float = 0.5) -> Tensor:
 
 @_score
 def categorical_accuracy(y_true: Any, y_pred: Any) -> Tensor:
+    """1 (...) where the best of the scores (..., classes) is the one-hot target's class, or
+    else 0.
+    """
     y_true, y_pred = paired("categorical_accuracy", y_true, y_pred)
     return ops.hits(_ranking("categorical_accuracy", y_pred), y_true)
 
 
 @_score
 def sparse_categorical_accuracy(y_true: Any, y_pred: Any) -> Tensor:
+    """1 where the best of the scores (..., classes) is the label (...), or else 0."""
     where = "sparse_categorical_accuracy"
     labels, ranking = _labelled(where, y_true, y_pred)
     if are_checked(labels):
@@ -86,6 +92,7 @@ def sparse_categorical_accuracy(y_true: Any, y_pred: Any) -> Tensor:
 
 @_score
 def top_k_categorical_accuracy(y_true: Any, y_pred: Any, k: int = 5) -> Tensor:
+    """1 (...) where the one-hot target's class is among the `k` best scores (..., classes)."""
     where = "top_k_categorical_accuracy"
     y_true, y_pred = paired(where, y_true, y_pred)
     return ops.as_float(in_top_k(ops.argmax(y_true, -1), _ranking(where, y_pred), k))
@@ -95,6 +102,10 @@ def top_k_categorical_accuracy(y_true: Any, y_pred: Any, k: int = 5) -> Tensor:
 def sparse_top_k_categorical_accuracy(
     y_true: Any, y_pred: Any, k: int = 5, from_sorted_ids: bool = False
 ) -> Tensor:
+    """1 where the label (...) is among the `k` best scores (..., classes), or else 0.
+
+    With `from_sorted_ids`, y_pred holds class numbers, the best first.
+    """
     if from_sorted_ids:
         labels, ids = labelled("sparse_top_k_categorical_accuracy", y_true, y_pred)
         exact = (
@@ -110,6 +121,7 @@ def sparse_top_k_categorical_accuracy(
 
 @_score
 def cosine_similarity(y_true: Any, y_pred: Any, axis: int = -1) -> Tensor:
+    """The cosine between the vectors along `axis` of two arrays of one shape."""
     return losses.cosine_similarity(y_true, y_pred, axis) * -1.0
 
 

@@ -8,11 +8,17 @@ from crosstrain._keras.metrics.reductions import MeanMetricWrapper
 
 
 class Accuracy(MeanMetricWrapper):
+    """The share of outputs that equal their targets. Both are class numbers, of one shape."""
+
     def __init__(self, name: str | None = "accuracy", dtype: Any = None) -> None:
         super().__init__(functions.accuracy, name, dtype)
 
 
 class BinaryAccuracy(MeanMetricWrapper):
+    """The share of outputs on their target's side of `threshold`. Targets are 0 or 1, in their
+    shape.
+    """
+
     def __init__(
         self, name: str | None = "binary_accuracy", dtype: Any = None, threshold: float = 0.5
     ) -> None:
@@ -20,16 +26,28 @@ class BinaryAccuracy(MeanMetricWrapper):
 
 
 class CategoricalAccuracy(MeanMetricWrapper):
+    """How often the best of the scores (..., classes) is the class of the one-hot target."""
+
     def __init__(self, name: str | None = "categorical_accuracy", dtype: Any = None) -> None:
         super().__init__(functions.categorical_accuracy, name, dtype)
 
 
 class SparseCategoricalAccuracy(MeanMetricWrapper):
+    """How often the best of the scores (..., classes) is the label (...).
+
+    >>> accuracy = keras.metrics.SparseCategoricalAccuracy()
+    >>> accuracy.update_state([0, 0], [[0.9, 0.1], [0.2, 0.8]])
+    >>> float(accuracy.result())
+    0.5
+    """
+
     def __init__(self, name: str | None = "sparse_categorical_accuracy", dtype: Any = None) -> None:
         super().__init__(functions.sparse_categorical_accuracy, name, dtype)
 
 
 class TopKCategoricalAccuracy(MeanMetricWrapper):
+    """How often the one-hot target's class is among the `k` best of the scores (..., classes)."""
+
     def __init__(
         self, k: int = 5, name: str | None = "top_k_categorical_accuracy", dtype: Any = None
     ) -> None:
@@ -37,6 +55,11 @@ class TopKCategoricalAccuracy(MeanMetricWrapper):
 
 
 class SparseTopKCategoricalAccuracy(MeanMetricWrapper):
+    """How often the label (...) is among the `k` best of the scores (..., classes).
+
+    With `from_sorted_ids`, the outputs are class numbers, the best first.
+    """
+
     def __init__(
         self,
         k: int = 5,
@@ -54,6 +77,8 @@ class SparseTopKCategoricalAccuracy(MeanMetricWrapper):
 
 
 class CosineSimilarity(MeanMetricWrapper):
+    """The mean cosine between targets and outputs of one shape, as vectors along `axis`."""
+
     def __init__(
         self, name: str | None = "cosine_similarity", dtype: Any = None, axis: int = -1
     ) -> None:
@@ -61,16 +86,28 @@ class CosineSimilarity(MeanMetricWrapper):
 
 
 class MeanSquaredError(MeanMetricWrapper):
+    """The running mean of `losses.mean_squared_error`. It takes targets and outputs of one shape,
+    (batch, ..., n).
+    """
+
     def __init__(self, name: str | None = "mean_squared_error", dtype: Any = None) -> None:
         super().__init__(losses.mean_squared_error, name, dtype)
 
 
 class MeanAbsoluteError(MeanMetricWrapper):
+    """The running mean of `losses.mean_absolute_error`. It takes targets and outputs of one shape,
+    (batch, ..., n).
+    """
+
     def __init__(self, name: str | None = "mean_absolute_error", dtype: Any = None) -> None:
         super().__init__(losses.mean_absolute_error, name, dtype)
 
 
 class MeanAbsolutePercentageError(MeanMetricWrapper):
+    """The running mean of `losses.mean_absolute_percentage_error`. It takes targets and outputs of
+    one shape, (batch, ..., n).
+    """
+
     def __init__(
         self, name: str | None = "mean_absolute_percentage_error", dtype: Any = None
     ) -> None:
@@ -78,6 +115,10 @@ class MeanAbsolutePercentageError(MeanMetricWrapper):
 
 
 class MeanSquaredLogarithmicError(MeanMetricWrapper):
+    """The running mean of `losses.mean_squared_logarithmic_error`. It takes targets and outputs of
+    one shape, (batch, ..., n).
+    """
+
     def __init__(
         self, name: str | None = "mean_squared_logarithmic_error", dtype: Any = None
     ) -> None:
@@ -85,36 +126,64 @@ class MeanSquaredLogarithmicError(MeanMetricWrapper):
 
 
 class Hinge(MeanMetricWrapper):
+    """The running mean of `losses.hinge`. It takes targets and outputs of one shape, (batch, ...,
+    n).
+    """
+
     def __init__(self, name: str | None = "hinge", dtype: Any = None) -> None:
         super().__init__(losses.hinge, name, dtype)
 
 
 class SquaredHinge(MeanMetricWrapper):
+    """The running mean of `losses.squared_hinge`. It takes targets and outputs of one shape,
+    (batch, ..., n).
+    """
+
     def __init__(self, name: str | None = "squared_hinge", dtype: Any = None) -> None:
         super().__init__(losses.squared_hinge, name, dtype)
 
 
 class CategoricalHinge(MeanMetricWrapper):
+    """The running mean of `losses.categorical_hinge`. It takes targets and outputs of one shape,
+    (batch, ..., n).
+    """
+
     def __init__(self, name: str | None = "categorical_hinge", dtype: Any = None) -> None:
         super().__init__(losses.categorical_hinge, name, dtype)
 
 
 class KLDivergence(MeanMetricWrapper):
+    """The running mean of `losses.kl_divergence`. It takes targets and outputs of one shape,
+    (batch, ..., n).
+    """
+
     def __init__(self, name: str | None = "kl_divergence", dtype: Any = None) -> None:
         super().__init__(losses.kl_divergence, name, dtype)
 
 
 class Poisson(MeanMetricWrapper):
+    """The running mean of `losses.poisson`. It takes targets and outputs of one shape, (batch, ...,
+    n).
+    """
+
     def __init__(self, name: str | None = "poisson", dtype: Any = None) -> None:
         super().__init__(losses.poisson, name, dtype)
 
 
 class LogCoshError(MeanMetricWrapper):
+    """The running mean of `losses.log_cosh`. It takes targets and outputs of one shape, (batch,
+    ..., n).
+    """
+
     def __init__(self, name: str | None = "logcosh", dtype: Any = None) -> None:
         super().__init__(losses.log_cosh, name, dtype)
 
 
 class BinaryCrossentropy(MeanMetricWrapper):
+    """The running mean of `losses.BinaryCrossentropy`, which explains the shapes and the
+    arguments.
+    """
+
     def __init__(
         self,
         name: str | None = "binary_crossentropy",
@@ -132,6 +201,10 @@ class BinaryCrossentropy(MeanMetricWrapper):
 
 
 class CategoricalCrossentropy(MeanMetricWrapper):
+    """The running mean of `losses.CategoricalCrossentropy`, which explains the shapes and the
+    arguments.
+    """
+
     def __init__(
         self,
         name: str | None = "categorical_crossentropy",
@@ -151,6 +224,10 @@ class CategoricalCrossentropy(MeanMetricWrapper):
 
 
 class SparseCategoricalCrossentropy(MeanMetricWrapper):
+    """The running mean of `losses.SparseCategoricalCrossentropy`, which explains the shapes and the
+    arguments.
+    """
+
     def __init__(
         self,
         name: str | None = "sparse_categorical_crossentropy",

@@ -136,12 +136,15 @@ class Metric(Configurable):
         return fillers.are_numbers(y_true)
 
     def update_state(self, *args: Any, **kwargs: Any) -> None:
+        """Take in a batch, usually as (y_true, y_pred, sample_weight=None)."""
         raise NotImplementedError(f"{type(self).__name__}: define update_state().")
 
     def result(self) -> Any:
+        """The figure for all that it has seen since `reset_state`."""
         raise NotImplementedError(f"{type(self).__name__}: define result().")
 
     def reset_state(self) -> None:
+        """Forget all that it has seen."""
         for member in self._family():
             if member is not self and type(member).reset_state is not Metric.reset_state:
                 member.reset_state()

@@ -18,9 +18,11 @@ from crosstrain._keras.metrics.metric import Metric, ratio, read
 
 
 class FBetaScore(Metric):
-    """Without a threshold, the highest score of each row is the prediction.
+    """The F-score, in which recall weighs `beta` times as much as precision.
 
-    A row of one score is split at 0.5.
+    It takes targets of 0 and 1 and scores, both (batch, classes). Without a `threshold`, the best
+    score of each row is the prediction, and a row of one score is split at 0.5. `average` is
+    "micro", "macro" or "weighted", or None for a score for each class.
     """
 
     _direction = "up"
@@ -78,6 +80,8 @@ class FBetaScore(Metric):
 
 
 class F1Score(FBetaScore):
+    """The harmonic mean of precision and recall. `FBetaScore` explains the shapes and arguments."""
+
     def __init__(
         self,
         average: str | None = None,
@@ -89,7 +93,14 @@ class F1Score(FBetaScore):
 
 
 class IoU(Metric):
-    """The mean of intersection over union, over those of the target classes that occur."""
+    """The mean of intersection over union, over those of the target classes that occur.
+
+    Args:
+        num_classes: the size of the confusion matrix.
+        target_class_ids: the classes to average over.
+        ignore_class: a label that is left out.
+        sparse_y_true, sparse_y_pred: whether they hold class numbers, and not scores along `axis`.
+    """
 
     _direction = "up"
 
@@ -179,6 +190,8 @@ class IoU(Metric):
 
 
 class BinaryIoU(IoU):
+    """`IoU` of labels of 0 and 1, and probabilities of their shape, which `threshold` splits."""
+
     def __init__(
         self,
         target_class_ids: Sequence[int] = (0, 1),
@@ -199,6 +212,8 @@ class BinaryIoU(IoU):
 
 
 class MeanIoU(IoU):
+    """`IoU` over all of the classes."""
+
     def __init__(
         self,
         num_classes: int,
@@ -216,6 +231,8 @@ class MeanIoU(IoU):
 
 
 class OneHotIoU(IoU):
+    """`IoU` of one-hot targets (..., classes), and scores of their shape."""
+
     def __init__(
         self,
         num_classes: int,
@@ -232,6 +249,10 @@ class OneHotIoU(IoU):
 
 
 class OneHotMeanIoU(MeanIoU):
+    """`IoU` over all of the classes, of one-hot targets (..., classes) and scores of their
+    shape.
+    """
+
     def __init__(
         self,
         num_classes: int,

@@ -22,6 +22,8 @@ from crosstrain._keras.metrics.metric import Metric, ratio, read
 
 
 class Sum(Metric):
+    """The sum of all the values that `update_state(values, sample_weight=None)` is given."""
+
     def __init__(self, name: str | None = "sum", dtype: Any = None) -> None:
         super().__init__(dtype, name)
         self.total = self._add_total("total")
@@ -37,7 +39,16 @@ class Sum(Metric):
 
 
 class Mean(Metric):
-    """Each sample counts once, however many values it has."""
+    """The weighted mean of what `update_state(values, sample_weight=None)` is given.
+
+    Each sample counts once, however many values it has.
+
+    >>> tracker = keras.metrics.Mean(name="loss")
+    >>> tracker.update_state(1.0)
+    >>> tracker.update_state(3.0)
+    >>> float(tracker.result())
+    2.0
+    """
 
     def __init__(self, name: str | None = "mean", dtype: Any = None) -> None:
         super().__init__(dtype, name)
@@ -117,6 +128,8 @@ def _tensor(y: Any) -> Tensor:
 
 
 class RootMeanSquaredError(Mean):
+    """The root of the mean of (y_pred - y_true)² over all the data. Both have one shape."""
+
     _direction = "down"
 
     def __init__(self, name: str | None = "root_mean_squared_error", dtype: Any = None) -> None:
@@ -133,6 +146,13 @@ class RootMeanSquaredError(Mean):
 
 
 class R2Score(Metric):
+    """The share of the targets' variance that the outputs explain. Both are (batch, outputs).
+
+    Args:
+        class_aggregation: "uniform_average", "variance_weighted_average", or None for each output.
+        num_regressors: above 0, it gives the adjusted score.
+    """
+
     _direction = "up"
 
     def __init__(

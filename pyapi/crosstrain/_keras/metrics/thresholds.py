@@ -124,18 +124,42 @@ class _Count(_AtThresholds):
 
 
 class TruePositives(_Count):
+    """The weighted count of true labels whose score is above the threshold.
+
+    It takes labels of 0 and 1 and probabilities, of one shape. A list of `thresholds` gives a
+    result for each; the default is 0.5.
+    """
+
     _index, _direction = 0, "up"
 
 
 class FalsePositives(_Count):
+    """The weighted count of false labels whose score is above the threshold.
+
+    It takes labels of 0 and 1 and probabilities, of one shape. A list of `thresholds` gives a
+    result for each; the default is 0.5.
+    """
+
     _index, _direction = 1, "down"
 
 
 class TrueNegatives(_Count):
+    """The weighted count of false labels whose score is not above the threshold.
+
+    It takes labels of 0 and 1 and probabilities, of one shape. A list of `thresholds` gives a
+    result for each; the default is 0.5.
+    """
+
     _index, _direction = 2, "up"
 
 
 class FalseNegatives(_Count):
+    """The weighted count of true labels whose score is not above the threshold.
+
+    It takes labels of 0 and 1 and probabilities, of one shape. A list of `thresholds` gives a
+    result for each; the default is 0.5.
+    """
+
     _index, _direction = 3, "down"
 
 
@@ -171,15 +195,47 @@ class _Share(_AtThresholds):
 
 
 class Precision(_Share):
+    """The share of the predicted positives that are true.
+
+    It takes labels of 0 and 1 and probabilities, of one shape. A list of `thresholds` gives a
+    result for each; the default is 0.5. `top_k` counts only each row's k best scores as positive,
+    and `class_id` picks one place along the last axis.
+
+    >>> float(keras.metrics.Precision()([1, 0, 1], [0.9, 0.8, 0.1]))
+    0.5
+    """
+
     _errors = 1
 
 
 class Recall(_Share):
+    """The share of the true labels that are predicted positive.
+
+    It takes labels of 0 and 1 and probabilities, of one shape. A list of `thresholds` gives a
+    result for each; the default is 0.5. `top_k` counts only each row's k best scores as positive,
+    and `class_id` picks one place along the last axis.
+    """
+
     _errors = 3
 
 
 class AUC(Counting):
-    """The area under the ROC curve or the precision-recall curve, from points at thresholds."""
+    """The area under the ROC curve or the precision-recall curve, from points at thresholds.
+
+    It takes labels of 0 and 1 and probabilities, of one shape.
+
+    Args:
+        num_thresholds: how many points, evenly spread, unless `thresholds` lists them.
+        curve: "ROC", "PR" or "PRGAIN".
+        summation_method: "interpolation", or the bounds "minoring" and "majoring".
+        multi_label: whether to average an area for each of (batch, labels), and not to pool them.
+        num_labels: their number, if it is known beforehand.
+        label_weights: a weight for each label.
+        from_logits: whether the outputs are logits.
+
+    >>> float(keras.metrics.AUC()([0, 0, 1, 1], [0.1, 0.6, 0.4, 0.9]))
+    0.75
+    """
 
     _direction = "up"
     _for_logits = "pass from_logits=True"

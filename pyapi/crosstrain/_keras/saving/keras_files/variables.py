@@ -17,6 +17,7 @@ from crosstrain._keras.saving import state
 from crosstrain._keras.saving.keras_files.hdf5 import Store
 
 _OPTIMIZER = "optimizer/vars"
+_UNMERGED = "crosstrain_lora/"
 
 
 def store_of(model: Any) -> Store:
@@ -25,8 +26,10 @@ def store_of(model: Any) -> Store:
     store = Store()
     for group, owner in _owners(model, {}):
         store.names[group] = owner.name
-        for index, weight in enumerate(owner._own_weights()):
-            store.arrays[f"{group}/{index}"] = values[weight]
+        places = _places(group, owner)
+        if _has_lora(owner):
+            store.arrays[f"{group}/0"] = owner._merged_values()
+        store.arrays |= {place: values[weight] for place, weight in places.items()}
     if (optimizer := model.optimizer) is not None:
         kept = state.group_of(arrays, "optimizer") or [x.numpy() for x in optimizer.variables]
         order = _optimizer_order(optimizer, len(optimizer._trained), len(kept))
@@ -36,6 +39,18 @@ def store_of(model: Any) -> Store:
         "random": [[x.tolist(), x.dtype.name] for x in state.group_of(arrays, "random")]
     }
     return store
+
+
+def _has_lora(owner: Any) -> bool:
+    return bool(getattr(owner, "lora_enabled", False))
+
+
+def _places(group: str, owner: Any) -> dict[str, Any]:
+    """Keras keeps only the sum of a kernel and its adapter. The three lie apart, for us alone."""
+    apart = [owner._base, *owner._adapter] if _has_lora(owner) else []
+    kept = (w for w in owner._own_weights() if w not in set(apart[1:]))
+    places = {f"{group}/{index}": w for index, w in enumerate(kept) if w not in set(apart)}
+    return places | {f"{_UNMERGED}{group}/{index}": w for index, w in enumerate(apart)}
 
 
 def restore_flags(model: Any, store: Store) -> None:
@@ -53,13 +68,26 @@ def load(model: Any, path: Path, store: Store, skip_mismatch: bool) -> None:
         raise ValueError(
             f"{path}: the file is damaged: it lacks {gap}. Use another copy."
         ) from None
-    expected = {
-        f"{group}/{index}": weight
-        for group, owner in _owners(model, store.names)
-        for index, weight in enumerate(owner._own_weights())
-    }
+    expected: dict[str, Any] = {}
+    for group, owner in _owners(model, store.names):
+        own = _places(group, owner)
+        if _has_lora(owner) and f"{group}/0" in store.arrays:
+            merged = store.arrays.pop(f"{group}/0")
+            a, b = owner._adapter
+            afresh = {owner._base: merged, a: a.numpy(), b: np.zeros(b.shape, np.float32)}
+            apart = {place: afresh[weight] for place, weight in own.items() if weight in afresh}
+            if not all(
+                place in store.arrays and store.arrays[place].shape == x.shape
+                for place, x in apart.items()
+            ):
+                store.arrays |= apart
+        expected |= own
     missing = [weight.path for place, weight in expected.items() if place not in store.arrays]
-    unused = [x for x in store.arrays if x not in expected and "optimizer/" not in x]
+    unused = [
+        x
+        for x in store.arrays
+        if x not in expected and "optimizer/" not in x and not x.startswith(_UNMERGED)
+    ]
     if missing or unused:
         parts = [f"it has nothing for {some(missing)}"] if missing else []
         parts += [f"the model has no place for {some(unused)}"] if unused else []
@@ -92,7 +120,7 @@ def load_with_optimizer(
     """From a value for each weight, and the optimizer's variables in Keras's order."""
     store = Store({f"{_OPTIMIZER}/{index}": array for index, array in enumerate(optimizer)})
     for group, owner in _owners(model, {}):
-        store.arrays |= {f"{group}/{i}": values[w] for i, w in enumerate(owner._own_weights())}
+        store.arrays |= {place: values[w] for place, w in _places(group, owner).items()}
     load(model, path, store, skip_mismatch=False)
 
 
