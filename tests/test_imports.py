@@ -26,3 +26,11 @@ def test_any_module_may_come_first(name):
 
 def test_loading_a_model_needs_no_other_import():
     run(f"from crosstrain.models import load_model; load_model('{FIXTURES}/version_1.safetensors')")
+
+
+def test_training_loads_no_library_for_files():
+    run(
+        "import sys, crosstrain as keras\n"
+        "keras.Sequential([keras.layers.Dense(1)])([[1.0]])\n"
+        "assert not {'safetensors', 'zipfile', 'h5py', 'pooch'} & set(sys.modules)"
+    )

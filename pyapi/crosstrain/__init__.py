@@ -29,10 +29,12 @@ __all__ = [
     "activations",
     "backend",
     "callbacks",
+    "config",
     "constraints",
     "data",
     "datasets",
     "devices",
+    "distillation",
     "distribution",
     "graph",
     "initializers",
@@ -45,7 +47,9 @@ __all__ = [
     "random",
     "regularizers",
     "saving",
+    "tree",
     "utils",
+    "version",
 ]
 
 

@@ -3,9 +3,11 @@
 from crosstrain import (
     activations,
     callbacks,
+    config,
     constraints,
     data,
     datasets,
+    distillation,
     distribution,
     graph,
     initializers,
@@ -18,6 +20,7 @@ from crosstrain import (
     random,
     regularizers,
     saving,
+    tree,
     utils,
 )
 from crosstrain._keras.engine.input_layer import Input
@@ -25,6 +28,7 @@ from crosstrain._keras.engine.layer import Layer
 from crosstrain._keras.engine.weight import Weight as Variable
 from crosstrain._keras.models.model import Model
 from crosstrain._keras.models.sequential import Sequential
+from crosstrain._keras.session import version
 from crosstrain._keras.symbolic import KerasTensor
 from crosstrain._keras.tape import GradientTape
 from crosstrain.initializers import Initializer
@@ -48,9 +52,11 @@ __all__ = [
     "Variable",
     "activations",
     "callbacks",
+    "config",
     "constraints",
     "data",
     "datasets",
+    "distillation",
     "distribution",
     "graph",
     "initializers",
@@ -63,5 +69,7 @@ __all__ = [
     "random",
     "regularizers",
     "saving",
+    "tree",
     "utils",
+    "version",
 ]

@@ -2,9 +2,7 @@
 
 import contextlib
 import os
-import shutil
 import stat
-import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
@@ -57,6 +55,9 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
         old = None
     # A file without a name is one that /dev/fd leads to.
     if old and not (stat.S_ISREG(old.st_mode) and old.st_nlink):
+        import shutil
+        import tempfile
+
         with tempfile.TemporaryFile() as whole:  # HDF5 and zip writers seek
             yield whole
             whole.seek(0)

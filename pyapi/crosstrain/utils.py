@@ -2,8 +2,18 @@
 
 from typing import TYPE_CHECKING as _TYPE_CHECKING
 
+from crosstrain import _registry as _registry
 from crosstrain._keras.absent import explaining as _explaining
-from crosstrain._keras.config import custom_object_scope, register_keras_serializable
+from crosstrain._keras.config import (
+    custom_object_scope,
+    get_custom_objects,
+    get_registered_name,
+    get_registered_object,
+    register_keras_serializable,
+)
+from crosstrain._keras.config import deserialize as deserialize_keras_object
+from crosstrain._keras.config import serialize as serialize_keras_object
+from crosstrain._keras.connections import get_source_inputs
 from crosstrain._keras.data.audio_folder import audio_dataset_from_directory
 from crosstrain._keras.data.encoding import normalize, pad_sequences, to_categorical
 from crosstrain._keras.data.image_folder import image_dataset_from_directory
@@ -15,19 +25,43 @@ from crosstrain._keras.data.splitting import split_dataset
 from crosstrain._keras.data.text_folder import text_dataset_from_directory
 from crosstrain._keras.data.timeseries import timeseries_dataset_from_array
 from crosstrain._keras.divergence import find_divergence
+from crosstrain._keras.downloads import get_file
+from crosstrain._keras.dtype_names import standardize_dtype
+from crosstrain._keras.options import Config
 from crosstrain._keras.plots import plot_history, plot_model
-from crosstrain._keras.session import clear_session, set_random_seed
+from crosstrain._keras.progbar import Progbar
+from crosstrain._keras.session import clear_session, is_keras_tensor, set_random_seed
+from crosstrain._training.messages import (
+    disable_interactive_logging,
+    enable_interactive_logging,
+    is_interactive_logging_enabled,
+)
+
+CustomObjectScope = custom_object_scope
 
 __all__ = [
+    "Config",
+    "CustomObjectScope",
+    "Progbar",
     "PyDataset",
     "Sequence",
     "array_to_img",
     "audio_dataset_from_directory",
     "clear_session",
     "custom_object_scope",
+    "deserialize_keras_object",
+    "disable_interactive_logging",
+    "enable_interactive_logging",
     "find_divergence",
+    "get_custom_objects",
+    "get_file",
+    "get_registered_name",
+    "get_registered_object",
+    "get_source_inputs",
     "image_dataset_from_directory",
     "img_to_array",
+    "is_interactive_logging_enabled",
+    "is_keras_tensor",
     "load_img",
     "normalize",
     "pack_x_y_sample_weight",
@@ -36,8 +70,10 @@ __all__ = [
     "plot_model",
     "register_keras_serializable",
     "save_img",
+    "serialize_keras_object",
     "set_random_seed",
     "split_dataset",
+    "standardize_dtype",
     "text_dataset_from_directory",
     "timeseries_dataset_from_array",
     "to_categorical",

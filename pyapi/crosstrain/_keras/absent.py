@@ -6,12 +6,10 @@ _TEXT = "Turn the text into arrays of numbers first, and pad them with utils.pad
 _CATEGORIES = "Number the categories with NumPy first, then use Embedding or ops.one_hot."
 _INSTEAD = {
     "applications": "Save the network from Keras as a .keras file, and load_model() that.",
-    "config": "backend has epsilon(), floatx() and image_data_format().",
     "mixed_precision": "Everything is computed in float32. Remove the line.",
     "preprocessing": "utils has pad_sequences, load_img and the functions that make data sets.",
     "ImageDataGenerator": "Use utils.image_dataset_from_directory() and the Random layers.",
     "InputSpec": "Check the shape in build(), or remove the line.",
-    "get_file": "Download it with urllib.request.urlretrieve().",
     **dict.fromkeys(("TextVectorization",), _TEXT),
     **dict.fromkeys(("StringLookup", "IntegerLookup", "CategoryEncoding", "Hashing"), _CATEGORIES),
     **dict.fromkeys(("get_value", "eval"), "Call the tensor's numpy()."),

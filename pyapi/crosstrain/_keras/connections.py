@@ -44,3 +44,22 @@ def steps_of(model: Any, expand_nested: bool) -> list[Step]:
 
     follow(model._network, list(range(len(steps))), "")
     return steps
+
+
+def get_source_inputs(tensor: Any) -> list[Any]:
+    """The tensors from `Input` that a symbolic tensor depends on, each once.
+
+    >>> a, b = keras.Input((2,), name="a"), keras.Input((2,), name="b")
+    >>> [x.name for x in keras.utils.get_source_inputs(layers.Dense(1)(a + b))]
+    ['a', 'b']
+    """
+    if not isinstance(tensor, KerasTensor):
+        raise TypeError(f"get_source_inputs: expected a symbolic tensor, got {tensor!r}.")
+    seen, sources, stack = set(), [], [tensor]
+    while stack:
+        if (x := stack.pop()) not in seen:
+            seen.add(x)
+            inputs = x._call.inputs if x._call else []
+            sources += [] if inputs else [x]
+            stack += reversed(inputs)
+    return sources

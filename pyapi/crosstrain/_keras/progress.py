@@ -1,13 +1,12 @@
 """Shows a pass's progress: a live bar in a terminal or a notebook, and one line in a log."""
 
-import shutil
 import sys
 import time
 from collections.abc import Mapping
 from types import TracebackType
 from typing import Any
 
-from crosstrain._keras.callbacks.figures import unwrapped
+from crosstrain._keras.figures import unwrapped
 from crosstrain._training.messages import is_interactive_logging_enabled, say
 from crosstrain._training.process_group import current_process_group
 
@@ -92,6 +91,8 @@ def _fitted(line: str) -> str:
     """A terminal would break a long line in the middle of a number. A log keeps it whole."""
     if not sys.stdout.isatty():
         return line
+    import shutil  # which brings three compression libraries along
+
     width, (first, *parts) = shutil.get_terminal_size().columns, line.split(" - ")
     lines = [first]
     for part in parts:

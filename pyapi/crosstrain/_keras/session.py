@@ -10,6 +10,7 @@ from crosstrain._graph.composed.arithmetic import EPSILON
 from crosstrain._keras import checks
 from crosstrain._keras.names import reset_names
 from crosstrain._training.randomness import set_seed
+from crosstrain._version import __version__
 
 _data_format = "channels_last"
 _uids: Counter[str] = Counter()
@@ -64,3 +65,8 @@ def is_keras_tensor(x: object) -> bool:
     from crosstrain._keras.symbolic import KerasTensor  # `import crosstrain` must stay quick
 
     return isinstance(x, KerasTensor)
+
+
+def version() -> str:
+    """The release of crosstrain, as in `__version__`."""
+    return __version__

@@ -9,9 +9,9 @@ from typing import Any
 
 from crosstrain._files import followed, make_folder, remove_drafts
 from crosstrain._keras.callbacks.base import Callback, Logs
-from crosstrain._keras.callbacks.figures import one_number, unwrapped
 from crosstrain._keras.callbacks.monitors import Monitor
 from crosstrain._keras.cloning import to_json
+from crosstrain._keras.figures import one_number, unwrapped
 from crosstrain._keras.runs.health import fault_of
 from crosstrain._keras.runs.run import own_turn
 from crosstrain._keras.saving.files import FilePath, check_name

@@ -8,7 +8,7 @@ import numpy as np
 
 from crosstrain._keras.callbacks.base import Callback, Logs
 from crosstrain._keras.callbacks.csv_table import MISSING, Row, Table
-from crosstrain._keras.callbacks.figures import unwrapped
+from crosstrain._keras.figures import unwrapped
 from crosstrain._keras.runs.health import own_fit
 from crosstrain._keras.saving.files import FilePath
 from crosstrain._training.process_group import current_process_group

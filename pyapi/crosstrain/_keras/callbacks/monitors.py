@@ -5,8 +5,8 @@ import warnings
 from typing import Any
 
 from crosstrain._keras.callbacks.base import Callback, Logs
-from crosstrain._keras.callbacks.figures import one_number
 from crosstrain._keras.engine.layer import Layer
+from crosstrain._keras.figures import one_number
 from crosstrain._keras.runs.health import fault_of
 from crosstrain._training.process_group import announce
 
@@ -42,7 +42,7 @@ class Monitor(Callback):
         if self.mode != "auto":
             return self.mode == "max"
         name = self.monitor.removeprefix("val_")
-        metrics = getattr(self.model, "_named_metrics", dict)()
+        metrics: Any = getattr(self.model, "_named_metrics", dict)()
         direction = getattr(metrics.get(name), "_direction", None)
         if direction or name.endswith(("loss", "acc", "accuracy", "auc")):
             return direction == "up" if direction else not name.endswith("loss")

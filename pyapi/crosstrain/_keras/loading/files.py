@@ -1,6 +1,5 @@
 """Whole models, from crosstrain's files and from Keras's."""
 
-import hashlib
 import warnings
 from collections.abc import Mapping
 from pathlib import Path
@@ -65,7 +64,7 @@ def _from_keras_file(path: Path, compile: bool) -> Model:
     version, config, content = archive.read(path)
     store = hdf5.decode(path, content)
     # A config that someone has edited counts for more than the notes.
-    is_ours = store.notes.get("config_sha256") == hashlib.sha256(config).hexdigest()
+    is_ours = store.notes.get("config_sha256") == archive.digest(config)
     with keras_configs.keras_classes():
         recipe = (
             store.notes["recipe"] if is_ours else keras_configs.recipe_of(path, config, version)

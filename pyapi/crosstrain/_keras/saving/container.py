@@ -1,14 +1,14 @@
-"""The native file: a safetensors file with a version, a JSON manifest and a checksum."""
+"""The native file: a safetensors file with a version, a JSON manifest and a checksum.
 
-import hashlib
+Here and for Keras's files, libraries load on first use: together they take 4 MiB.
+"""
+
 import json
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import safetensors
-import safetensors.numpy
 from numpy.typing import NDArray
 
 from crosstrain._files import replacing
@@ -18,6 +18,8 @@ Arrays = dict[str, NDArray[Any]]
 
 
 def write(path: Path, manifest: Mapping[str, Any], arrays: Arrays) -> None:
+    import safetensors.numpy
+
     text = json.dumps(manifest)
     metadata = dict(crosstrain_format=str(VERSION), manifest=text, sha256=_checksum(text, arrays))
     content = safetensors.numpy.save(arrays, metadata)
@@ -26,6 +28,8 @@ def write(path: Path, manifest: Mapping[str, Any], arrays: Arrays) -> None:
 
 
 def read(path: Path) -> tuple[dict[str, Any], Arrays]:
+    import safetensors
+
     try:
         with safetensors.safe_open(path, "np") as file:  # type: ignore[no-untyped-call,unused-ignore]
             metadata = file.metadata() or {}
@@ -59,6 +63,8 @@ def _check_version(path: Path, version: str | None) -> None:
 
 
 def _checksum(manifest: str, arrays: Arrays) -> str:
+    import hashlib
+
     digest = hashlib.sha256(manifest.encode())
     for name in sorted(arrays):
         array = arrays[name]

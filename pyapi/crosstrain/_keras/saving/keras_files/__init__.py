@@ -3,7 +3,6 @@
 What only crosstrain keeps is in one more HDF5 dataset, the notes, which Keras never looks at.
 """
 
-import hashlib
 import json
 from pathlib import Path
 from typing import Any
@@ -39,7 +38,7 @@ def save_model(model: Any, path: Path) -> None:
     check_target(path, is_whole_model=True)
     store, recipe = variables.store_of(model), native.recipe_of(model)
     config = json.dumps(writing.config_of(model, recipe)).encode()
-    store.notes.update(recipe=recipe, config_sha256=hashlib.sha256(config).hexdigest())
+    store.notes.update(recipe=recipe, config_sha256=archive.digest(config))
     archive.write(path, config, hdf5.encode(store))
 
 

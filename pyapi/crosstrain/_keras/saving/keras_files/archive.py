@@ -2,13 +2,15 @@
 
 import datetime
 import json
-import zipfile
 import zlib
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from crosstrain._files import replacing
 from crosstrain._version import __version__
+
+if TYPE_CHECKING:
+    from zipfile import ZipFile
 
 _METADATA, _CONFIG, _WEIGHTS = "metadata.json", "config.json", "model.weights.h5"
 _MOST_TEXT_BYTES = 256 << 20
@@ -31,7 +33,15 @@ def is_oversized(unpacked: int, packed: int) -> bool:
     return unpacked > max(_SMALL_BYTES, _MOST_EXPANSION * packed)
 
 
+def digest(config: bytes) -> str:
+    import hashlib
+
+    return hashlib.sha256(config).hexdigest()
+
+
 def write(path: Path, config: bytes, weights: bytes) -> None:
+    import zipfile
+
     metadata = dict(
         keras_version="3.16.0",  # whose notation we write
         date_saved=f"{datetime.datetime.now():%Y-%m-%d@%H:%M:%S}",
@@ -44,6 +54,8 @@ def write(path: Path, config: bytes, weights: bytes) -> None:
 
 
 def read(path: Path) -> Contents:
+    import zipfile
+
     with open(path, "rb") as file:
         try:
             with zipfile.ZipFile(file) as archive:
@@ -63,13 +75,15 @@ def read(path: Path) -> Contents:
             ) from None
 
 
-def _member(archive: zipfile.ZipFile, name: str) -> bytes:
+def _member(archive: "ZipFile", name: str) -> bytes:
     with archive.open(name) as member:
         # The bound stops a member that is larger than it says; the extra byte reaches its checksum.
         return member.read(archive.getinfo(name).file_size + 1)
 
 
-def _check_members(path: Path, archive: zipfile.ZipFile) -> None:
+def _check_members(path: Path, archive: "ZipFile") -> None:
+    import zipfile
+
     for name in (_METADATA, _CONFIG, _WEIGHTS):
         if name not in archive.namelist():
             raise ValueError(f"{path}: expected a .keras archive, got a zip file without {name}.")
@@ -86,6 +100,8 @@ def _check_members(path: Path, archive: zipfile.ZipFile) -> None:
 
 
 def _version(path: Path, metadata: bytes) -> tuple[int, int]:
+    import zipfile
+
     try:
         version = str(json.loads(metadata)["keras_version"])
         major, minor = map(int, version.split(".")[:2])
