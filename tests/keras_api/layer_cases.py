@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 BATCH = 4
-VECTOR, SEQUENCE, IMAGE = (5,), (6, 4), (7, 8, 4)
+VECTOR, SEQUENCE, IMAGE, VOLUME = (5,), (6, 4), (7, 8, 4), (4, 3, 5, 2)
 VOCABULARY = 9
 
 
@@ -21,6 +21,7 @@ class Case:
     masked: bool = False  # some steps of each input are padding
     indices: bool = False
     random: bool = False  # in training, so real Keras computes something else
+    estimated: bool = False  # its gradient is by design not that of its outputs
     spread: bool = False  # its inputs are arguments of their own, not one list
     states: bool = False  # its inputs after the first are the initial state
 
@@ -80,7 +81,7 @@ def case(layer, /, inputs=(), outputs=None, **arguments):
     """Without `outputs`, the result has the shape of the first input."""
     inputs = inputs if isinstance(inputs, list) else [inputs]
     outputs = inputs[0] if outputs is None else outputs
-    flags = "call", "masked", "indices", "random", "spread", "states"
+    flags = "call", "masked", "indices", "random", "estimated", "spread", "states"
     options = {name: arguments.pop(name) for name in flags if name in arguments}
     return Case(
         layer, arguments, inputs, outputs if isinstance(outputs, list) else [outputs], **options
@@ -108,6 +109,7 @@ SCORES = dict(return_attention_scores=True)
 CAUSAL = dict(use_causal_mask=True)
 EVERYTHING = dict(return_sequences=True, return_state=True)
 STATE = (3,)
+FIRST = dict(data_format="channels_first")
 
 FAMILIES = {
     "core": [
@@ -269,6 +271,83 @@ FAMILIES = {
         case("GlobalAveragePooling1D", SEQUENCE, (4,)),
         case("GlobalAveragePooling1D", SEQUENCE, (1, 4), keepdims=True, masked=True),
         case("GlobalAveragePooling2D", IMAGE, (4,)),
+    ],
+    "volumes, sound and the channels first": [
+        case(
+            "Conv3D",
+            VOLUME,
+            (2, 3, 5, 4),
+            filters=4,
+            kernel_size=2,
+            strides=(2, 1, 1),
+            padding="same",
+            groups=2,
+        ),
+        case(
+            "Conv3DTranspose", VOLUME, (2, 7, 11, 5), filters=2, kernel_size=3, strides=2, **FIRST
+        ),
+        case("MaxPooling3D", VOLUME, (2, 2, 3, 2), padding="same"),
+        case("AveragePooling3D", VOLUME, (4, 2, 3, 1), pool_size=2, padding="same", **FIRST),
+        case("GlobalMaxPooling3D", VOLUME, (4, 1, 1, 1), keepdims=True, **FIRST),
+        case("GlobalAveragePooling3D", VOLUME, (2,)),
+        case("AdaptiveMaxPooling1D", SEQUENCE, (4, 4), output_size=4),
+        case("AdaptiveAveragePooling1D", SEQUENCE, (6, 3), output_size=3, **FIRST),
+        case("AdaptiveMaxPooling2D", IMAGE, (7, 4, 2), output_size=(4, 2), **FIRST),
+        case("AdaptiveAveragePooling2D", IMAGE, (3, 3, 4), output_size=3),
+        case("AdaptiveMaxPooling3D", VOLUME, (2, 2, 2, 2), output_size=2),
+        case("AdaptiveAveragePooling3D", VOLUME, (2, 1, 5, 2), output_size=(2, 1, 5)),
+        case("ZeroPadding3D", VOLUME, (4, 4, 7, 2), padding=((1, 0), (1, 1), (0, 0)), **FIRST),
+        case("Cropping3D", VOLUME, (2, 1, 3, 2)),
+        case("UpSampling3D", VOLUME, (8, 9, 10, 2), size=(2, 3, 2)),
+        case("SpatialDropout3D", VOLUME, rate=0.3, random=True),
+        case(
+            "ConvLSTM1D",
+            (3, 2, 5),
+            [(3, 2, 2), (2, 2), (2, 2)],
+            filters=2,
+            kernel_size=3,
+            strides=2,
+            **FIRST,
+            **EVERYTHING,
+        ),
+        case(
+            "ConvLSTM2D",
+            VOLUME,
+            (3, 5, 2),
+            filters=2,
+            kernel_size=2,
+            padding="same",
+            go_backwards=True,
+        ),
+        case("ConvLSTM3D", (2, 3, 2, 2, 2), (2, 1, 1, 2), filters=2, kernel_size=2),
+        case(
+            "MelSpectrogram",
+            (24,),
+            (3, 5),
+            fft_length=16,
+            sequence_stride=6,
+            num_mel_bins=3,
+            power_to_db=False,
+        ),
+        case("STFTSpectrogram", (12, 2), (3, 10), mode="psd", frame_length=6),
+        case("TernaryDense", VECTOR, (3,), units=3, estimated=True),
+        case(
+            "ReversibleEmbedding",
+            VECTOR,
+            (9,),
+            input_dim=9,
+            output_dim=5,
+            logit_soft_cap=0.5,
+            call=dict(reverse=True),
+        ),
+        case(
+            "SpectralNormalization",
+            VECTOR,
+            (3,),
+            layer=case("Dense", units=3),
+            random=True,
+            estimated=True,
+        ),
     ],
     "normalization": [
         case("BatchNormalization", IMAGE),

@@ -345,7 +345,7 @@ def with_layer(**entry):
 
 LAMBDA = dict(class_name="__lambda__", config=dict(code="AAAA"))
 BAD_ARCHIVES = [
-    (with_layer(module="keras.layers", class_name="Conv3D", config={}), "Unknown.*'Conv3D'"),
+    (with_layer(module="keras.layers", class_name="JaxLayer", config={}), "Unknown.*'JaxLayer'"),
     (with_layer(module="os", class_name="function", config="getcwd"), "Unknown.*'getcwd'"),
     (with_layer(module="keras.layers", class_name="Lambda", config=dict(function=LAMBDA)), "code"),
     (dict(config=lambda x: x.replace(b'"units": 5', b'"units": 5, "sparse": true')), "sparse"),

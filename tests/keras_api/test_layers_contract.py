@@ -52,12 +52,12 @@ def test_the_table_and_the_manual_hold_every_layer():
 
     public = (getattr(crosstrain.layers, name) for name in crosstrain.layers.__all__)
     classes = {thing.__name__ for thing in public if isinstance(thing, type)}
-    assert names(CASES) == classes - {"Layer", "InputLayer"}
+    assert names(CASES) == classes - {"Layer", "InputLayer", "Wrapper"}
     manual = (Path(__file__).parents[2] / "docs/layers.md").read_text("utf-8")
     assert not [name for name in classes - {"Layer"} if f"`{name}`" not in manual]
 
 
-@each_case
+@pytest.mark.parametrize("case", [case for case in CASES if not case.estimated], ids=str)
 def test_gradients_match_finite_differences(case):
     model, arrays = model_and_data(case)
     run = training_pass(model, arrays, cpu())

@@ -21,14 +21,14 @@ def refusal(name, action):
 
 
 @pytest.mark.parametrize("case", {case.layer: case for case in CASES}.values(), ids=str)
-def test_unknown_arguments_and_channels_first_are_refused_by_name(case):
+def test_unknown_arguments_and_formats_are_refused_by_name(case):
     def making(**extra):
         return lambda: type(case)(case.layer, case.arguments | extra, [], []).make(keras)
 
     assert "'colour'" in refusal(case.layer, making(colour=2))
     if "data_format" in inspect.signature(getattr(layers, case.layer)).parameters:
         making(data_format="channels_last")()
-        assert "channels_first" in refusal(case.layer, making(data_format="channels_first"))
+        assert "NCHW" in refusal(case.layer.rstrip("123D"), making(data_format="NCHW"))
 
 
 @pytest.mark.parametrize(
@@ -50,7 +50,7 @@ def test_unknown_arguments_and_channels_first_are_refused_by_name(case):
         ("Reshape", dict(target_shape=(-1, -1)), "at most one -1"),
         ("Reshape", dict(target_shape=4), "a tuple"),
         ("Permute", dict(dims=(1, 3)), "axes 1 to 2"),
-        ("ZeroPadding2D", dict(padding=(1, 2, 3)), "rows and for the columns"),
+        ("ZeroPadding2D", dict(padding=(1, 2, 3)), "for each of 2 axes"),
         ("LSTM", dict(units=0), "units"),
         ("LSTM", dict(units=2, use_cudnn=True), "use_cudnn=True is not supported"),
         ("RNN", dict(cell=layers.Dense(2)), "state_size"),

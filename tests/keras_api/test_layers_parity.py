@@ -83,7 +83,13 @@ def test_arguments_have_the_names_order_and_defaults_of_keras(name):
 
     def plain(default):
         is_square = isinstance(default, tuple) and len(set(default)) == 1
-        return default[0] if is_square else default.lower() if isinstance(default, str) else default
+        return (
+            plain(default[0])
+            if is_square
+            else default.lower()
+            if isinstance(default, str)
+            else default
+        )
 
     ours, theirs = arguments(crosstrain), arguments(real_keras())
     assert list(ours) == list(theirs)

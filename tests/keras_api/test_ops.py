@@ -10,12 +10,17 @@ from hypothesis import strategies as st
 import crosstrain
 from crosstrain import graph, ops
 from graph.checking import assert_close, check, run
+from keras_api import scientific_op_cases
 from keras_api.public_op_cases import LIKE_KERAS, LIKE_NUMPY, inputs_of
 from keras_api.traced import in_real_keras
 
 CASES = {
     name: (function, inputs_of(name, specs))
     for name, (function, *specs) in (LIKE_NUMPY | LIKE_KERAS).items()
+}
+SCIENTIFIC = {
+    name: (function, oracle, inputs_of(name, specs))
+    for name, (function, oracle, *specs) in scientific_op_cases.CASES.items()
 }
 
 
@@ -43,6 +48,12 @@ def test_matches_keras(name, from_keras):
         assert_close(actual, expected)
 
 
+@pytest.mark.parametrize("name", SCIENTIFIC)
+def test_a_less_common_op_matches_its_oracle(name):
+    function, oracle, arrays = SCIENTIFIC[name]
+    check(functools.partial(function, ops), oracle, arrays)
+
+
 def test_every_op_has_a_case():
     used = set()
 
@@ -52,10 +63,16 @@ def test_every_op_has_a_case():
             return super().__getattribute__(name)
 
     watched = Watched(**vars(ops) | {"image": Watched(**vars(ops.image))})
-    for function, arrays in CASES.values():
+    for function, *_, arrays in [*CASES.values(), *SCIENTIFIC.values()]:
         function(watched, *(graph.placeholder(x.shape, x.dtype) for x in arrays))
     questions = {"convert_to_numpy", "dtype", "is_tensor", "ndim", "shape", "size"}
-    assert {*ops.__all__, *ops.image.__all__} - used == questions
+    elsewhere = {"custom_gradient", "grad", "linalg", "nn", "numpy"}
+    assert {*ops.__all__, *ops.image.__all__} - used - elsewhere == questions
+
+
+@pytest.mark.parametrize("module", [ops.linalg, ops.nn, ops.numpy])
+def test_the_submodules_hold_the_same_functions(module):
+    assert all(getattr(module, name) is getattr(ops, name) for name in module.__all__)
 
 
 def test_questions_about_tensors():
@@ -189,7 +206,7 @@ IS_POSITIVE = graph.placeholder(()) > 0
 @pytest.mark.parametrize(
     ("mistake", "message"),
     [
-        (lambda: ops.fft, "has no 'fft'"),
+        (lambda: ops.view_as_complex, "has no 'view_as_complex'"),
         (lambda: ops.einsum("ab,bc->ac", X, X), r"one extent for each letter.*\(2, 3\)"),
         (lambda: ops.einsum("abc->a", X), "a letter for each axis"),
         (lambda: ops.einsum("ab,bc->ac", X), "a letter for each axis"),
@@ -206,7 +223,7 @@ IS_POSITIVE = graph.placeholder(()) > 0
         (lambda: ops.get_item(X, (0, np.False_)), "got one truth value"),
         (lambda: ops.slice(X, (1, 1), (2, 2)), "a block inside"),
         (lambda: ops.top_k(X, 4), "k from 1"),
-        (lambda: ops.norm(X, "nuc"), "'nuc'"),
+        (lambda: ops.norm(X[0], "nuc"), "'nuc'"),
         (lambda: ops.cond(IS_POSITIVE, lambda: X, lambda: X[0]), "one shape from both"),
         (lambda: ops.cond(X > 0, lambda: X, lambda: X), "one truth value"),
     ],

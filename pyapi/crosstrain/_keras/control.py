@@ -56,6 +56,10 @@ def _only_if(holds: Tensor) -> AbstractContextManager[None]:
 
 @public()
 def cond(pred: Any, true_fn: Callable[[], Any], false_fn: Callable[[], Any]) -> Any:
+    """The result of `true_fn()` if the scalar `pred` holds, and otherwise of `false_fn()`.
+
+    Inside a step both run, and must give the same shapes. Only the chosen one's effects count.
+    """
     holds = ops.cast(pred, "bool")
     if holds.size != 1:
         raise ValueError(f"cond: expected one truth value, got shape {holds.shape}. Use ops.where.")
@@ -88,7 +92,7 @@ def cond(pred: Any, true_fn: Callable[[], Any], false_fn: Callable[[], Any]) -> 
 
 @public()
 def switch(index: Any, branches: Sequence[Callable[..., Any]], *operands: Any) -> Any:
-    """An index that is out of range picks the nearest branch."""
+    """`branches[index](*operands)`. An index that is out of range picks the nearest branch."""
     first, *others = branches
     if not others:
         return first(*operands)
@@ -162,7 +166,11 @@ def scan(
     length: int | None = None,
     reverse: bool = False,
 ) -> tuple[Any, Any]:
-    """`carry, y = f(carry, x)` for each x along the first axis."""
+    """`carry, y = f(carry, x)` for each x along the first axis. Gives (last carry, stacked ys).
+
+    >>> ops.scan(lambda total, x: (total + x, total), 0, ops.arange(4))[1].numpy()
+    array([0, 0, 1, 3], dtype=int32)
+    """
     init, xs = _tensors(init), _tensors(xs)
     if not _present(xs) and length is None:
         raise ValueError("scan: expected xs or a length, got neither.")
@@ -176,17 +184,22 @@ def scan(
 
 @public()
 def map(f: Callable[[Any], Any], xs: Any) -> Any:
+    """`f` of each slice along the first axis, stacked. `xs` may be a nest of tensors."""
     return scan(lambda _, x: (None, f(x)), None, xs)[1]
 
 
 @public()
 def vectorized_map(function: Callable[[Any], Any], elements: Any) -> Any:
+    """The same as `map`: a native loop over the first axis."""
     return map(function, elements)
 
 
 @public()
 def fori_loop(lower: Any, upper: Any, body_fun: Callable[[Any, Any], Any], init_val: Any) -> Any:
-    """A gradient passes only if the bounds are known while it is traced."""
+    """`value = body_fun(i, value)` for i from `lower` up to, but without, `upper`.
+
+    A gradient passes only if the bounds are known while it is traced.
+    """
 
     def advance(index: Tensor, value: Any) -> tuple[Tensor, Any]:
         return index + 1, body_fun(index, value)

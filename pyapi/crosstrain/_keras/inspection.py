@@ -12,6 +12,7 @@ from crosstrain._keras.symbolic import KerasTensor
 
 
 def is_tensor(x: Any) -> bool:
+    """Whether x is a tensor or a variable, and not an array or a symbolic tensor."""
     return isinstance(x, Tensor)
 
 
@@ -25,16 +26,20 @@ def shape(x: Any) -> tuple[Any, ...]:
 
 
 def ndim(x: Any) -> int:
+    """The number of axes."""
     return len(shape(x))
 
 
 def size(x: Any) -> int | None:
+    """The number of elements, or None if an extent is."""
     return None if None in shape(x) else math.prod(shape(x))
 
 
 def dtype(x: Any) -> str:
+    """The name of the type of the elements, such as "float32"."""
     return _described(x).dtype
 
 
 def convert_to_numpy(x: Any) -> NDArray[Any]:
+    """Computes x, and gives a new NumPy array of its value."""
     return np.array(x)

@@ -7,12 +7,12 @@ from collections import Counter
 import numpy as np
 
 from crosstrain._graph.composed.arithmetic import EPSILON
+from crosstrain._graph.composed.formats import default_format
 from crosstrain._keras import checks
 from crosstrain._keras.names import reset_names
 from crosstrain._training.randomness import set_seed
 from crosstrain._version import __version__
 
-_data_format = "channels_last"
 _uids: Counter[str] = Counter()
 
 
@@ -44,14 +44,13 @@ def floatx() -> str:
 
 def image_data_format() -> str:
     """The default `data_format` of layers and ops: "channels_last" or "channels_first"."""
-    return _data_format
+    return default_format[0]
 
 
 def set_image_data_format(data_format: str) -> None:
     """Set the default `data_format` of the layers made, and the ops called, from now on."""
-    global _data_format
     choices = "channels_last", "channels_first"
-    _data_format = checks.choice("set_image_data_format", "data_format", data_format, choices)
+    default_format[0] = checks.choice("set_image_data_format", "data_format", data_format, choices)
 
 
 def get_uid(prefix: str = "") -> int:

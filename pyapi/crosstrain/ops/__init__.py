@@ -7,6 +7,9 @@ from typing import Any as _Any
 
 from crosstrain._keras import catalog as _catalog
 from crosstrain.ops import image as image
+from crosstrain.ops import linalg as linalg
+from crosstrain.ops import nn as nn
+from crosstrain.ops import numpy as numpy
 
 globals().update(_catalog.public_ops("ops"))
 __all__ = [_name for _name in dir() if not _name.startswith("_")]

@@ -1,4 +1,4 @@
-"""Functions of images, whose channels come last."""
+"""Functions of images."""
 
 from typing import Any as _Any
 

@@ -20,39 +20,46 @@ EPSILON = 1e-7
 
 @public()
 def clip(x: Any, x_min: Any, x_max: Any) -> Tensor:
+    """Each element, kept from `x_min` to `x_max`. Either limit may be None."""
     x = ops.as_tensor(x) if x_min is None else ops.maximum(x, x_min)
     return x if x_max is None else ops.minimum(x, x_max)
 
 
 @public()
 def divide_no_nan(x1: Any, x2: Any) -> Tensor:
+    """`x1 / x2`, but 0 where x2 is 0."""
     is_zero = ops.equal(x2, 0)
     return ops.where(is_zero, 0.0, ops.divide(x1, ops.where(is_zero, 1.0, x2)))
 
 
 @public()
 def reciprocal(x: Any) -> Tensor:
+    """`1 / x` for each element."""
     return ops.divide(1.0, x)
 
 
 @public()
 def rsqrt(x: Any) -> Tensor:
+    """`1 / sqrt(x)` for each element."""
     return 1.0 / ops.sqrt(x)
 
 
 @public()
 def ceil(x: Any) -> Tensor:
+    """Each element rounded up, as a float."""
     return -ops.floor(-ops.as_float(x))
 
 
 @public()
 def trunc(x: Any) -> Tensor:
+    """Each element rounded towards zero."""
     x = ops.as_tensor(x)
     return ops.where(x < 0, ceil(x), ops.floor(x)) if is_float(x.dtype) else x
 
 
 @public()
 def round(x: Any, decimals: int = 0) -> Tensor:
+    """Each element to `decimals` places, which may be negative. A tie goes to the even digit."""
     x = ops.as_tensor(x)
     if decimals == 0 or (decimals > 0 and not is_float(x.dtype)):
         return ops.round_even(x)
@@ -78,11 +85,13 @@ def _round_integers(x: Tensor, unit: int) -> Tensor:
 
 @public()
 def exp2(x: Any) -> Tensor:
+    """`2 ** x` for each element."""
     return ops.power(2.0, x)
 
 
 @public()
 def logaddexp(x1: Any, x2: Any) -> Tensor:
+    """`log(exp(x1) + exp(x2))` for each pair, without overflow."""
     a, b = ops.as_float(x1), ops.as_float(x2)
     high, low = ops.maximum(a, b), ops.where(a < b, a, b)
     return high + ops.log1p(ops.exp(ops.where(isinf(high), -math.inf, low - high)))
@@ -90,6 +99,7 @@ def logaddexp(x1: Any, x2: Any) -> Tensor:
 
 @public()
 def logsumexp(x: Any, axis: Any = None, keepdims: bool = False) -> Tensor:
+    """`log(sum(exp(x)))` along the axes, without overflow."""
     x = ops.as_float(x)
     shift = _finite_shift(ops.max(x, axis, keepdims=True))
     total = ops.sum(ops.exp(x - shift), axis, keepdims)
@@ -102,11 +112,13 @@ def _finite_shift(largest: Tensor) -> Tensor:
 
 @public()
 def tan(x: Any) -> Tensor:
+    """The tangent of each element, in radians."""
     return ops.sin(x) / ops.cos(x)
 
 
 @public()
 def sinh(x: Any) -> Tensor:
+    """The hyperbolic sine of each element."""
     # By way of the half angle, since exp(x) overflows before the result does.
     half = 0.5 * ops.as_float(x)
     return (0.5 * (ops.expm1(half) - ops.expm1(-half))) * (ops.exp(half) + ops.exp(-half))
@@ -114,27 +126,32 @@ def sinh(x: Any) -> Tensor:
 
 @public()
 def cosh(x: Any) -> Tensor:
+    """The hyperbolic cosine of each element."""
     rising, falling = (ops.exp(half * ops.as_float(x)) for half in (0.5, -0.5))
     return (0.5 * rising) * rising + (0.5 * falling) * falling
 
 
 @public()
 def arctanh(x: Any) -> Tensor:
+    """The inverse hyperbolic tangent of each element, or NaN outside -1 to 1."""
     return 0.5 * (ops.log1p(x) - ops.log1p(-ops.as_float(x)))
 
 
 @public()
 def isnan(x: Any) -> Tensor:
+    """Whether each element is NaN."""
     return ops.not_equal(x, x)
 
 
 @public()
 def isinf(x: Any) -> Tensor:
+    """Whether each element is infinite, of either sign."""
     return ops.absolute(ops.as_float(x)) == math.inf
 
 
 @public()
 def isfinite(x: Any) -> Tensor:
+    """Whether each element is neither infinite nor NaN."""
     return ops.absolute(ops.as_float(x)) < math.inf
 
 
@@ -142,6 +159,7 @@ def isfinite(x: Any) -> Tensor:
 def isclose(
     x1: Any, x2: Any, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False
 ) -> Tensor:
+    """Whether `|x1 - x2| <= atol + rtol * |x2|`, for each pair."""
     a, b = ops.as_float(x1), ops.as_float(x2)
     close = (a == b) | (isfinite(b) & (ops.absolute(a - b) <= atol + rtol * ops.absolute(b)))
     return close | (isnan(a) & isnan(b)) if equal_nan else close
@@ -151,6 +169,7 @@ def isclose(
 def nan_to_num(
     x: Any, nan: float = 0.0, posinf: float | None = None, neginf: float | None = None
 ) -> Tensor:
+    """x with numbers in place of NaN and the infinities, by default 0 and the extreme floats."""
     x = ops.as_tensor(x)
     if not is_float(x.dtype):
         return x
@@ -162,33 +181,45 @@ def nan_to_num(
 
 @public()
 def any(x: Any, axis: Any = None, keepdims: bool = False) -> Tensor:
+    """Whether some element along the axes is true. `axis=None` stands for all the axes."""
     return wide_sum(ops.cast(x, "bool"), axis, keepdims) > 0.0
 
 
 @public()
 def all(x: Any, axis: Any = None, keepdims: bool = False) -> Tensor:
+    """Whether every element along the axes is true. `axis=None` stands for all the axes."""
     return wide_sum(ops.logical_not(x), axis, keepdims) == 0.0
 
 
 @public()
 def count_nonzero(x: Any, axis: Any = None) -> Tensor:
+    """How many elements along the axes are not zero."""
     return ops.sum(ops.cast(x, "bool"), axis)
 
 
 @public("amax", "max")
 def max(x: Any, axis: Any = None, keepdims: bool = False, initial: Any = None) -> Tensor:
-    largest = ops.max(x, axis, keepdims)
-    return largest if initial is None else ops.maximum(largest, initial)
+    """The greatest element along the axes, or `initial` if greater. Ties share the gradient."""
+    return _extreme(ops.max, ops.maximum, x, axis, keepdims, initial)
 
 
 @public("amin", "min")
 def min(x: Any, axis: Any = None, keepdims: bool = False, initial: Any = None) -> Tensor:
-    least = ops.min(x, axis, keepdims)
-    return least if initial is None else ops.minimum(least, initial)
+    """The least element along the axes, or `initial` if less. Ties share the gradient."""
+    return _extreme(ops.min, ops.minimum, x, axis, keepdims, initial)
+
+
+def _extreme(reduce: Any, better: Any, x: Any, axis: Any, keepdims: bool, initial: Any) -> Tensor:
+    x = ops.as_tensor(x)
+    if initial is not None and not x.size:
+        return ops.full(ops.sum(x, axis, keepdims).shape, initial, x.dtype)
+    y: Tensor = reduce(x, axis, keepdims)
+    return y if initial is None else better(y, initial)
 
 
 @public()
 def prod(x: Any, axis: Any = None, keepdims: bool = False, dtype: Any = None) -> Tensor:
+    """The product of the elements along the axes. `axis=None` stands for all the axes."""
     return ops.prod(x if dtype is None else ops.cast(x, dtype), axis, keepdims)
 
 
@@ -202,15 +233,17 @@ def deviations(x: Tensor, axis: Any) -> Tensor:
 
 @public()
 def var(x: Any, axis: Any = None, keepdims: bool = False) -> Tensor:
+    """The mean squared distance from the mean along the axes, without Bessel's correction."""
     return ops.mean(ops.square(deviations(ops.as_float(x), axis)), axis, keepdims)
 
 
 @public()
 def std(x: Any, axis: Any = None, keepdims: bool = False) -> Tensor:
-    return _root(var(x, axis, keepdims))
+    """The square root of `var`."""
+    return root(var(x, axis, keepdims))
 
 
-def _root(total: Tensor, degree: float = 2) -> Tensor:
+def root(total: Tensor, degree: float = 2) -> Tensor:
     """The root that ends a norm. At zero, where the norm has a cone's tip, its slope is 0."""
     if degree < 0:
         return total ** (1 / degree)
@@ -218,12 +251,18 @@ def _root(total: Tensor, degree: float = 2) -> Tensor:
 
 
 @public()
-def moments(x: Any, axes: Any, keepdims: bool = False) -> tuple[Tensor, Tensor]:
+def moments(
+    x: Any, axes: Any, keepdims: bool = False, synchronized: bool = False
+) -> tuple[Tensor, Tensor]:
+    """The mean and the variance along the axes."""
+    if synchronized:
+        raise ValueError("moments: synchronized=True is not supported. Use BatchNormalization's.")
     return ops.mean(x, axes, keepdims), var(x, axes, keepdims)
 
 
 @public()
 def average(x: Any, axis: Any = None, weights: Any = None) -> Tensor:
+    """The mean along the axes. `weights` has the shape of x, or lies along the one axis."""
     if weights is None:
         return ops.mean(x, axis)
     x, weights = ops.as_float(x), ops.as_float(weights)
@@ -238,13 +277,12 @@ def average(x: Any, axis: Any = None, weights: Any = None) -> Tensor:
     return ops.sum(x * weights, axis) / ops.sum(weights, axis)
 
 
-@public()
 def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Tensor:
     """Any norm of vectors, and the Frobenius norm of matrices."""
     x = ops.as_float(x)
     is_vector = len(as_axes(axis, x.ndim, "norm")) == 1
     if ord is None or ord == (2 if is_vector else "fro"):
-        return _root(ops.sum(ops.square(x), axis, keepdims))
+        return root(ops.sum(ops.square(x), axis, keepdims))
     if not is_vector or isinstance(ord, str):
         raise ValueError(
             f"norm: expected a number for the ord of vectors, or 'fro' for matrices, got {ord!r}."
@@ -253,13 +291,14 @@ def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> T
         return (ops.max if ord > 0 else ops.min)(ops.absolute(x), axis, keepdims)
     if ord == 0:
         return ops.sum(ops.as_float(x != 0.0), axis, keepdims)
-    return _root(ops.sum(ops.absolute(x) ** ord, axis, keepdims), ord)
+    return root(ops.sum(ops.absolute(x) ** ord, axis, keepdims), ord)
 
 
 @public()
 def normalize(x: Any, axis: Any = -1, order: int = 2, epsilon: float | None = None) -> Tensor:
+    """x divided by its norm of that `order` along the axis, or by `epsilon` if that is more."""
     x, least = ops.as_float(x), EPSILON if epsilon is None else epsilon
     if isinstance(order, bool) or not isinstance(order, numbers.Integral) or order < 1:
         raise ValueError(f"normalize: expected a whole order of at least 1, got {order!r}.")
     total = ops.sum(ops.square(x) if order == 2 else ops.absolute(x) ** order, axis, keepdims=True)
-    return x / ops.maximum(_root(total, order), least)
+    return x / ops.maximum(root(total, order), least)

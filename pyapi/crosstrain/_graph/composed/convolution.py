@@ -1,36 +1,20 @@
-"""Convolution and pooling of sequences and images, with channels last and Keras's arguments."""
+"""Convolution of sequences, images and volumes, with Keras's arguments.
+
+The kernels are 2D. A sequence is an image of one row, and a volume is a batch of slices.
+"""
 
 from collections.abc import Sequence
 from typing import Any
 
 from crosstrain._graph import ops
+from crosstrain._graph.composed import formats
+from crosstrain._graph.composed.windows import folded, unfolded
+from crosstrain._graph.composed.windows import per_axis as per_axis
+from crosstrain._graph.extents import are_known, differ
 from crosstrain._graph.operators import public
 from crosstrain._graph.ops import Window
-from crosstrain._graph.ops.arguments import as_integers
+from crosstrain._graph.ops.views import Unsized
 from crosstrain._graph.tensor import Tensor
-
-
-def check_channels_last(data_format: Any) -> None:
-    if data_format not in (None, "channels_last"):
-        raise ValueError(
-            f"expected data_format='channels_last', got {data_format!r}. Only that is supported: "
-            "move the data's channels to its last axis."
-        )
-
-
-def per_axis(value: Any, rank: int, what: str, least: int = 1) -> tuple[int, ...]:
-    """One whole number for each axis, from one number or from `rank` of them."""
-    try:
-        numbers = as_integers(value, what, what)
-    except TypeError:
-        numbers = ()
-    if not isinstance(value, list | tuple) and len(numbers) == 1:
-        numbers *= rank
-    if len(numbers) != rank or min(numbers) < least:
-        raise ValueError(
-            f"expected {what} to be a whole number >= {least}, or {rank} of them, got {value!r}."
-        )
-    return numbers
 
 
 @public()
@@ -42,16 +26,42 @@ def conv(
     data_format: str | None = None,
     dilation_rate: Any = 1,
 ) -> Tensor:
-    """`kernel` is (*window, input channels / groups, outputs). Padding may also be "causal"."""
+    """The cross-correlation of `inputs`, (batch, 1 to 3 spatial axes, channels), with `kernel`.
+
+    `kernel` is (*window, channels / groups, outputs). `padding` is "valid", "same" or "causal".
+
+    >>> ops.conv(ops.ones((1, 8, 8, 3)), ops.ones((3, 3, 3, 16)), strides=2, padding="same").shape
+    (1, 4, 4, 16)
+    """
     x, kernel = _with_kernel("conv", inputs, kernel, data_format)
-    windows = []
-    for extent, size, stride, dilation in _axes(x, kernel.shape[:-2], strides, dilation_rate):
+    x, padding, windows = _with_channels(x, kernel.shape[-2]), str(padding).lower(), []
+    for extent, size, stride, dilation in axes_of(x, kernel.shape[:-2], strides, dilation_rate):
         if padding == "causal":
             window = ops.slide(extent, size, stride, "same", dilation)
             windows.append(window._replace(padding=(size - 1) * dilation))
         else:
             windows.append(ops.slide(extent, size, stride, padding, dilation))
-    return _like(x, ops.convolve(_as_image(x, 1), _as_image(kernel, 0), *_as_plane(windows)))
+    if len(windows) == 3:
+        y = _of_volumes(x, kernel, *windows)
+    else:
+        y = like(x, ops.convolve(as_image(x, 1), as_image(kernel, 0), *as_plane(windows)))
+    return formats.from_last(y, data_format)
+
+
+def _of_volumes(x: Tensor, kernel: Tensor, depth: Window, height: Window, width: Window) -> Tensor:
+    """The slices that a window spans become channels, so one 2D convolution does all the sums."""
+    batch, *_, channels = x.shape
+    if channels % kernel.shape[3]:
+        raise ValueError(
+            f"conv: expected a multiple of {kernel.shape[3]} input channels for a kernel of shape "
+            f"{kernel.shape}, got inputs of shape {x.shape}."
+        )
+    grouped = ops.reshape(x, (*x.shape[:-1], -1, kernel.shape[3]))
+    stacks = ops.moveaxis(unfolded(grouped, 1, depth), 2, -2)
+    slices = ops.reshape(stacks, (batch * depth.output, *x.shape[2:4], depth.size * channels))
+    flat = ops.reshape(ops.moveaxis(kernel, 0, 2), (*kernel.shape[1:3], -1, kernel.shape[4]))
+    y = ops.convolve(slices, flat, height, width)
+    return ops.reshape(y, (batch, depth.output, *y.shape[1:]))
 
 
 @public()
@@ -63,14 +73,16 @@ def depthwise_conv(
     data_format: str | None = None,
     dilation_rate: Any = 1,
 ) -> Tensor:
-    """`kernel` is (*window, channels, outputs for each channel)."""
+    """Convolves each channel apart. `kernel` is (*window, channels, outputs for each channel)."""
     x, kernel = _with_kernel("depthwise_conv", inputs, kernel, data_format)
-    if kernel.shape[-2] != x.shape[-1]:
+    x = _with_channels(x, kernel.shape[-2])
+    if differ(kernel.shape[-2], x.shape[-1]):
         raise ValueError(
-            f"depthwise_conv: expected inputs with {kernel.shape[-2]} channels, got {x.shape}."
+            f"depthwise_conv: expected {kernel.shape[-2]} input channels, got {x.shape}."
         )
     grouped = ops.reshape(kernel, (*kernel.shape[:-2], 1, -1))
-    return conv(x, grouped, strides, padding, None, dilation_rate)
+    y = conv(x, grouped, strides, padding, "channels_last", dilation_rate)
+    return formats.from_last(y, data_format)
 
 
 @public()
@@ -83,8 +95,9 @@ def separable_conv(
     data_format: str | None = None,
     dilation_rate: Any = 1,
 ) -> Tensor:
+    """`depthwise_conv`, then `conv` with `pointwise_kernel`, whose window is one element."""
     x = depthwise_conv(inputs, depthwise_kernel, strides, padding, data_format, dilation_rate)
-    return conv(x, pointwise_kernel)
+    return conv(x, pointwise_kernel, data_format=data_format)
 
 
 @public()
@@ -97,14 +110,15 @@ def conv_transpose(
     data_format: str | None = None,
     dilation_rate: Any = 1,
 ) -> Tensor:
-    """`kernel` is (*window, outputs, input channels)."""
+    """The transpose of `conv`, which enlarges. `kernel` is (*window, outputs, input channels)."""
     x, kernel = _with_kernel("conv_transpose", inputs, kernel, data_format)
+    x, padding = _with_channels(x, kernel.shape[-1]), str(padding).lower()
     if padding not in ("valid", "same"):
         raise ValueError(f"expected the padding 'valid' or 'same', got {padding!r}.")
     rank = x.ndim - 2
     extras = None if output_padding is None else per_axis(output_padding, rank, "output_padding", 0)
     windows = []
-    axes = _axes(x, kernel.shape[:-2], strides, dilation_rate)
+    axes = axes_of(x, kernel.shape[:-2], strides, dilation_rate)
     for axis, (extent, size, stride, dilation) in enumerate(axes):
         reach = (size - 1) * dilation + 1
         # How far the result goes on from where the last window starts.
@@ -114,78 +128,60 @@ def conv_transpose(
             tail = stride if extras is None else reach % 2 + extras[axis]
         before = max(reach - tail, 0) // 2
         windows.append(Window((extent - 1) * stride + tail, extent, size, stride, dilation, before))
-    y = ops.convolve_transposed(_as_image(x, 1), _as_image(kernel, 0), *_as_plane(windows))
-    return _like(x, y)
+    if rank == 3:
+        return formats.from_last(_transposed_of_volumes(x, kernel, *windows), data_format)
+    y = ops.convolve_transposed(as_image(x, 1), as_image(kernel, 0), *as_plane(windows))
+    return formats.from_last(like(x, y), data_format)
 
 
-@public()
-def max_pool(
-    inputs: Any,
-    pool_size: Any,
-    strides: Any = None,
-    padding: str = "valid",
-    data_format: str | None = None,
+def _transposed_of_volumes(
+    x: Tensor, kernel: Tensor, depth: Window, height: Window, width: Window
 ) -> Tensor:
-    return _pool("max", inputs, pool_size, strides, padding, data_format)
+    flat = ops.reshape(ops.moveaxis(kernel, 0, 2), (*kernel.shape[1:3], -1, kernel.shape[4]))
+    slices = ops.reshape(x, (x.shape[0] * x.shape[1], *x.shape[2:]))
+    y = ops.convolve_transposed(slices, flat, height, width)
+    stacks = ops.reshape(y, (*x.shape[:2], *y.shape[1:3], depth.size, kernel.shape[3]))
+    return folded(ops.moveaxis(stacks, -2, 2), 1, depth)
 
 
-@public()
-def average_pool(
-    inputs: Any,
-    pool_size: Any,
-    strides: Any = None,
-    padding: str = "valid",
-    data_format: str | None = None,
-) -> Tensor:
-    return _pool("average", inputs, pool_size, strides, padding, data_format)
-
-
-def _pool(
-    mode: str, inputs: Any, pool_size: Any, strides: Any, padding: str, data_format: str | None
-) -> Tensor:
-    x = _spatial(f"{mode}_pool", inputs, data_format)
-    sizes = per_axis(pool_size, x.ndim - 2, "pool_size")
-    windows = [
-        ops.slide(extent, size, stride, padding)
-        for extent, size, stride, _ in _axes(x, sizes, sizes if strides is None else strides, 1)
-    ]
-    return _like(x, ops.pool(_as_image(x, 1), mode, *_as_plane(windows)))
-
-
-def _spatial(where: str, inputs: Any, data_format: str | None) -> Tensor:
-    check_channels_last(data_format)
+def spatial(where: str, inputs: Any, data_format: str | None) -> Tensor:
+    """As floats, with the channels last."""
     x = ops.as_float(inputs)
-    if x.ndim not in (3, 4):
+    if x.ndim not in (3, 4, 5):
         raise ValueError(
-            f"{where}: expected the shape (batch, steps, channels) or "
-            f"(batch, height, width, channels), got {x.shape}."
+            f"{where}: expected a batch axis, 1 to 3 spatial axes and channels, got {x.shape}."
         )
-    return x
+    return formats.to_last(x, data_format)
 
 
 def _with_kernel(
     where: str, inputs: Any, kernel: Any, data_format: str | None
 ) -> tuple[Tensor, Tensor]:
-    x, kernel = _spatial(where, inputs, data_format), ops.as_float(kernel)
+    x, kernel = spatial(where, inputs, data_format), ops.as_float(kernel)
     if kernel.ndim != x.ndim:
         raise ValueError(f"{where}: expected a kernel of {x.ndim} axes, got shape {kernel.shape}.")
     return x, kernel
 
 
-def _axes(x: Tensor, sizes: Sequence[int], strides: Any, dilations: Any) -> list[tuple[int, ...]]:
+def _with_channels(x: Tensor, channels: int) -> Tensor:
+    """An unknown number of them is checked when the data come."""
+    return x if are_known(x.shape[-1:]) else Unsized((*x.shape[:-1], channels))(x)
+
+
+def axes_of(x: Tensor, sizes: Sequence[int], strides: Any, dilations: Any) -> list[tuple[int, ...]]:
+    """The (extent, size, stride, dilation) of each spatial axis."""
     rank = x.ndim - 2
     steps = per_axis(strides, rank, "strides"), per_axis(dilations, rank, "dilation_rate")
     return list(zip(x.shape[1:-1], sizes, *steps, strict=True))
 
 
-def _as_image(x: Tensor, height_axis: int) -> Tensor:
-    """A sequence is an image of one row."""
+def as_image(x: Tensor, height_axis: int) -> Tensor:
     return x if x.ndim == 4 else ops.expand_dims(x, height_axis)
 
 
-def _as_plane(windows: Sequence[Window]) -> tuple[Window, Window]:
+def as_plane(windows: Sequence[Window]) -> tuple[Window, Window]:
     return windows[0] if len(windows) == 2 else Window(1, 1, 1), windows[-1]
 
 
-def _like(x: Tensor, image: Tensor) -> Tensor:
+def like(x: Tensor, image: Tensor) -> Tensor:
     return image if x.ndim == 4 else ops.squeeze(image, 1)

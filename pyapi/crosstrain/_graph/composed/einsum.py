@@ -44,7 +44,13 @@ def _outside(axes: str, others: str) -> str:
 
 @public()
 def einsum(subscripts: str, *operands: Any) -> Tensor:
-    """Several operands are multiplied from left to right."""
+    """Sums products of the operands' elements over the letters that the output leaves out.
+
+    Several operands are multiplied from left to right.
+
+    >>> ops.einsum("bij,jk->bik", ops.ones((2, 3, 4)), ops.ones((4, 5))).shape
+    (2, 3, 5)
+    """
     tensors = [ops.as_tensor(x) for x in operands]
     spelled, output = _parse(subscripts, tensors)
     extents: dict[str, int] = {}
@@ -136,6 +142,7 @@ def _matrices(term: _Term, stack: str, rows: str, columns: str) -> Tensor:
 
 @public()
 def tensordot(x1: Any, x2: Any, axes: Any = 2) -> Tensor:
+    """Sums products over `axes`: that many last of x1 and first of x2, or a list for each."""
     a, b = ops.as_tensor(x1), ops.as_tensor(x2)
     if isinstance(axes, int):
         axes = range(-axes, 0), range(axes)
@@ -153,21 +160,25 @@ def tensordot(x1: Any, x2: Any, axes: Any = 2) -> Tensor:
 
 @public()
 def dot(x1: Any, x2: Any) -> Tensor:
+    """Sums products over the last axis of x1 and the second last, or only, axis of x2."""
     a, b = ops.as_tensor(x1), ops.as_tensor(x2)
     return tensordot(a, b, (-1, max(b.ndim - 2, 0))) if a.ndim and b.ndim else a * b
 
 
 @public()
 def inner(x1: Any, x2: Any) -> Tensor:
+    """Sums products over the last axes of both."""
     a, b = ops.as_tensor(x1), ops.as_tensor(x2)
     return tensordot(a, b, (-1, -1)) if a.ndim and b.ndim else a * b
 
 
 @public()
 def outer(x1: Any, x2: Any) -> Tensor:
+    """The matrix of each element of x1 times each of x2. Both are flattened first."""
     return ravel(x1)[:, None] * ravel(x2)
 
 
 @public()
 def vdot(x1: Any, x2: Any) -> Tensor:
+    """The sum of the products of all the elements, in pairs."""
     return inner(ravel(x1), ravel(x2))

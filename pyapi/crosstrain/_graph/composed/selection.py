@@ -7,11 +7,16 @@ import numpy as np
 
 from crosstrain._graph import ops
 from crosstrain._graph.dtypes import is_integer
-from crosstrain._graph.extents import are_known, surely
+from crosstrain._graph.extents import are_known, shapes_differ, surely
 from crosstrain._graph.operators import public
 from crosstrain._graph.ops.arguments import as_axis, as_integer, as_shape, broadcast_shapes
 from crosstrain._graph.ops.indexing import Sort
 from crosstrain._graph.tensor import Constant, Shape, Tensor
+
+
+def refuse_sparse(where: str, is_asked: Any) -> None:
+    if is_asked:
+        raise ValueError(f"{where}: sparse and ragged tensors are not supported. Use dense ones.")
 
 
 def counting(shape: Shape, axis: int) -> Tensor:
@@ -29,6 +34,11 @@ def _from_either_end(indices: Any, extent: int) -> Tensor:
 
 @public()
 def take(x: Any, indices: Any, axis: int | None = None) -> Tensor:
+    """The slices at `indices`, whose axes take the place of `axis`. Without one, x is flat.
+
+    >>> ops.take(ops.ones((10, 4)), [[1, 2, 3]], axis=0).shape
+    (1, 3, 4)
+    """
     x = ops.reshape(x, -1) if axis is None else ops.as_tensor(x)
     axis = as_axis(axis or 0, x.ndim, "take")
     return ops.gather(x, _from_either_end(indices, x.shape[axis]), axis)
@@ -36,6 +46,7 @@ def take(x: Any, indices: Any, axis: int | None = None) -> Tensor:
 
 @public()
 def take_along_axis(x: Any, indices: Any, axis: int | None = None) -> Tensor:
+    """For each place of `indices`, which has the rank of x, that element along the axis."""
     x = ops.reshape(x, -1) if axis is None else ops.as_tensor(x)
     indices, axis = ops.cast(indices, "int32"), as_axis(axis or 0, x.ndim, "take_along_axis")
     if indices.ndim != x.ndim:
@@ -49,8 +60,16 @@ def take_along_axis(x: Any, indices: Any, axis: int | None = None) -> Tensor:
 
 
 @public()
-def one_hot(x: Any, num_classes: int, axis: int = -1, dtype: Any = None) -> Tensor:
-    """A class that is out of range gives zeros."""
+def one_hot(
+    x: Any, num_classes: int, axis: int = -1, dtype: Any = None, sparse: bool = False
+) -> Tensor:
+    """A new `axis` with a 1 at each class. A class that is out of range gives zeros.
+
+    >>> ops.one_hot([2, 0], 3).numpy()
+    array([[0., 0., 1.],
+           [1., 0., 0.]], dtype=float32)
+    """
+    refuse_sparse("one_hot", sparse)
     classes = ops.expand_dims(ops.cast(x, "int32"), axis)
     shape = list(classes.shape)
     shape[axis] = as_integer(num_classes, "one_hot", "num_classes")
@@ -58,8 +77,11 @@ def one_hot(x: Any, num_classes: int, axis: int = -1, dtype: Any = None) -> Tens
 
 
 @public()
-def multi_hot(inputs: Any, num_classes: int, axis: int = -1, dtype: Any = None) -> Tensor:
-    hot = one_hot(inputs, num_classes, axis, dtype)
+def multi_hot(
+    inputs: Any, num_classes: int, axis: int = -1, dtype: Any = None, sparse: bool = False
+) -> Tensor:
+    """For each sample of (batch, n) or (n,), a 1 at each class that occurs in it."""
+    hot = one_hot(inputs, num_classes, axis, dtype, sparse)
     return ops.max(hot, 1 if hot.ndim > 2 else 0)
 
 
@@ -75,8 +97,9 @@ def in_top_k(targets: Any, predictions: Any, k: int) -> Tensor:
 
 @public()
 def argsort(x: Any, axis: int | None = -1) -> Tensor:
-    """Stable, with NaN last."""
-    x = ops.reshape(x, -1) if axis is None else ops.as_tensor(x)
+    """The indices that sort along the axis. It is stable, with NaN last."""
+    x = ops.as_tensor(x)
+    x = ops.reshape(x, -1) if axis is None or not x.ndim else x
     axis = as_axis(axis or 0, x.ndim, "argsort")
     order = _sorted(ops.moveaxis(x, axis, -1), x.shape[axis], descending=False)
     return ops.moveaxis(order, -1, axis)
@@ -88,12 +111,13 @@ def _sorted(x: Tensor, count: int, descending: bool) -> Tensor:
 
 @public()
 def sort(x: Any, axis: int | None = -1) -> Tensor:
+    """The elements in ascending order along the axis, with NaN last."""
     return take_along_axis(x, argsort(x, axis), axis)
 
 
 @public()
-def top_k(x: Any, k: int, sorted: bool = True) -> tuple[Tensor, Tensor]:
-    """The k largest along the last axis, and their indices. They are always sorted."""
+def top_k(x: Any, k: int, sorted: bool = True, is_stable: bool = True) -> tuple[Tensor, Tensor]:
+    """The k largest along the last axis, and their indices. Always sorted, and stable."""
     x = ops.as_tensor(x)
     k = as_integer(k, "top_k", "k")
     if not x.ndim or surely(lambda: not 1 <= k <= x.shape[-1]):
@@ -106,11 +130,22 @@ def top_k(x: Any, k: int, sorted: bool = True) -> tuple[Tensor, Tensor]:
 def segment_sum(
     data: Any, segment_ids: Any, num_segments: int | None = None, sorted: bool = False
 ) -> Tensor:
-    """Rows whose id is out of range are left out."""
+    """For each segment, the sum of the rows with its id. Ids out of range are left out.
+
+    Inside a step, `num_segments` is needed. The ids need not be `sorted`.
+    """
     data, ids = ops.as_tensor(data), ops.cast(segment_ids, "int32")
-    count = int(ops.max(ids)) + 1 if num_segments is None else num_segments
+    count = segment_count(data, ids, num_segments)
     rows = ops.where((ids >= 0) & (ids < count), ids, count)
     return ops.cast(ops.scatter_add(data, rows, count + 1)[:count], data.dtype)
+
+
+def segment_count(data: Tensor, ids: Tensor, given: int | None) -> int:
+    if shapes_differ(data.shape[: ids.ndim], ids.shape):
+        raise ValueError(f"expected a segment id for each row of {data.shape}, got {ids.shape}.")
+    if given is None and ids._history is None:
+        raise TypeError("expected num_segments, since the ids are not known while tracing.")
+    return int(ops.max(ids)) + 1 if given is None else given
 
 
 @public()

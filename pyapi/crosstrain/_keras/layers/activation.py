@@ -15,7 +15,7 @@ MASKED_SCORE = -1e9
 
 
 class Activation(Layer):
-    """Applies a function, or the activation of that name."""
+    """Applies `activation`, a function or the name of one in `crosstrain.activations`."""
 
     supports_masking = True
 

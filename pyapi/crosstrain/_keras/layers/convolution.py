@@ -1,27 +1,27 @@
-"""Convolutions. Each kind is written once, and its 1D and 2D layers only set `rank`."""
+"""Convolutions. Each kind is written once, and its 1D, 2D and 3D layers only set `rank`."""
 
 from typing import Any, ClassVar
 
 from crosstrain._graph.composed import convolution
+from crosstrain._graph.composed.windows import per_axis
 from crosstrain._graph.tensor import Tensor
 from crosstrain._keras import activations, checks
-from crosstrain._keras.layers import shapes
+from crosstrain._keras.engine import signatures
 from crosstrain._keras.layers.lora import AdaptedWeight, _Adaptable
+from crosstrain._keras.layers.spatial import _Spatial
 from crosstrain._keras.layers.weighted import _Weighted
 
 
-class _Sliding(_Weighted):
-    rank: ClassVar[int]
+class _Sliding(_Spatial, _Weighted):
     _paddings: ClassVar[tuple[str, ...]] = ("valid", "same")
-    data_format = "channels_last"
 
     def _set_window(
         self, kernel_size: Any, strides: Any, padding: str, data_format: Any, dilation_rate: Any
     ) -> None:
-        convolution.check_channels_last(data_format)
-        self.kernel_size = convolution.per_axis(kernel_size, self.rank, "kernel_size")
-        self.strides = convolution.per_axis(strides, self.rank, "strides")
-        self.dilation_rate = convolution.per_axis(dilation_rate, self.rank, "dilation_rate")
+        self._set_format(data_format)
+        self.kernel_size = per_axis(kernel_size, self.rank, "kernel_size")
+        self.strides = per_axis(strides, self.rank, "strides")
+        self.dilation_rate = per_axis(dilation_rate, self.rank, "dilation_rate")
         self.padding = checks.choice(self, "padding", str(padding).lower(), self._paddings)
 
     def _set_output(self, activation: Any, use_bias: bool, *bias: Any) -> None:
@@ -30,19 +30,19 @@ class _Sliding(_Weighted):
         self._describe("bias", *bias)
 
     def build(self, input_shape: Any) -> None:
-        shapes.expect_spatial(input_shape, self.rank)
-        self._channels = input_shape[-1]
-        if self._channels is None:
-            raise ValueError(f"expected a known number of channels, got shape {input_shape}.")
+        self._channels = self._channels_of(input_shape)
         outputs = self._build_kernels(self._channels)
         self.bias = self._add_described("bias", outputs) if self.use_bias else None
 
     def call(self, inputs: Tensor) -> Tensor:
-        shapes.expect_spatial(inputs, self.rank, self._channels)
         y = self._convolve(
-            inputs, strides=self.strides, padding=self.padding, dilation_rate=self.dilation_rate
+            self._to_last(inputs, self._channels),
+            strides=self.strides,
+            padding=self.padding,
+            data_format="channels_last",
+            dilation_rate=self.dilation_rate,
         )
-        return self.activation(y if self.bias is None else y + self.bias)
+        return self.activation(self._from_last(y if self.bias is None else y + self.bias))
 
     def _build_kernels(self, channels: int) -> int:
         """Returns the number of output channels."""
@@ -77,6 +77,19 @@ class _Conv(_Sliding, _Adaptable):
         lora_alpha: float | None = None,
         **kwargs: Any,
     ) -> None:
+        """Each weight has its own initializer, regularizer and constraint.
+
+        Args:
+            filters: the number of output channels.
+            kernel_size: the window: one number for all the spatial axes, or one for each.
+            strides: the distances between windows, given likewise.
+            padding: "valid" for none, or "same" for zeros around the input.
+            data_format: "channels_last" or "channels_first". None takes the process's default.
+            dilation_rate: the distances between the elements of a window.
+            activation: a function or its name, applied last.
+            groups: splits the channels into this many parts, which are convolved apart.
+            lora_rank: starts with `enable_lora` of this rank.
+        """
         super().__init__(activity_regularizer=activity_regularizer, **kwargs)
         self.filters = checks.count(self, "filters", filters)
         self._plan_lora(lora_rank, lora_alpha)
@@ -129,14 +142,24 @@ class _ConvTranspose(_Sliding):
         bias_constraint: Any = None,
         **kwargs: Any,
     ) -> None:
+        """Each weight has its own initializer, regularizer and constraint.
+
+        Args:
+            filters: the number of output channels.
+            kernel_size: the window: one number for all the spatial axes, or one for each.
+            strides: the distances between windows, given likewise.
+            padding: "valid" for none, or "same" for zeros around the input.
+            data_format: "channels_last" or "channels_first". None takes the process's default.
+            dilation_rate: the distances between the elements of a window.
+            activation: a function or its name, applied last.
+            output_padding: extra places at the end of each axis, fewer than the stride.
+        """
         super().__init__(activity_regularizer=activity_regularizer, **kwargs)
         self.filters = checks.count(self, "filters", filters)
         self._set_window(kernel_size, strides, padding, data_format, dilation_rate)
         self.output_padding = None
         if output_padding is not None:
-            self.output_padding = convolution.per_axis(
-                output_padding, self.rank, "output_padding", 0
-            )
+            self.output_padding = per_axis(output_padding, self.rank, "output_padding", 0)
             if any(a >= b for a, b in zip(self.output_padding, self.strides, strict=True)):
                 raise ValueError(
                     f"expected output_padding below the strides, {self.strides}, "
@@ -174,6 +197,17 @@ class _DepthwiseConv(_Sliding):
         bias_constraint: Any = None,
         **kwargs: Any,
     ) -> None:
+        """Each weight has its own initializer, regularizer and constraint.
+
+        Args:
+            depth_multiplier: the number of filters for each input channel.
+            kernel_size: the window: one number for all the spatial axes, or one for each.
+            strides: the distances between windows, given likewise.
+            padding: "valid" for none, or "same" for zeros around the input.
+            data_format: "channels_last" or "channels_first". None takes the process's default.
+            dilation_rate: the distances between the elements of a window.
+            activation: a function or its name, applied last.
+        """
         super().__init__(activity_regularizer=activity_regularizer, **kwargs)
         self.depth_multiplier = checks.count(self, "depth_multiplier", depth_multiplier)
         self._set_window(kernel_size, strides, padding, data_format, dilation_rate)
@@ -215,6 +249,18 @@ class _SeparableConv(_Sliding):
         bias_constraint: Any = None,
         **kwargs: Any,
     ) -> None:
+        """Each weight has its own initializer, regularizer and constraint.
+
+        Args:
+            filters: the number of output channels.
+            depth_multiplier: the number of filters for each input channel.
+            kernel_size: the window: one number for all the spatial axes, or one for each.
+            strides: the distances between windows, given likewise.
+            padding: "valid" for none, or "same" for zeros around the input.
+            data_format: "channels_last" or "channels_first". None takes the process's default.
+            dilation_rate: the distances between the elements of a window.
+            activation: a function or its name, applied last.
+        """
         super().__init__(activity_regularizer=activity_regularizer, **kwargs)
         self.filters = checks.count(self, "filters", filters)
         self.depth_multiplier = checks.count(self, "depth_multiplier", depth_multiplier)
@@ -246,49 +292,114 @@ class _SeparableConv(_Sliding):
 
 
 class Conv1D(_Conv):
-    """Its kernel is (size, channels / groups, filters). Its padding may also be "causal"."""
+    """Convolves (batch, steps, channels) to (batch, new steps, filters).
+
+    Its kernel is (size, channels / groups, filters). With `padding="causal"`, no output sees a
+    later step.
+    """
 
     rank = 1
     _paddings = ("valid", "same", "causal")
 
 
 class Conv2D(_Conv):
-    """Its kernel is (height, width, channels / groups, filters)."""
+    """Convolves (batch, height, width, channels) to (batch, new height, new width, filters).
+
+    Its kernel is (height, width, channels / groups, filters).
+
+    >>> layers.Conv2D(16, 3, strides=2, padding="same")(ops.ones((1, 28, 28, 3))).shape
+    (1, 14, 14, 16)
+    """
 
     rank = 2
 
 
+class Conv3D(_Conv):
+    """Convolves volumes or videos of shape (batch, depth, height, width, channels).
+
+    Its kernel is (depth, height, width, channels / groups, filters).
+    """
+
+    rank = 3
+
+
 class Conv1DTranspose(_ConvTranspose):
-    """The transpose of Conv1D. Its kernel is (size, filters, channels)."""
+    """Lengthens (batch, steps, channels) by `strides`. Its kernel is (size, filters, channels)."""
 
     rank = 1
 
 
 class Conv2DTranspose(_ConvTranspose):
-    """The transpose of Conv2D. Its kernel is (height, width, filters, channels)."""
+    """The transpose of Conv2D, which enlarges (batch, height, width, channels) by `strides`.
+
+    Its kernel is (height, width, filters, channels).
+
+    >>> layers.Conv2DTranspose(8, 4, strides=2, padding="same")(ops.ones((1, 7, 7, 3))).shape
+    (1, 14, 14, 8)
+    """
 
     rank = 2
 
 
+class Conv3DTranspose(_ConvTranspose):
+    """The transpose of Conv3D, which enlarges (batch, depth, height, width, channels).
+
+    Its kernel is (depth, height, width, filters, channels).
+    """
+
+    rank = 3
+
+    def __init__(
+        self,
+        filters: int,
+        kernel_size: Any,
+        strides: Any = 1,
+        padding: str = "valid",
+        data_format: str | None = None,
+        output_padding: Any = None,
+        dilation_rate: Any = 1,
+        activation: Any = None,
+        use_bias: bool = True,
+        kernel_initializer: Any = "glorot_uniform",
+        bias_initializer: Any = "zeros",
+        kernel_regularizer: Any = None,
+        bias_regularizer: Any = None,
+        activity_regularizer: Any = None,
+        kernel_constraint: Any = None,
+        bias_constraint: Any = None,
+        **kwargs: Any,
+    ) -> None:
+        """The arguments of Conv2DTranspose, with `data_format` before `output_padding`."""
+        given = locals()
+        names = signatures.parameters_of(_ConvTranspose.__init__)
+        super().__init__(**{name: given[name] for name in names}, **kwargs)
+
+
 class DepthwiseConv1D(_DepthwiseConv):
-    """Filters each channel apart. Its kernel is (size, channels, depth_multiplier)."""
+    """Filters each channel of (batch, steps, channels) apart.
+
+    Its kernel is (size, channels, depth_multiplier).
+    """
 
     rank = 1
 
 
 class DepthwiseConv2D(_DepthwiseConv):
-    """Filters each channel apart. Its kernel is (height, width, channels, depth_multiplier)."""
+    """Filters each channel of (batch, height, width, channels) apart.
+
+    Its kernel is (height, width, channels, depth_multiplier).
+    """
 
     rank = 2
 
 
 class SeparableConv1D(_SeparableConv):
-    """A depthwise convolution, then one of size 1 that mixes the channels."""
+    """DepthwiseConv1D, then a convolution of size 1 that mixes the channels into `filters`."""
 
     rank = 1
 
 
 class SeparableConv2D(_SeparableConv):
-    """A depthwise convolution, then one of size 1 x 1 that mixes the channels."""
+    """DepthwiseConv2D, then a convolution of size 1 x 1 that mixes the channels into `filters`."""
 
     rank = 2

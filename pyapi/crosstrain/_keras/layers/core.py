@@ -6,17 +6,29 @@ from collections.abc import Callable
 from typing import Any
 
 from crosstrain._graph import ops
+from crosstrain._graph.dtypes import standard_dtype
 from crosstrain._graph.extents import differ
 from crosstrain._graph.tensor import Tensor
 from crosstrain._keras import checks
 from crosstrain._keras.engine import signatures
-from crosstrain._keras.engine.layer import Layer, map_shapes
+from crosstrain._keras.engine.layer import Layer, map_shapes, with_mask
 from crosstrain._keras.layers import shapes
 from crosstrain._keras.layers.lora import AdaptedWeight, _Adaptable
 
 
 class Embedding(_Adaptable):
-    """Replaces each index by a row of a table. With `mask_zero`, the index 0 is padding."""
+    """Replaces each whole number by a row of a table: (...) becomes (..., output_dim).
+
+    Args:
+        input_dim: the number of rows. An index outside them is an IndexError.
+        output_dim: the length of each row.
+        mask_zero: whether the index 0 is padding, which later layers skip.
+        weights: the table's first values, in place of the initializer's.
+        lora_rank: starts with `enable_lora` of this rank.
+
+    >>> layers.Embedding(1000, 16)(np.array([[4, 20, 0]])).shape
+    (1, 3, 16)
+    """
 
     _adapts = "embeddings"
     embeddings = AdaptedWeight()
@@ -67,8 +79,65 @@ class Embedding(_Adaptable):
         return {name: config[name] for name in config if name not in ("weights", "input_length")}
 
 
+class ReversibleEmbedding(Embedding):
+    """An Embedding that also gives a language model's logits, when called with `reverse=True`.
+
+    In reverse, (..., output_dim) becomes (..., input_dim).
+
+    Args:
+        tie_weights: whether that uses the same table, or `reverse_embeddings` of its own.
+        reverse_dtype: the dtype of that product, by default the layer's.
+        logit_soft_cap: a bound that the logits approach, as `cap · tanh(logits / cap)`.
+    """
+
+    def __init__(
+        self,
+        input_dim: int,
+        output_dim: int,
+        tie_weights: bool = True,
+        embeddings_initializer: Any = "uniform",
+        embeddings_regularizer: Any = None,
+        embeddings_constraint: Any = None,
+        mask_zero: bool = False,
+        reverse_dtype: Any = None,
+        logit_soft_cap: float | None = None,
+        **kwargs: Any,
+    ) -> None:
+        self.tie_weights = tie_weights  # `weights=` builds at once
+        described = embeddings_initializer, embeddings_regularizer, embeddings_constraint
+        super().__init__(input_dim, output_dim, *described, mask_zero, **kwargs)
+        self.reverse_dtype = reverse_dtype and standard_dtype(reverse_dtype)
+        self.logit_soft_cap = logit_soft_cap
+        if logit_soft_cap is not None:
+            checks.positive(self, "logit_soft_cap", logit_soft_cap)
+
+    def build(self, input_shape: Any = None) -> None:
+        if not self.built:
+            super().build()
+            if not self.tie_weights:
+                self.reverse_embeddings = self.add_weight(
+                    (self.output_dim, self.input_dim),
+                    self._description("embeddings")["initializer"],
+                    name="reverse_embeddings",
+                )
+
+    def call(self, inputs: Tensor, reverse: bool = False) -> Tensor:
+        if not reverse:
+            return with_mask(super().call(inputs), super().compute_mask(inputs))
+        shapes.expect(inputs, "...", self.output_dim)
+        kernel = ops.transpose(self.embeddings) if self.tie_weights else self.reverse_embeddings
+        if self.reverse_dtype:
+            inputs, kernel = (ops.cast(x, self.reverse_dtype) for x in (inputs, kernel))
+        logits, cap = ops.matmul(inputs, kernel), self.logit_soft_cap
+        return logits if cap is None else ops.tanh(logits / cap) * cap
+
+    def compute_mask(self, inputs: Any, mask: Any = None) -> Any:
+        """`call` sets it, since only that knows the direction."""
+        return []
+
+
 class Masking(Layer):
-    """Masks, and sets to 0, the steps whose features all equal `mask_value`."""
+    """Masks, and zeroes, the steps of (batch, steps, features) that are all `mask_value`."""
 
     def __init__(self, mask_value: Any = 0.0, **kwargs: Any) -> None:
         super().__init__(**kwargs)

@@ -12,13 +12,28 @@ from crosstrain._graph.tensor import Tensor
 from crosstrain._keras import activations, checks, initializers
 from crosstrain._keras.layers import shapes
 from crosstrain._keras.layers.lora import AdaptedWeight, _Adaptable
+from crosstrain._keras.layers.weighted import _Weighted
 
 # With * in place of each ellipsis.
 _EQUATION = re.compile(r"(\*?[a-zA-Z]+|[a-zA-Z]+\*),([a-zA-Z]+)->(\*?[a-zA-Z]+|[a-zA-Z]+\*)")
 
 
 class Dense(_Adaptable):
-    """`activation(inputs @ kernel + bias)`, along the last axis."""
+    """`activation(inputs @ kernel + bias)`: (..., features) becomes (..., units).
+
+    Args:
+        units: the number of outputs. The kernel is (features, units), and the bias (units,).
+        activation: a function or its name. None applies none.
+        use_bias: whether there is a bias.
+        kernel_initializer: draws the first values. The bias has its own, as for the next two.
+        kernel_regularizer: a penalty on the kernel, which joins the loss.
+        kernel_constraint: applied to the kernel after each update.
+        activity_regularizer: a penalty on the outputs.
+        lora_rank: starts with `enable_lora` of this rank, and of `lora_alpha`.
+
+    >>> layers.Dense(10, activation="relu")(ops.ones((32, 784))).shape
+    (32, 10)
+    """
 
     supports_masking = True
     kernel = AdaptedWeight()
@@ -59,6 +74,60 @@ class Dense(_Adaptable):
         fix = "Add Flatten() before it." if is_unflattened else ""
         shapes.expect(inputs, "batch", "...", features, fix=fix)
         y = self._apply_kernel(lambda kernel: ops.matmul(inputs, kernel))
+        return self.activation(y if self.bias is None else y + self.bias)
+
+
+class TernaryDense(_Weighted):
+    """A Dense whose kernel counts as -1, 0 or 1 in each place, as in BitNet b1.58.
+
+    The float kernel trains by the straight-through estimator, and is stored as it is.
+
+    Args:
+        units: the number of outputs: (..., features) becomes (..., units).
+        threshold: the size up to which a weight counts as 0. By default it is half of the kernel's
+            mean size, and the product is then multiplied by that mean.
+    """
+
+    supports_masking = True
+
+    def __init__(
+        self,
+        units: int,
+        threshold: float | None = None,
+        activation: Any = None,
+        use_bias: bool = True,
+        kernel_initializer: Any = "glorot_uniform",
+        bias_initializer: Any = "zeros",
+        kernel_regularizer: Any = None,
+        bias_regularizer: Any = None,
+        activity_regularizer: Any = None,
+        kernel_constraint: Any = None,
+        bias_constraint: Any = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(activity_regularizer=activity_regularizer, **kwargs)
+        self.units = checks.count(self, "units", units)
+        self.threshold = (
+            None if threshold is None else checks.number(self, "threshold", threshold, 0)
+        )
+        self.activation, self.use_bias = activations.get(activation), use_bias
+        self._describe("kernel", kernel_initializer, kernel_regularizer, kernel_constraint)
+        self._describe("bias", bias_initializer, bias_regularizer, bias_constraint)
+
+    def build(self, input_shape: Any) -> None:
+        shapes.expect(input_shape, "batch", "...", "features")
+        self.kernel = self._add_described("kernel", input_shape[-1], self.units)
+        self.bias = self._add_described("bias", self.units) if self.use_bias else None
+
+    def call(self, inputs: Tensor) -> Tensor:
+        shapes.expect(inputs, "batch", "...", self.kernel.shape[0])
+        kernel = ops.cast(self.kernel, "float32")
+        mean = ops.mean(ops.absolute(kernel))
+        least = 0.5 * mean if self.threshold is None else self.threshold
+        signs = ops.stop_gradient(ops.where(ops.absolute(kernel) > least, ops.sign(kernel), 0.0))
+        signs += kernel - ops.stop_gradient(kernel)
+        y = ops.matmul(inputs, ops.cast(signs, self.compute_dtype))
+        y = y * mean if self.threshold is None else y
         return self.activation(y if self.bias is None else y + self.bias)
 
 

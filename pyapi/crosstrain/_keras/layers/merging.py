@@ -39,7 +39,11 @@ class _Merge(Layer):
 
 
 class Add(_Merge):
-    """The sum of the inputs."""
+    """The sum of a list of tensors, whose shapes broadcast.
+
+    >>> layers.Add()([ops.ones((1, 2)), ops.ones((1, 2))]).numpy()
+    array([[2., 2.]], dtype=float32)
+    """
 
     def _merge(self, inputs: list[Tensor], masks: list[Tensor | None]) -> Tensor:
         return functools.reduce(ops.add, inputs)
@@ -53,7 +57,7 @@ class Subtract(_Merge):
 
 
 class Average(_Merge):
-    """The mean of the inputs."""
+    """The mean of a list of tensors, whose shapes broadcast."""
 
     def _merge(self, inputs: list[Tensor], masks: list[Tensor | None]) -> Tensor:
         return functools.reduce(ops.add, inputs) / len(inputs)
@@ -86,7 +90,11 @@ class Minimum(_Merge):
 
 
 class Concatenate(Layer):
-    """Joins the inputs along `axis`."""
+    """Joins a list of tensors along `axis`. Their other extents must agree.
+
+    >>> layers.Concatenate()([ops.ones((2, 3)), ops.ones((2, 5))]).shape
+    (2, 8)
+    """
 
     def __init__(self, axis: int = -1, **kwargs: Any) -> None:
         super().__init__(**kwargs)
@@ -109,7 +117,10 @@ class Concatenate(Layer):
 
 
 class Dot(Layer):
-    """Each sample's dot products along `axes`; with `normalize`, its cosines."""
+    """Each sample's dot products of two tensors along `axes`; with `normalize`, its cosines.
+
+    `axes` is one axis for both, or one for each. The other axes of the first come first.
+    """
 
     def __init__(self, axes: Any, normalize: bool = False, **kwargs: Any) -> None:
         super().__init__(**kwargs)
@@ -166,32 +177,40 @@ def _choose(
 
 
 def add(inputs: Any, **kwargs: Any) -> Any:
+    """`Add(**kwargs)(inputs)`: the sum of a list of tensors."""
     return Add(**kwargs)(inputs)
 
 
 def subtract(inputs: Any, **kwargs: Any) -> Any:
+    """`Subtract(**kwargs)(inputs)`: the first of two tensors minus the second."""
     return Subtract(**kwargs)(inputs)
 
 
 def average(inputs: Any, **kwargs: Any) -> Any:
+    """`Average(**kwargs)(inputs)`: the mean of a list of tensors."""
     return Average(**kwargs)(inputs)
 
 
 def multiply(inputs: Any, **kwargs: Any) -> Any:
+    """`Multiply(**kwargs)(inputs)`: the product of a list of tensors."""
     return Multiply(**kwargs)(inputs)
 
 
 def maximum(inputs: Any, **kwargs: Any) -> Any:
+    """`Maximum(**kwargs)(inputs)`: the greatest of a list of tensors, element by element."""
     return Maximum(**kwargs)(inputs)
 
 
 def minimum(inputs: Any, **kwargs: Any) -> Any:
+    """`Minimum(**kwargs)(inputs)`: the least of a list of tensors, element by element."""
     return Minimum(**kwargs)(inputs)
 
 
 def concatenate(inputs: Any, axis: int = -1, **kwargs: Any) -> Any:
+    """`Concatenate(axis, **kwargs)(inputs)`: a list of tensors, joined along the axis."""
     return Concatenate(axis, **kwargs)(inputs)
 
 
 def dot(inputs: Any, axes: Any = -1, **kwargs: Any) -> Any:
+    """`Dot(axes, **kwargs)(inputs)`: each sample's dot products of two tensors."""
     return Dot(axes, **kwargs)(inputs)

@@ -1,15 +1,15 @@
 """Layers that add noise in training, and pass their inputs on otherwise."""
 
 import math
-from typing import Any, ClassVar
+from typing import Any
 
 from crosstrain._graph import ops
 from crosstrain._graph.composed import noise
-from crosstrain._graph.composed.convolution import check_channels_last
 from crosstrain._graph.tensor import Tensor
 from crosstrain._keras import checks, regularizers
 from crosstrain._keras.engine.layer import Layer
 from crosstrain._keras.layers import shapes
+from crosstrain._keras.layers.spatial import _Spatial
 from crosstrain._training.randomness import SeedGenerator
 
 _SELU_FLOOR = -1.7580993408473766
@@ -22,7 +22,16 @@ class _Random(Layer):
 
 
 class Dropout(_Random):
-    """Zeroes each element with the probability `rate`, and scales the others to keep the mean."""
+    """In training, zeroes each element with the probability `rate`, and scales up the others.
+
+    Args:
+        rate: at least 0 and below 1.
+        noise_shape: that of the draws, which broadcast. None in it stands for the input's extent.
+        seed: makes the draws repeatable.
+
+    >>> layers.Dropout(0.5)(ops.ones((1, 3)), training=False).numpy()
+    array([[1., 1., 1.]], dtype=float32)
+    """
 
     supports_masking = True
 
@@ -43,40 +52,47 @@ class Dropout(_Random):
         shape = noise.noise_shape_for(inputs.shape, self.noise_shape)
         if not training or not self.rate:
             return inputs
-        return inputs * noise.dropout_factors(self.seed_generator._uniform, shape, self.rate)
+        is_kept = self.seed_generator._uniform(shape) >= self.rate
+        return ops.where(is_kept, inputs * (1 / (1 - self.rate)), 0.0)
 
 
-class _SpatialDropout(Dropout):
-    _rank: ClassVar[int]
+class _SpatialDropout(Dropout, _Spatial):
+    def __init__(
+        self, rate: float, data_format: str | None = None, seed: int | None = None, **kwargs: Any
+    ) -> None:
+        super().__init__(rate, None, seed, **kwargs)
+        self._set_format(data_format)
+        ones, is_last = (1,) * self.rank, self.data_format == "channels_last"
+        self.noise_shape = (None, *ones, None) if is_last else (None, None, *ones)
 
     def call(self, inputs: Tensor, training: bool | None = False) -> Tensor:
-        shapes.expect_spatial(inputs, self._rank)
+        shapes.expect_spatial(inputs, self.rank, data_format=self.data_format)
         return super().call(inputs, training)
 
 
 class SpatialDropout1D(_SpatialDropout):
-    """Drops whole channels of a sequence."""
+    """Dropout of whole channels of (batch, steps, channels), each with the probability `rate`."""
 
-    _rank = 1
+    rank = 1
 
     def __init__(self, rate: float, seed: int | None = None, **kwargs: Any) -> None:
-        super().__init__(rate, (None, 1, None), seed, **kwargs)
+        super().__init__(rate, "channels_last", seed, **kwargs)
 
 
 class SpatialDropout2D(_SpatialDropout):
-    """Drops whole channels of an image."""
+    """Dropout of whole channels of (batch, height, width, channels)."""
 
-    _rank = 2
+    rank = 2
 
-    def __init__(
-        self, rate: float, data_format: str | None = None, seed: int | None = None, **kwargs: Any
-    ) -> None:
-        super().__init__(rate, (None, 1, 1, None), seed, **kwargs)
-        check_channels_last(data_format)
+
+class SpatialDropout3D(_SpatialDropout):
+    """Dropout of whole channels of (batch, depth, height, width, channels)."""
+
+    rank = 3
 
 
 class GaussianNoise(_Random):
-    """Adds normal noise of mean 0."""
+    """In training, adds normal noise of mean 0 and the deviation `stddev`, to any shape."""
 
     supports_masking = True
 
@@ -121,7 +137,7 @@ class AlphaDropout(Dropout):
 
 
 class ActivityRegularization(Layer):
-    """Adds a penalty on its inputs to the loss."""
+    """Passes its inputs on, and adds `l1 · Σ|x| + l2 · Σx²`, for each sample, to the loss."""
 
     supports_masking = True
 

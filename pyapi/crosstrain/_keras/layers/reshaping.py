@@ -7,25 +7,35 @@ from typing import Any
 import numpy as np
 
 from crosstrain._graph import ops
-from crosstrain._graph.composed import images
-from crosstrain._graph.composed.convolution import check_channels_last, per_axis
+from crosstrain._graph.composed import formats, images
+from crosstrain._graph.composed.arrays import repeat
+from crosstrain._graph.composed.windows import per_axis
 from crosstrain._graph.extents import differ, surely
 from crosstrain._graph.tensor import Tensor
 from crosstrain._keras import checks
 from crosstrain._keras.engine.layer import Layer
 from crosstrain._keras.layers import shapes
+from crosstrain._keras.layers.spatial import _Spatial
 
 
-class Flatten(Layer):
-    """Makes each sample a vector."""
+class Flatten(_Spatial):
+    """Makes each sample a vector: (batch, ...) becomes (batch, elements).
+
+    With `data_format="channels_first"` the channels are moved last before that, so that the
+    weights after it suit either format.
+
+    >>> layers.Flatten()(ops.ones((2, 4, 4, 3))).shape
+    (2, 48)
+    """
 
     def __init__(self, data_format: str | None = None, **kwargs: Any) -> None:
         super().__init__(**kwargs)
-        check_channels_last(data_format)
+        self._set_format(data_format)
 
     def call(self, inputs: Tensor) -> Tensor:
         shapes.expect(inputs, "batch", "...")
-        return ops.reshape(inputs, (inputs.shape[0], math.prod(inputs.shape[1:])))
+        x = formats.to_last(inputs, self.data_format) if inputs.ndim > 1 else inputs
+        return ops.reshape(x, (x.shape[0], math.prod(x.shape[1:])))
 
 
 class Reshape(Layer):
@@ -50,7 +60,7 @@ class Reshape(Layer):
 
 
 class Permute(Layer):
-    """Reorders each sample's axes, which count from 1."""
+    """Reorders each sample's axes, which count from 1: `Permute((2, 1))` swaps two."""
 
     def __init__(self, dims: Sequence[int], **kwargs: Any) -> None:
         super().__init__(**kwargs)
@@ -64,7 +74,7 @@ class Permute(Layer):
 
 
 class RepeatVector(Layer):
-    """Makes each sample's vector a sequence of `n` equal steps."""
+    """Makes (batch, features) a sequence of `n` equal steps, (batch, n, features)."""
 
     def __init__(self, n: int, **kwargs: Any) -> None:
         super().__init__(**kwargs)
@@ -76,7 +86,7 @@ class RepeatVector(Layer):
 
 
 class UpSampling1D(Layer):
-    """Repeats each step `size` times."""
+    """Repeats each step of (batch, steps, channels) `size` times."""
 
     def __init__(self, size: int = 2, **kwargs: Any) -> None:
         super().__init__(**kwargs)
@@ -87,8 +97,13 @@ class UpSampling1D(Layer):
         return _repeated(inputs, [self.size])
 
 
-class UpSampling2D(Layer):
-    """Enlarges images by whole factors."""
+class UpSampling2D(_Spatial):
+    """Enlarges (batch, height, width, channels) by the whole factors `size`.
+
+    `interpolation` is "nearest", "bilinear", "bicubic", "lanczos3" or "lanczos5".
+    """
+
+    rank = 2
 
     def __init__(
         self,
@@ -98,69 +113,123 @@ class UpSampling2D(Layer):
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
-        check_channels_last(data_format)
+        self._set_format(data_format)
         self.size = per_axis(size, 2, "size")
         self.interpolation = checks.choice(
             self, "interpolation", str(interpolation).lower(), images.RESIZE_INTERPOLATIONS
         )
 
     def call(self, inputs: Tensor) -> Tensor:
-        shapes.expect_spatial(inputs, 2)
+        x = self._to_last(inputs)
         if self.interpolation == "nearest":
-            return _repeated(inputs, self.size)
-        size = inputs.shape[1] * self.size[0], inputs.shape[2] * self.size[1]
-        return images.resize(inputs, size, self.interpolation)
+            return self._from_last(_repeated(x, self.size))
+        size = x.shape[1] * self.size[0], x.shape[2] * self.size[1]
+        y = images.resize(x, size, self.interpolation, data_format="channels_last")
+        return self._from_last(y)
 
 
-class ZeroPadding1D(Layer):
-    """Adds steps of zeros: `padding` at both ends, or (before, after)."""
+class UpSampling3D(_Spatial):
+    """Repeats each voxel of (batch, depth, height, width, channels) `size` times on each axis."""
 
-    def __init__(self, padding: Any = 1, data_format: str | None = None, **kwargs: Any) -> None:
-        super().__init__(**kwargs)
-        check_channels_last(data_format)
-        self.padding = per_axis(padding, 2, "padding", 0)
-
-    def call(self, inputs: Tensor) -> Tensor:
-        return _padded(inputs, [self.padding])
-
-
-class ZeroPadding2D(Layer):
-    """Adds a border of zeros: one width, (rows, columns), or ((top, bottom), (left, right))."""
+    rank = 3
 
     def __init__(
-        self, padding: Any = (1, 1), data_format: str | None = None, **kwargs: Any
+        self, size: Any = (2, 2, 2), data_format: str | None = None, **kwargs: Any
     ) -> None:
         super().__init__(**kwargs)
-        check_channels_last(data_format)
-        self.padding = _border(padding, "padding")
+        self._set_format(data_format)
+        self.size = per_axis(size, 3, "size")
 
     def call(self, inputs: Tensor) -> Tensor:
-        return _padded(inputs, self.padding)
+        return self._from_last(_repeated(self._to_last(inputs), self.size))
 
 
-class Cropping1D(Layer):
-    """Removes steps: `cropping` at both ends, or (before, after)."""
+class _ZeroPadding(_Spatial):
+    def __init__(self, padding: Any = 1, data_format: str | None = None, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self._set_format(data_format)
+        self.padding = _border(padding, self.rank, "padding")
+
+    def call(self, inputs: Tensor) -> Tensor:
+        border = [self.padding] if self.rank == 1 else self.padding
+        return self._from_last(ops.pad_with_zeros(self._to_last(inputs), [(0, 0), *border, (0, 0)]))
+
+
+class ZeroPadding1D(_ZeroPadding):
+    """Adds zeros to (batch, steps, channels): `padding` steps at both ends, or (before, after)."""
+
+    rank = 1
+
+
+class ZeroPadding2D(_ZeroPadding):
+    """Adds a border of zeros to (batch, height, width, channels).
+
+    `padding` is one width, (rows, columns), or ((top, bottom), (left, right)).
+    """
+
+    rank = 2
+
+
+class ZeroPadding3D(_ZeroPadding):
+    """Adds a border of zeros to (batch, depth, height, width, channels).
+
+    `padding` is one width, one for each axis, or (before, after) for each.
+    """
+
+    rank = 3
+
+
+class _Cropping(_Spatial):
+    cropping: Any
+
+    def call(self, inputs: Tensor) -> Tensor:
+        x, border = self._to_last(inputs), [self.cropping] if self.rank == 1 else self.cropping
+        kept = [slice(a, n - b) for n, (a, b) in zip(x.shape[1:-1], border, strict=True)]
+        if surely(lambda: any(part.start >= part.stop for part in kept)):
+            raise ValueError(
+                f"expected something left after cropping {self.cropping}, got shape {inputs.shape}."
+            )
+        return self._from_last(x[(slice(None), *kept)])
+
+
+class Cropping1D(_Cropping):
+    """Removes steps of (batch, steps, channels): `cropping` at both ends, or (before, after)."""
+
+    rank = 1
 
     def __init__(self, cropping: Any = (1, 1), **kwargs: Any) -> None:
         super().__init__(**kwargs)
-        self.cropping = per_axis(cropping, 2, "cropping", 0)
-
-    def call(self, inputs: Tensor) -> Tensor:
-        return _cropped(inputs, [self.cropping])
+        self.cropping = _border(cropping, 1, "cropping")
 
 
-class Cropping2D(Layer):
-    """Removes a border: one width, (rows, columns), or ((top, bottom), (left, right))."""
+class Cropping2D(_Cropping):
+    """Removes a border from (batch, height, width, channels).
+
+    `cropping` is one width, (rows, columns), or ((top, bottom), (left, right)).
+    """
+
+    rank = 2
 
     def __init__(
         self, cropping: Any = ((0, 0), (0, 0)), data_format: str | None = None, **kwargs: Any
     ) -> None:
         super().__init__(**kwargs)
-        check_channels_last(data_format)
-        self.cropping = _border(cropping, "cropping")
+        self._set_format(data_format)
+        self.cropping = _border(cropping, 2, "cropping")
 
-    def call(self, inputs: Tensor) -> Tensor:
-        return _cropped(inputs, self.cropping)
+
+class Cropping3D(_Cropping):
+    """Removes a border from (batch, depth, height, width, channels).
+
+    `cropping` is one width, one for each axis, or (before, after) for each.
+    """
+
+    rank = 3
+
+    def __init__(self, cropping: Any = 1, data_format: str | None = None, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self._set_format(data_format)
+        self.cropping = _border(cropping, 3, "cropping")
 
 
 def _numbers(layer: Layer, name: str, values: Any, least: int) -> tuple[int, ...]:
@@ -169,28 +238,20 @@ def _numbers(layer: Layer, name: str, values: Any, least: int) -> tuple[int, ...
     return tuple(checks.count(layer, name, value, least) for value in values)
 
 
-def _border(widths: Any, name: str) -> tuple[tuple[int, ...], ...]:
-    pair = widths if isinstance(widths, list | tuple) else (widths, widths)
-    if len(pair) != 2:
-        raise ValueError(f"expected {name} for the rows and for the columns, got {widths!r}.")
-    return tuple(per_axis(each, 2, name, 0) for each in pair)
-
-
-def _padded(x: Tensor, border: Sequence[Any]) -> Tensor:
-    shapes.expect_spatial(x, len(border))
-    return ops.pad_with_zeros(x, [(0, 0), *border, (0, 0)])
-
-
-def _cropped(x: Tensor, border: Sequence[Any]) -> Tensor:
-    shapes.expect_spatial(x, len(border))
-    kept = [slice(a, n - b) for n, (a, b) in zip(x.shape[1:-1], border, strict=True)]
-    if surely(lambda: any(part.start >= part.stop for part in kept)):
-        raise ValueError(f"expected something left after cropping {border}, got shape {x.shape}.")
-    return x[(slice(None), *kept)]
+def _border(widths: Any, rank: int, name: str) -> Any:
+    """(before, after) for a sequence, and otherwise that for each axis."""
+    if rank == 1:
+        return per_axis(widths, 2, name, 0)
+    pairs = widths if isinstance(widths, list | tuple) else (widths,) * rank
+    if len(pairs) != rank:
+        raise ValueError(f"expected {name} for each of {rank} axes, got {widths!r}.")
+    return tuple(per_axis(each, 2, name, 0) for each in pairs)
 
 
 def _repeated(x: Tensor, factors: Sequence[int]) -> Tensor:
     """Each element repeated in place, along the axes between the batch and the channels."""
+    if len(factors) == 3:  # a copy takes at most six axes
+        x, factors = repeat(x, factors[0], 1), (1, *factors[1:])
     pairs = list(zip(x.shape[1:-1], factors, strict=True))
     spaced = ops.expand_dims(x, range(2, 2 * len(pairs) + 1, 2))
     copies = ops.broadcast_to(

@@ -7,7 +7,7 @@ from crosstrain._graph.extents import Unknown, shapes_differ, with_nones
 from crosstrain._graph.tensor import Tensor
 
 # What lies between the batch and the channels, by the number of such axes.
-_SPATIAL_AXES = {1: ("steps",), 2: ("height", "width")}
+_SPATIAL_AXES = {1: ("steps",), 2: ("height", "width"), 3: ("depth", "height", "width")}
 
 
 def expect(inputs: Any, *expected: Any, fix: str = "") -> None:
@@ -34,11 +34,15 @@ def expect(inputs: Any, *expected: Any, fix: str = "") -> None:
         raise ValueError(f"expected inputs of shape ({listed}), got {found}. {fix}".strip())
 
 
-def expect_spatial(found: Any, rank: int, channels: int | str = "channels") -> None:
-    """A batch of sequences or images."""
+def expect_spatial(
+    found: Any, rank: int, channels: int | str = "channels", data_format: str = "channels_last"
+) -> None:
+    """A batch of sequences, images or volumes."""
+    is_last, axes = data_format == "channels_last", _SPATIAL_AXES[rank]
     lacks_one = len(getattr(found, "shape", found)) == rank + 1
-    fix = "If there is one channel, add its axis: x[..., None]." if lacks_one else ""
-    expect(found, "batch", *_SPATIAL_AXES[rank], channels, fix=fix)
+    fix = f"If there is one channel, add its axis: x[{'...' if is_last else ':'}, None]."
+    pattern = (*axes, channels) if is_last else (channels, *axes)
+    expect(found, "batch", *pattern, fix=fix if lacks_one else "")
 
 
 def aligned(mask: Tensor, x: Tensor) -> Tensor:

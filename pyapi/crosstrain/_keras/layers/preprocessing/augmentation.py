@@ -7,8 +7,8 @@ import math
 from typing import Any
 
 from crosstrain._graph import ops
-from crosstrain._graph.composed import images
-from crosstrain._graph.composed.convolution import check_channels_last
+from crosstrain._graph.composed import images, warping
+from crosstrain._graph.composed.formats import check_channels_last
 from crosstrain._graph.tensor import Tensor
 from crosstrain._keras import checks
 from crosstrain._keras.layers.regularization import _Random
@@ -16,7 +16,7 @@ from crosstrain._keras.layers.regularization import _Random
 
 class _Augmenting(_Random):
     def call(self, inputs: Tensor, training: bool | None = True) -> Tensor:
-        x = images.as_images(inputs)
+        x = images.as_images(inputs, "channels_last")
         if not training:
             return x
         return ops.reshape(self._augment(ops.reshape(x, (-1, *x.shape[-3:]))), x.shape)
@@ -69,18 +69,18 @@ class _Warping(_Augmenting):
         self, fill_mode: str, interpolation: str, seed: Any, fill_value: float, data_format: Any
     ) -> None:
         check_channels_last(data_format)
-        self.fill_mode = checks.choice(self, "fill_mode", fill_mode, images.FILL_MODES)
+        self.fill_mode = checks.choice(self, "fill_mode", fill_mode, warping.FILL_MODES)
         self.interpolation = checks.choice(
-            self, "interpolation", interpolation, images.WARP_INTERPOLATIONS
+            self, "interpolation", interpolation, warping.WARP_INTERPOLATIONS
         )
         self.fill_value = checks.number(self, "fill_value", fill_value)
         self._set_seed(seed)
 
     def _augment(self, x: Tensor) -> Tensor:
-        rows, columns = images.pixel_positions(x)
+        rows, columns = warping.pixel_positions(x)
         top, left = (x.shape[1] - 1) / 2, (x.shape[2] - 1) / 2
         rows, columns = self._sources(x, rows - top, columns - left)
-        return images.sample(
+        return warping.sample(
             x, rows + top, columns + left, self.interpolation, self.fill_mode, self.fill_value
         )
 

@@ -4,7 +4,7 @@ from typing import Any
 
 from crosstrain._graph import ops
 from crosstrain._graph.composed import images
-from crosstrain._graph.composed.convolution import check_channels_last
+from crosstrain._graph.composed.formats import check_channels_last
 from crosstrain._graph.tensor import Tensor
 from crosstrain._keras import checks
 from crosstrain._keras.engine.layer import Layer
@@ -76,7 +76,7 @@ class CenterCrop(_Sizing):
         self._set_size(height, width, data_format)
 
     def call(self, inputs: Tensor) -> Tensor:
-        x = images.as_images(inputs)
+        x = images.as_images(inputs, "channels_last")
         if self._can_crop(x):
             return images.central_crop(x, self.height, self.width)
         return self._fitted(x)
@@ -103,7 +103,7 @@ class RandomCrop(_Sizing, _Random):
         self._set_seed(seed)
 
     def call(self, inputs: Tensor, training: bool | None = True) -> Tensor:
-        x = images.as_images(inputs)
+        x = images.as_images(inputs, "channels_last")
         if not training or not self._can_crop(x):
             return self._fitted(x)
         for axis, extent in ((-3, self.height), (-2, self.width)):

@@ -57,7 +57,11 @@ def _built_in(entry: Mapping[str, Any]) -> dict[str, Any]:
     name, config = entry["class_name"], _restated(entry["config"], arrays_as_lists=True)
     restated = {**entry, "config": config}
     # The model's InputLayer has taken over from these.
-    for key in ("input_shape", "input_is_inferred", *["input_dim"] * (name != "Embedding")):
+    for key in (
+        "input_shape",
+        "input_is_inferred",
+        *["input_dim"] * (not name.endswith("Embedding")),
+    ):
         config.pop(key, None)
     if name.startswith("SpatialDropout"):  # Keras's constructor has no **kwargs
         config.pop("trainable", None)
