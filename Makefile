@@ -39,9 +39,11 @@ lint: .venv/has-lint
 oracles: .venv/has-oracles
 
 # Ninja knows what has changed. The libraries go beside the Python sources, which run in place.
+# Without a card only the stand-in drivers read GPU code, and one target of each vendor serves them.
 build: .venv/has-build
 	$(BIN)/cmake -B $(BUILD) -G Ninja -DPython_EXECUTABLE="$(CURDIR)/$(BIN)/python" \
-	  -DCROSSTRAIN_TARGETS='$(CROSSTRAIN_TARGETS)' $(CMAKE_ARGS)
+	  -DCROSSTRAIN_TARGETS='$(CROSSTRAIN_TARGETS)' -DCROSSTRAIN_TARGETS_WITHOUT_CARD='sm_75;gfx1030' \
+	  $(CMAKE_ARGS)
 	$(BIN)/cmake --build $(BUILD)
 	$(BIN)/cmake --install $(BUILD) --prefix pyapi >/dev/null
 

@@ -27,7 +27,10 @@ def build(targets: str) -> list[Path]:
     for reason in manifest["left_out"]:
         print("Not checked:", reason)
     objects = [BUILD_FOLDER / "code" / row["file"].removesuffix(".z") for row in manifest["built"]]
-    from_source = [path for path in objects if path.suffix != ".cubin"]
+    made_from_others = [
+        p for p in objects if p.suffix == ".cubin" or p.with_suffix(".sample").exists()
+    ]
+    from_source = [path for path in objects if path not in made_from_others]
     for headers in (Path(f"{path}.d") for path in from_source):
         if not headers.exists() or "device.hpp" not in headers.read_text():
             raise ToolError(f"{headers} lists no headers, so editing one would leave stale code.")

@@ -3,6 +3,11 @@
 set(default_targets "$ENV{CROSSTRAIN_TARGETS}")
 set(CROSSTRAIN_TARGETS "${default_targets}" CACHE STRING
   "GPU code to build: native, all, none, or a list such as sm_61;gfx1030")
+# Each family's matrix instructions, for a package that is built here and used elsewhere.
+set(CROSSTRAIN_TARGETS_WITHOUT_CARD
+  "sm_75;sm_80;compute_80;gfx90a;gfx942;gfx1030;gfx1100;gfx1200;gfx1201"
+  CACHE STRING "What native means on a machine without a card")
+mark_as_advanced(CROSSTRAIN_TARGETS_WITHOUT_CARD)
 
 string(TOLOWER "${CROSSTRAIN_TARGETS}" requested)
 string(REGEX MATCHALL "[^;, \t\r\n]+" requested "${requested}")
@@ -40,8 +45,8 @@ if(CT_TARGET_MODE STREQUAL native)
   crosstrain_see_hip_cards(CT_SEEN_hip)
 endif()
 
-# A vendor's targets for this build. `usual` serves a native build on a machine without a card.
-function(crosstrain_choose_targets result backend usual)
+# A vendor's targets for this build. Their names start with `prefix`.
+function(crosstrain_choose_targets result backend prefix)
   if(CT_TARGET_MODE STREQUAL all)
     set(targets ${CT_ALL_${backend}})
   elseif(NOT CT_TARGET_MODE STREQUAL native)
@@ -50,7 +55,8 @@ function(crosstrain_choose_targets result backend usual)
     set(targets ${CT_SEEN_${backend}})
     list(REMOVE_DUPLICATES targets)
   else()
-    set(targets ${usual})
+    set(targets ${CROSSTRAIN_TARGETS_WITHOUT_CARD})
+    list(FILTER targets INCLUDE REGEX "^(${prefix})")
   endif()
   set(${result} ${targets} PARENT_SCOPE)
 endfunction()
@@ -71,13 +77,8 @@ endfunction()
 
 # Puts CT_CODE_FOLDER/`file` in the package. A driver older than `least_driver` cannot load it.
 function(crosstrain_ship_code backend target file compiler least_driver)
-  set(packed ${CT_CODE_FOLDER}/${file}.z)
-  add_custom_command(OUTPUT ${packed}
-    COMMAND ${Python_EXECUTABLE} ${PROJECT_SOURCE_DIR}/cmake/compress.py
-      ${CT_CODE_FOLDER}/${file} ${packed}
-    DEPENDS ${CT_CODE_FOLDER}/${file} VERBATIM)
-  install(FILES ${packed} DESTINATION ${CROSSTRAIN_LIBRARY_FOLDER}/code)
-  set_property(GLOBAL APPEND PROPERTY CT_PACKED_${backend} ${packed})
+  install(FILES ${CT_CODE_FOLDER}/${file}.z DESTINATION ${CROSSTRAIN_LIBRARY_FOLDER}/code)
+  set_property(GLOBAL APPEND PROPERTY CT_SHIPPED_${backend} ${CT_CODE_FOLDER}/${file})
   set_property(GLOBAL APPEND PROPERTY CT_BUILT "{\"backend\": \"${backend}\", \
 \"target\": \"${target}\", \"file\": \"${file}.z\", \"compiler\": \"${compiler}\", \
 \"least_driver\": ${least_driver}}")
@@ -140,7 +141,14 @@ function(crosstrain_add_gpu_backend backend)
   target_include_directories(crosstrain_${backend} PRIVATE ${PROJECT_SOURCE_DIR})
   target_compile_options(crosstrain_${backend} PRIVATE $<$<CONFIG:Release>:-O1>)
   target_link_libraries(crosstrain_${backend} PRIVATE crosstrain_gpu)
-  get_property(packed GLOBAL PROPERTY CT_PACKED_${backend})
+  get_property(shipped GLOBAL PROPERTY CT_SHIPPED_${backend})
+  set(packed ${shipped})
+  if(shipped)
+    list(TRANSFORM packed APPEND .z)
+    set(packer ${PROJECT_SOURCE_DIR}/pyapi/crosstrain/_runtime/packing.py)
+    add_custom_command(OUTPUT ${packed} COMMAND ${Python_EXECUTABLE} -I ${packer} ${shipped}
+      DEPENDS ${shipped} ${packer} COMMENT "Packing the ${backend} code" VERBATIM)
+  endif()
   add_custom_target(crosstrain_${backend}_code ALL DEPENDS ${packed})
 endfunction()
 

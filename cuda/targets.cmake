@@ -1,7 +1,11 @@
 # A cubin also runs on later cards with the same major number. compute_30 is PTX of a low version,
-# which any driver since CUDA 10 compiles for any card since Kepler.
-set(CT_ALL_cuda compute_30
+# which any driver since CUDA 10 compiles for any card since Kepler. compute_80 gives cards
+# without a cubin their matrix cores.
+set(CT_ALL_cuda compute_30 compute_80
   sm_50 sm_60 sm_61 sm_70 sm_75 sm_80 sm_86 sm_87 sm_89 sm_90 sm_100 sm_110 sm_120)
+
+# The capabilities at which the kernels' source changes.
+set(CT_CUDA_GENERATIONS 35 75 80)
 
 function(crosstrain_see_cuda_cards result)
   execute_process(COMMAND nvidia-smi --query-gpu=compute_cap --format=csv,noheader

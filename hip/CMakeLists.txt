@@ -1,4 +1,4 @@
-crosstrain_choose_targets(targets hip gfx1030)
+crosstrain_choose_targets(targets hip gfx)
 
 set(CROSSTRAIN_HIP_COMPILER "$ENV{HIPCXX}" CACHE STRING
   "hipcc or a clang with the AMDGPU target; if empty, the first found that knows each target")
@@ -10,6 +10,17 @@ if(targets AND NOT compilers)
     list(PREPEND compilers ${CT_PROGRAM_hipcc})
   endif()
 endif()
+
+# Makes the code of `target` from its twin's. A small kernel shows how its header must read.
+function(relabel twin target)
+  set(script ${CMAKE_CURRENT_SOURCE_DIR}/relabel.py)
+  add_custom_command(OUTPUT ${CT_CODE_FOLDER}/${target}.co
+    COMMAND ${ARGN} ${CT_KERNEL_FLAGS} -I${CMAKE_CURRENT_SOURCE_DIR}
+      ${PROJECT_SOURCE_DIR}/cmake/trial.cu -o ${target}.sample
+    COMMAND ${Python_EXECUTABLE} -I ${script} ${twin}.co ${target}.sample ${target}.co
+    DEPENDS ${CT_CODE_FOLDER}/${twin}.co ${script} WORKING_DIRECTORY ${CT_CODE_FOLDER}
+    COMMENT "Making ${target}.co from ${twin}.co" VERBATIM)
+endfunction()
 
 set(unknown "")
 foreach(target IN LISTS targets)
@@ -27,7 +38,14 @@ foreach(target IN LISTS targets)
       --no-gpu-bundle-output -nogpuinc -nogpulib)
     crosstrain_try_compiler(works ${command})
     if(works)
-      crosstrain_compile_kernels(${target}.co ${command})
+      string(REGEX MATCH "[^;]*${target}[^;]*" group "${CT_HIP_TWINS}")
+      string(MAKE_C_IDENTIFIER "compiled ${group} by ${compiler}" twin)
+      if(group AND DEFINED ${twin})
+        relabel(${${twin}} ${target} ${command})
+      else()
+        crosstrain_compile_kernels(${target}.co ${command})
+        set(${twin} ${target})
+      endif()
       crosstrain_ship_code(hip ${target} ${target}.co ${name} 0)
       break()
     endif()

@@ -1,8 +1,13 @@
 # A code object runs only on the very architecture that it names.
 set(CT_ALL_hip
-  gfx803 gfx900 gfx906 gfx908 gfx90a gfx90c gfx942
-  gfx1010 gfx1012 gfx1030 gfx1031 gfx1032 gfx1033 gfx1034 gfx1035 gfx1036
-  gfx1100 gfx1101 gfx1102 gfx1103 gfx1150 gfx1151 gfx1200 gfx1201)
+  gfx803 gfx900 gfx902 gfx906 gfx908 gfx90a gfx90c gfx942 gfx950
+  gfx1010 gfx1011 gfx1012 gfx1030 gfx1031 gfx1032 gfx1033 gfx1034 gfx1035 gfx1036
+  gfx1100 gfx1101 gfx1102 gfx1103 gfx1150 gfx1151 gfx1152 gfx1153 gfx1200 gfx1201)
+
+# LLVM gives the targets of each group the same machine code, so a build compiles only one of them.
+set(CT_HIP_TWINS
+  gfx900,gfx902,gfx90c gfx1011,gfx1012 gfx1030,gfx1031,gfx1032,gfx1033,gfx1034,gfx1035,gfx1036
+  gfx1150,gfx1152,gfx1153 gfx1200,gfx1201)
 
 set(CROSSTRAIN_KFD_NODES /sys/class/kfd/kfd/topology/nodes CACHE PATH "Where AMD GPUs are listed")
 mark_as_advanced(CROSSTRAIN_KFD_NODES)

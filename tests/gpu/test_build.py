@@ -2,6 +2,8 @@
 
 import json
 import os
+import re
+import runpy
 import shutil
 import subprocess
 import sys
@@ -21,11 +23,18 @@ set(CROSSTRAIN_LIBRARY_FOLDER lib)
 include("{ROOT}/cmake/code_objects.cmake")
 function(crosstrain_add_gpu_backend)
 endfunction()
+function(crosstrain_compile_kernels file)
+  file(APPEND ${{CMAKE_BINARY_DIR}}/compiled "${{file}} ")
+endfunction()
 add_subdirectory("{ROOT}/cuda" cuda)
 add_subdirectory("{ROOT}/hip" hip)
 crosstrain_write_manifest()
 """
 
+TWINS = [
+    group.split(",")
+    for group in re.findall(r"\w+(?:,\w+)+", (ROOT / "hip/targets.cmake").read_text())
+]
 NVCC_13 = {"nvcc": "echo release 13.0 sm_75 sm_80 sm_86 sm_89 sm_90 sm_100 sm_120"}
 OLD_HIPCC = {"hipcc": 'case "$*" in *gfx1[12]*|*gfx942*) exit 1; esac'}
 CLANG = {"clang++-19": ""}
@@ -72,13 +81,17 @@ def configure(tmp_path):
 def test_with_no_gpu_compiler_it_builds_and_says_what_is_missing(configure):
     built, left_out = configure("", {})
     assert built == {}
-    assert "sm_75: nvcc was not found" in left_out
-    assert "gfx1030: no hipcc or clang" in left_out
+    assert "sm_75, compute_80, sm_80: nvcc was not found" in left_out
+    assert "gfx1201: no hipcc or clang" in left_out
 
 
-def test_with_no_card_it_builds_one_target_for_each_compiler(configure):
+def test_with_no_card_it_builds_each_familys_matrix_instructions(configure):
     built, left_out = configure("native", NVCC_13 | OLD_HIPCC | CLANG)
-    assert built == {"compute_75": "nvcc 13.0", "sm_75": "nvcc 13.0", "gfx1030": "hipcc"}
+    assert built == {
+        **dict.fromkeys(["compute_75", "sm_75", "compute_80", "sm_80"], "nvcc 13.0"),
+        **dict.fromkeys(["gfx90a", "gfx1030"], "hipcc"),
+        **dict.fromkeys(["gfx942", "gfx1100", "gfx1200", "gfx1201"], "clang++-19"),
+    }
     assert left_out == ""
 
 
@@ -90,9 +103,45 @@ def test_native_builds_for_the_cards_seen(configure):
 
 def test_all_leaves_out_what_no_compiler_knows(configure):
     built, left_out = configure("ALL", NVCC_13 | OLD_HIPCC)
-    assert {"sm_75", "sm_120", "gfx803", "gfx1036"} <= built.keys()
+    assert {"compute_75", "compute_80", "sm_75", "sm_80", "sm_120"} <= built.keys()
+    assert {"gfx803", "gfx902", "gfx1036"} <= built.keys()
     assert not {"sm_50", "compute_30", "gfx1201"} & built.keys()
     assert all(name in left_out for name in ("sm_50", "compute_30", "gfx1201"))
+
+
+def test_code_that_targets_share_is_compiled_once(configure, tmp_path):
+    built, _ = configure("sm_75 sm_86 sm_90 sm_120 gfx1031 gfx1036 gfx1100", NVCC_13 | CLANG)
+    assert len(built) == 8
+    rules = (tmp_path / "out/compiled").read_text()
+    assert rules.split() == ["compute_75.ptx", "compute_86.ptx", "gfx1031.co", "gfx1100.co"]
+
+
+def test_no_source_tells_apart_the_targets_that_share_code():
+    sources = "".join(
+        path.read_text() for path in [*ROOT.glob("cuda/*.hpp"), *ROOT.glob("hip/*.hpp")]
+    )
+    generations = re.search(
+        r"CT_CUDA_GENERATIONS ([^)]*)", (ROOT / "cuda/targets.cmake").read_text()
+    )
+    assert set(re.findall(r"__CUDA_ARCH__ *([<>=!]+ *\d+)", sources)) <= {
+        f"{sign} {first}0" for first in generations[1].split() for sign in ("<", ">=")
+    }
+    assert not [name for group in TWINS for name in group if f"__{name}__" in sources]
+
+
+@pytest.mark.skipif(not shutil.which("clang++-22"), reason="needs clang 22")
+@pytest.mark.parametrize("group", TWINS, ids=lambda group: group[0])
+def test_a_twins_code_is_what_the_compiler_would_make(tmp_path, group):
+    def compiled(target):
+        command = ["clang++-22", "-x", "hip", "--cuda-device-only", f"--offload-arch={target}"]
+        command += ["-mcode-object-version=4", "--no-gpu-bundle-output", "-nogpuinc", "-nogpulib"]
+        command += ["-fuse-cuid=none", "-O3", "-Ihip", "-Ibackends/include", "cmake/trial.cu"]
+        subprocess.run([*command, "-o", tmp_path / target], cwd=ROOT, check=True)
+        return (tmp_path / target).read_bytes()
+
+    relabel = runpy.run_path(ROOT / "hip/relabel.py")["relabel"]
+    first, last = compiled(group[0]), compiled(group[-1])
+    assert first != last == relabel(first, last)
 
 
 def test_a_list_may_be_typed_loosely(configure):
