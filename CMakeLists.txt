@@ -19,11 +19,13 @@ target_include_directories(crosstrain_interface INTERFACE backends/include backe
 target_compile_options(crosstrain_interface INTERFACE
   -Wall -Wextra $<$<BOOL:${CROSSTRAIN_WERROR}>:-Werror>)
 
-# A backend is the library crosstrain_NAME.so, which exports ct_get_backend.
+add_subdirectory(backends/system)
+
+# A backend is the library crosstrain_NAME.so or .dll, which exports ct_get_backend.
 function(crosstrain_add_backend name)
   add_library(crosstrain_${name} MODULE ${ARGN})
-  set_target_properties(crosstrain_${name} PROPERTIES PREFIX "" SUFFIX ".so")
-  target_link_libraries(crosstrain_${name} PRIVATE crosstrain_interface)
+  set_target_properties(crosstrain_${name} PROPERTIES PREFIX "")
+  target_link_libraries(crosstrain_${name} PRIVATE crosstrain_system)
   install(TARGETS crosstrain_${name} LIBRARY DESTINATION ${CROSSTRAIN_LIBRARY_FOLDER})
 endfunction()
 

@@ -1,6 +1,7 @@
 // The hip backend: AMD cards, through libamdhip64.
 #include "gpu/library.hpp"
 #include "hip/driver.hpp"
+#include "system/system.hpp"
 
 namespace ct::hip {
 namespace {
@@ -10,7 +11,7 @@ constexpr int kMajor = 10000000, kMinor = 100000;
 // HIP 5 calls no device integrated. Such a GPU may report more memory than the card beside it.
 bool is_built_into_processors(const std::string& architecture) {
   for (const char* name : {"gfx902", "gfx909", "gfx90c", "gfx1013", "gfx1033", "gfx1035", "gfx1036",
-                           "gfx1103", "gfx1150", "gfx1151"}) {
+                           "gfx1103", "gfx1150", "gfx1151", "gfx1152", "gfx1153"}) {
     if (architecture == name) return true;
   }
   return false;
@@ -43,8 +44,9 @@ struct Vendor {
 
   void check(Result result, const std::string& doing) const {
     if (result == gpu::kSuccess) return;
-    throw Error(CT_UNAVAILABLE, "the driver failed while " + doing + ": " + explain(result) +
-                                    ". Check that rocminfo works.");
+    throw Error(CT_UNAVAILABLE,
+                "the driver failed while " + doing + ": " + explain(result) +
+                    (system::kWindows ? ". Update AMD's driver." : ". Check that rocminfo works."));
   }
 
   gpu::Library library;

@@ -25,9 +25,7 @@ list(REMOVE_ITEM kernel_sources ${runtime_sources})
 set_source_files_properties(elementwise/operations.cpp PROPERTIES
   COMPILE_OPTIONS "$<$<CXX_COMPILER_ID:GNU>:-fschedule-insns;-fsched-pressure>")
 
-find_package(Threads REQUIRED)
 crosstrain_add_backend(cpu ${runtime_sources})
-target_link_libraries(crosstrain_cpu PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
 
 foreach(name IN LISTS CROSSTRAIN_CPU_ISAS)
   if(NOT DEFINED flags_${name})

@@ -188,7 +188,7 @@ class Builder : public Footprint {
 
 // Each is defined in its kernel's file. A task keeps its own copy of any argument that it needs.
 #define CT_CALL(name, Arguments, ...) \
-  __attribute__((weak)) void prepare_##name(const Arguments& arguments, Builder& builder);
+  void prepare_##name(const Arguments& arguments, Builder& builder);
 #include "crosstrain/calls.def"
 #undef CT_CALL
 

@@ -1,10 +1,9 @@
 #include "gpu/context.hpp"
 
-#include <unistd.h>
-
 #include <cstdio>
 
 #include "kernels/parameters.hpp"
+#include "system/system.hpp"
 
 namespace ct::gpu {
 namespace {
@@ -34,12 +33,12 @@ Context::Context(std::unique_ptr<Card> card)
     : driver(card->driver),
       card_(std::move(card)),
       name_(card_->describe().at("name")),
-      process_(getpid()),
+      process_(system::process_id()),
       module_(driver.unload_module),
       stream_(driver.destroy_stream) {}
 
 void Context::enter() {
-  if (!card_->survives_fork && getpid() != process_) {
+  if (!card_->survives_fork && system::process_id() != process_) {
     throw Error(CT_UNAVAILABLE, name_ + ": " + kForked);
   }
   check(card_->make_current(), "making its context", stream() ? CT_DEVICE_FAULT : CT_UNAVAILABLE);
@@ -56,6 +55,12 @@ void Context::check(Result result, const char* doing, ct_status status) {
   if (result == kOutOfMemory) {
     throw Error(CT_OUT_OF_MEMORY, name_ + ": out of memory while " + doing +
                                       ". Close other programs that use this GPU.");
+  }
+  if (result == kLaunchTimeout) {
+    throw Error(CT_DEVICE_FAULT,
+                name_ + ": the system's watchdog stopped a kernel that ran too long: " + cause +
+                    ". Use a smaller batch, or a card that drives no "
+                    "display on Linux, and restart the process.");
   }
   if (result >= kIllegalAddress && result <= kLaunchFailure && result != kOutOfResources) {
     throw Error(CT_DEVICE_FAULT, name_ + ": a kernel faulted: " + cause +
@@ -135,7 +140,9 @@ uint64_t Context::free_memory() {
 
 Owned<Address> Context::allocate(uint64_t bytes) {
   Owned<Address> memory(driver.release);
-  const Result result = driver.allocate(memory.receive(), bytes);
+  // Windows gives the host's memory rather than refuse, and training then crawls.
+  const bool would_spill = system::kWindows && bytes >= (1 << 20) && bytes > free_memory();
+  const Result result = would_spill ? kOutOfMemory : driver.allocate(memory.receive(), bytes);
   if (result == kOutOfMemory) {
     card_->explain(result);
     throw Error(CT_OUT_OF_MEMORY,

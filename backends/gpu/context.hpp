@@ -1,8 +1,6 @@
 // A card in use: its one stream, its kernels, and driver results turned into errors.
 #pragma once
 
-#include <sys/types.h>
-
 #include <deque>
 #include <utility>
 
@@ -84,7 +82,7 @@ class Context {
 
   std::unique_ptr<Card> card_;
   std::string name_;
-  pid_t process_;
+  int64_t process_;
   std::string image_;  // some HIP releases read it after loading
   Owned<Module> module_;
   std::deque<CustomKernel> custom_kernels_;

@@ -26,6 +26,7 @@ constexpr Result kNotFound = 500;
 constexpr Result kNotReady = 600;
 constexpr Result kIllegalAddress = 700;
 constexpr Result kOutOfResources = 701;
+constexpr Result kLaunchTimeout = 702;
 constexpr Result kLaunchFailure = 719;
 constexpr Result kCaptureUnsupported = 900;
 constexpr Result kCaptureInvalidated = 901;

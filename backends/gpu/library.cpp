@@ -1,17 +1,15 @@
 #include "gpu/library.hpp"
 
-#include <dlfcn.h>
-#include <unistd.h>
-
 #include "gpu/context.hpp"
+#include "system/system.hpp"
 
 namespace ct::gpu {
 
 Library::Library(const std::string& path)
-    : path_(path), handle_(dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL)), process_(getpid()) {
+    : path_(path), handle_(system::open_library(path)), process_(system::process_id()) {
   if (!handle_) {
     throw Error(CT_UNAVAILABLE,
-                std::string("the driver does not load: ") + dlerror() + ". Reinstall it.");
+                "the driver does not load: " + system::library_error() + ". Reinstall it.");
   }
 }
 
@@ -20,13 +18,13 @@ void Library::refuse(const std::string& why_too_old) const {
 }
 
 void Library::check_reuse(const std::string& path) const {
-  if (getpid() != process_) throw Error(CT_UNAVAILABLE, kForked);
+  if (system::process_id() != process_) throw Error(CT_UNAVAILABLE, kForked);
   if (path != path_) {
     throw Error(CT_UNAVAILABLE, "this process already uses " + path_ + ", so it cannot load " +
                                     path + ". Restart it.");
   }
 }
 
-void* Library::address_of(const char* symbol) const { return dlsym(handle_, symbol); }
+void* Library::address_of(const char* symbol) const { return system::find_symbol(handle_, symbol); }
 
 }  // namespace ct::gpu

@@ -1,8 +1,6 @@
 // A vendor's driver library, opened at run time so that crosstrain loads where there is none.
 #pragma once
 
-#include <sys/types.h>
-
 #include "gpu/card.hpp"
 
 namespace ct::gpu {
@@ -32,7 +30,7 @@ class Library {
 
   std::string path_;
   void* handle_;
-  pid_t process_;
+  int64_t process_;
 };
 
 // A backend's factory. `Vendor` is made once, from the option "library", and has a `library` and a

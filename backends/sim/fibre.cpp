@@ -1,9 +1,34 @@
 #include "sim/fibre.hpp"
 
-#include <sys/mman.h>
-
 #include <cstdint>
 #include <new>
+
+#include "system/system.hpp"
+
+constexpr size_t kStackBytes = 256 << 10;
+
+#ifdef _WIN32
+
+namespace ct::sim {
+
+Fibre::Fibre(void (*body)()) : body_(body), saved_(system::make_fibre(kStackBytes, body)) {
+  if (!saved_) throw std::bad_alloc();
+}
+
+Fibre::~Fibre() {
+  if (body_) system::delete_fibre(saved_);
+}
+
+void Fibre::switch_to(Fibre& next) {
+  saved_ = system::current_fibre();
+  system::switch_to_fibre(next.saved_);
+}
+
+}  // namespace ct::sim
+
+#else
+
+#include <sys/mman.h>
 
 #if defined(__has_feature) && !defined(__SANITIZE_ADDRESS__)
 #if __has_feature(address_sanitizer)
@@ -61,7 +86,6 @@ namespace ct::sim {
 namespace {
 
 constexpr size_t kGuardBytes = 64 << 10;  // a whole page everywhere
-constexpr size_t kStackBytes = 256 << 10;
 
 #ifdef __x86_64__
 // Six registers, the return address, and a word that aligns the stack as a call would.
@@ -131,3 +155,5 @@ void Fibre::switch_to(Fibre& next) {
 }
 
 }  // namespace ct::sim
+
+#endif

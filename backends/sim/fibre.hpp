@@ -4,7 +4,7 @@
 #include <cstddef>
 
 // ucontext makes a system call at each switch, so it serves only where nothing faster is written.
-#if !defined(__ELF__) || !(defined(__x86_64__) || defined(__aarch64__))
+#if !defined(_WIN32) && !(defined(__ELF__) && (defined(__x86_64__) || defined(__aarch64__)))
 #define CT_UCONTEXT
 #include <ucontext.h>
 #endif
@@ -24,12 +24,14 @@ class Fibre {
   void switch_to(Fibre& next);
 
  private:
+  void (*body_)() = nullptr;
+#ifndef _WIN32
   static void start();
 
-  void (*body_)() = nullptr;
   char* mapping_ = nullptr;
   const void* bottom_ = nullptr;
   size_t size_ = 0;
+#endif
 #ifdef CT_UCONTEXT
   ucontext_t context_;
 #else

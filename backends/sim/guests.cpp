@@ -1,12 +1,11 @@
 // The simulator's side of guest.hpp.
-#include <dlfcn.h>
-
 #include <cstring>
 #include <deque>
 #include <map>
 
 #include "sim/grid.hpp"
 #include "sim/guest.hpp"
+#include "system/system.hpp"
 
 namespace ct::sim {
 namespace {
@@ -20,8 +19,8 @@ const Kernel* kernels_of(const char* path) {
   static auto& joined = *new std::map<std::string, const Kernel*>;
   const Kernel*& last = joined[path];
   if (last) return last;
-  void* library = dlopen(path, RTLD_NOW | RTLD_LOCAL);
-  void* join = library ? dlsym(library, "ct_join_simulator") : nullptr;
+  void* library = system::open_library(path);
+  void* join = library ? system::find_symbol(library, "ct_join_simulator") : nullptr;
   if (join) last = reinterpret_cast<decltype(&ct_join_simulator)>(join)(kGuestVersion, &services);
   return last;
 }

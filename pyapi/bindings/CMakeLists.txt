@@ -12,5 +12,5 @@ find_package(nanobind CONFIG REQUIRED)
 
 nanobind_add_module(_native ${abi} NB_SUPPRESS_WARNINGS
   module.cpp layouts.cpp dlpack.cpp custom.cpp)
-target_link_libraries(_native PRIVATE crosstrain_interface ${CMAKE_DL_LIBS})
+target_link_libraries(_native PRIVATE crosstrain_system)
 install(TARGETS _native LIBRARY DESTINATION ${CROSSTRAIN_LIBRARY_FOLDER})

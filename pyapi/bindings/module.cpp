@@ -1,18 +1,18 @@
 // backend.h for Python. Nothing here frees itself: a driver must not be called while Python exits.
-#include <dlfcn.h>
 #include <nanobind/nanobind.h>
 #include <nanobind/stl/map.h>
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
-#include <unistd.h>
 
 #include <memory>
 #include <mutex>
 #include <new>
 #include <stdexcept>
+#include <thread>
 
 #include "crosstrain/backend.h"
+#include "system/system.hpp"
 
 namespace nb = nanobind;
 
@@ -55,9 +55,9 @@ struct Library {
   const ct_backend* backend;
 
   explicit Library(const std::string& path) {
-    void* handle = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
-    void* symbol = handle ? dlsym(handle, "ct_get_backend") : nullptr;
-    if (!symbol) throw Failure<CT_UNAVAILABLE>(dlerror());
+    void* handle = ct::system::open_library(path);
+    void* symbol = handle ? ct::system::find_symbol(handle, "ct_get_backend") : nullptr;
+    if (!symbol) throw Failure<CT_UNAVAILABLE>(ct::system::library_error());
     backend = reinterpret_cast<decltype(&ct_get_backend)>(symbol)();
     if (backend->version != CT_INTERFACE_VERSION) {
       throw Failure<CT_UNAVAILABLE>(path + ": expected interface version " +
@@ -84,7 +84,7 @@ class ReleasedGil {
     try {
       PyEval_RestoreThread(state_);
     } catch (...) {
-      for (;;) pause();
+      for (;;) std::this_thread::sleep_for(std::chrono::hours(1));
     }
   }
 
@@ -102,7 +102,7 @@ struct Device {
   ct_device* handle = nullptr;
   // The garbage collector can release memory from one thread while another runs a program.
   std::mutex mutex;
-  pid_t process = getpid();
+  int64_t process = ct::system::process_id();
 
   Device(const Library& library, const Texts& texts, int index) : backend(library.backend) {
     const auto options = as_options(texts);
@@ -111,10 +111,10 @@ struct Device {
 
   template <class Function, class... Arguments>
   void call(Function ct_backend::* function, Arguments... arguments) {
-    if (process != getpid()) {
+    if (process != ct::system::process_id()) {
       // The thread that held the mutex at a fork does not exist in the child.
       new (&mutex) std::mutex;
-      process = getpid();
+      process = ct::system::process_id();
     }
     const ReleasedGil released;
     const std::lock_guard<std::mutex> lock(mutex);

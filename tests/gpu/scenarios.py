@@ -12,6 +12,7 @@ from pathlib import Path
 import numpy as np
 
 import crosstrain as keras
+from crosstrain import _system
 from crosstrain._runtime import vendors
 from crosstrain._runtime.arguments import Call
 from crosstrain._runtime.device import Pointer
@@ -144,14 +145,19 @@ def fault():
     return dict(errors=[outcome_of(use, DeviceFaultError) for use in uses])
 
 
+def first_training():
+    return dict(error=outcome_of(fitted_cnn, DeviceFaultError))
+
+
 def open_default():
     device = default_device()
-    return dict(device=str(device), pci=device.facts.get("pci"), backend=keras.backend.backend())
+    return dict(device.facts, device=str(device), backend=keras.backend.backend())
 
 
 if __name__ == "__main__":
     root, scenario = sys.argv[1:]
     vendors.ROOT = Path(root)
+    _system.system_folder, _system.display_adapters = lambda: Path(root, "System32"), list
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         result = globals()[scenario]()

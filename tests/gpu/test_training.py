@@ -1,6 +1,7 @@
 """The real cuda and hip backends, end to end, on the stand-in drivers."""
 
 import functools
+import os
 import re
 
 import numpy as np
@@ -101,6 +102,7 @@ def test_any_thread_may_open_train_and_free(sound_machine, release, kind):
     assert outcome["leaked"] == 0
 
 
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
 @BOTH_VENDORS
 def test_a_fork_works_before_first_use_and_is_told_why_not_after(sound_machine, release, kind):
     sound_machine.install(release, sound_machine.target(kind))
@@ -129,6 +131,15 @@ def test_a_kernel_fault_is_an_error_from_then_on(sound_machine, release, kind):
         assert re.search(
             r"(?i)stand-in \w+: a kernel faulted: .*illegal_?address.* Restart", message
         )
+
+
+def test_the_watchdog_is_explained(sound_machine):
+    card = sound_machine.target("sm_")
+    sound_machine.install("cuda", card)
+    sound_machine.run("open_default")
+    sound_machine.install("cuda", card, times_out="ct_update_metrics")
+    message = sound_machine.run("first_training")["error"]
+    assert re.search("watchdog .* Use a smaller batch", message)
 
 
 def test_a_card_that_has_become_busy_gives_way_to_the_next(sound_machine):

@@ -5,6 +5,14 @@
 #include "crosstrain/backend.hpp"
 
 namespace ct::cpu {
+
+// Null where a kernel has no definition. Only these references are weak: on Windows, a definition
+// that is weak too loses to them.
+#define CT_CALL(name, Arguments, ...) \
+  __attribute__((weak)) void prepare_##name(const Arguments&, Builder&);
+#include "crosstrain/calls.def"
+#undef CT_CALL
+
 namespace {
 
 template <class Arguments>

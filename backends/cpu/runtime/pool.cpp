@@ -3,9 +3,6 @@
 // not begun. So a thread that is asleep or has lost its core holds nobody up between jobs.
 #include "cpu/runtime/pool.hpp"
 
-#include <signal.h>
-#include <unistd.h>
-
 #include <atomic>
 #include <chrono>
 #include <condition_variable>
@@ -15,6 +12,7 @@
 
 #include "cpu/runtime/processor.hpp"
 #include "crosstrain/backend.hpp"
+#include "system/system.hpp"
 
 namespace ct::cpu {
 namespace {
@@ -106,33 +104,19 @@ void perform(const Job& job, float* scratch) {
   }
 }
 
-// Threads started meanwhile block all signals, which leaves Ctrl-C to the application's threads.
-class BlockedSignals {
- public:
-  BlockedSignals() {
-    sigset_t all;
-    sigfillset(&all);
-    for (int fault : {SIGSEGV, SIGBUS, SIGILL, SIGFPE}) sigdelset(&all, fault);
-    pthread_sigmask(SIG_BLOCK, &all, &saved_);
-  }
-  ~BlockedSignals() { pthread_sigmask(SIG_SETMASK, &saved_, nullptr); }
-
- private:
-  sigset_t saved_;
-};
-
 }  // namespace
 
 class Pool::Crew {
  public:
-  const pid_t process = getpid();
+  const i64 process = system::process_id();
 
   explicit Crew(int threads) : members_(threads) {
-    const BlockedSignals blocked;
     try {
-      for (int number = 1; number < threads; ++number) {
-        members_[number].thread = std::thread([this, number] { serve(number); });
-      }
+      system::without_signals([&] {
+        for (int number = 1; number < threads; ++number) {
+          members_[number].thread = std::thread([this, number] { serve(number); });
+        }
+      });
     } catch (const std::system_error& error) {
       dismiss();
       throw Error(CT_UNAVAILABLE, "cpu: cannot start " + std::to_string(threads) + " threads (" +
@@ -261,7 +245,7 @@ Pool::~Pool() { living_crew(); }
 
 Pool::Crew* Pool::living_crew() {
   // A forked child has none of the threads, and its locks may be held for ever: abandon it all.
-  if (crew_ && crew_->process != getpid()) static_cast<void>(crew_.release());
+  if (crew_ && crew_->process != system::process_id()) static_cast<void>(crew_.release());
   return crew_.get();
 }
 

@@ -1,13 +1,9 @@
 #include "cpu/runtime/processor.hpp"
 
-#include <dlfcn.h>
-#include <sys/utsname.h>
-#include <unistd.h>
-
 #include <cstring>
-#include <fstream>
 
 #include "crosstrain/backend.hpp"
+#include "system/system.hpp"
 
 #if defined(__x86_64__)
 #include <cpuid.h>
@@ -37,10 +33,18 @@ void write_float_mode(u64) {}
 std::vector<std::string> supported_instruction_sets() {
   std::vector<std::string> names;
 #if defined(__x86_64__)
-  // These also check that the operating system saves the wide registers.
-  const bool avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
-  if (avx2 && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") &&
-      __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512vl")) {
+  // By CPUID itself, since some compilers' __builtin_cpu_supports knows nothing on Windows.
+  u32 unused, basic = 0, extended = 0, saved = 0;
+  __get_cpuid(1, &unused, &unused, &basic, &unused);
+  __get_cpuid_count(7, 0, &unused, &extended, &unused, &unused);
+  // Which registers the operating system saves.
+  if (basic & bit_OSXSAVE) asm volatile("xgetbv" : "=a"(saved), "=d"(unused) : "c"(0));
+  constexpr u32 kYmmState = 0x06, kZmmState = 0xe6;
+  const auto has = [](u32 bits, u32 wanted) { return (bits & wanted) == wanted; };
+  const bool avx2 =
+      has(saved, kYmmState) && has(basic, bit_AVX | bit_FMA | bit_F16C) && has(extended, bit_AVX2);
+  if (avx2 && has(saved, kZmmState) &&
+      has(extended, bit_AVX512F | bit_AVX512DQ | bit_AVX512BW | bit_AVX512VL)) {
     names.push_back("avx512");
   }
   if (avx2) names.push_back("avx2");
@@ -55,10 +59,8 @@ std::vector<std::string> supported_instruction_sets() {
 }
 
 std::string library_path(const std::string& instruction_set) {
-  Dl_info own{};
-  dladdr(reinterpret_cast<const void*>(&supported_instruction_sets), &own);
-  const std::string path = own.dli_fname ? own.dli_fname : "";
-  return path.substr(0, path.rfind('/') + 1) + "crosstrain_cpu_" + instruction_set + ".so";
+  return system::library_folder(reinterpret_cast<const void*>(&supported_instruction_sets)) +
+         "crosstrain_cpu_" + instruction_set + system::kLibrarySuffix;
 }
 
 }  // namespace
@@ -76,40 +78,29 @@ std::string processor_name() {
     return name.substr(first, name.find_last_not_of(' ') + 1 - first);
   }
 #endif
-  utsname system{};
-  uname(&system);
-  return std::string(system.machine) + " processor";
+  return system::machine_name() + " processor";
 }
 
 Caches processor_caches() {
   // Modest sizes, for a system that does not tell.
   Caches caches{32 << 10, 512 << 10};
-  for (int index = 0;; ++index) {
-    const std::string folder = "/sys/devices/system/cpu/cpu0/cache/index" + std::to_string(index);
-    int level = 0;
-    i64 kibibytes = 0;
-    std::string type;
-    if (!(std::ifstream(folder + "/level") >> level)) return caches;
-    std::ifstream(folder + "/size") >> kibibytes;
-    std::ifstream(folder + "/type") >> type;
-    if (type == "Instruction" || kibibytes < 16) continue;
-    if (level == 1) caches.level1 = kibibytes << 10;
-    if (level == 2) caches.level2 = kibibytes << 10;
-  }
+  if (const i64 bytes = system::cache_bytes(1); bytes >= 16 << 10) caches.level1 = bytes;
+  if (const i64 bytes = system::cache_bytes(2); bytes >= 16 << 10) caches.level2 = bytes;
+  return caches;
 }
 
 std::vector<std::string> usable_instruction_sets() {
   std::vector<std::string> usable;
   for (const std::string& name : supported_instruction_sets()) {
-    if (access(library_path(name).c_str(), R_OK) == 0) usable.push_back(name);
+    if (system::file_exists(library_path(name))) usable.push_back(name);
   }
   return usable;
 }
 
 Prepare load_kernels(const std::string& instruction_set) {
-  void* library = dlopen(library_path(instruction_set).c_str(), RTLD_NOW | RTLD_LOCAL);
-  void* symbol = library ? dlsym(library, "ct_cpu_prepare") : nullptr;
-  if (!symbol) throw Error(CT_UNAVAILABLE, std::string(dlerror()) + ". Reinstall crosstrain.");
+  void* library = system::open_library(library_path(instruction_set));
+  void* symbol = library ? system::find_symbol(library, "ct_cpu_prepare") : nullptr;
+  if (!symbol) throw Error(CT_UNAVAILABLE, system::library_error() + ". Reinstall crosstrain.");
   return reinterpret_cast<Prepare>(symbol);
 }
 

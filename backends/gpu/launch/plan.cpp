@@ -5,6 +5,13 @@
 #include "gpu/launch/tiling.hpp"
 
 namespace ct::gpu {
+
+// Weak here alone, for the reason that cpu/kernels/prepare.cpp gives.
+#define CT_CALL(name, Arguments, ...) \
+  __attribute__((weak)) void plan_##name(Planner&, const Arguments&);
+#include "crosstrain/calls.def"
+#undef CT_CALL
+
 namespace {
 
 constexpr const char* kKernelNames[] = {

@@ -125,8 +125,7 @@ i64 blocks_of(const ReductionGroups& groups);
 inline i64 vectors_in_a_line(bool wide) { return 32 / width_of(wide); }
 
 // Each is defined in a file of this folder. A kernel without one is not supported on GPUs.
-#define CT_CALL(name, Arguments, ...) \
-  __attribute__((weak)) void plan_##name(Planner& planner, const Arguments& call);
+#define CT_CALL(name, Arguments, ...) void plan_##name(Planner& planner, const Arguments& call);
 #include "crosstrain/calls.def"
 #undef CT_CALL
 

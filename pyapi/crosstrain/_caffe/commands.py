@@ -3,6 +3,7 @@
 import argparse
 import signal
 
+from crosstrain import _system
 from crosstrain._caffe import log, schema
 from crosstrain._caffe.data.feed import Feed
 from crosstrain._caffe.definition import make_state, read_definition
@@ -38,7 +39,7 @@ def train(flags: argparse.Namespace) -> int:
         solver = Solver(settings, device, weights, flags.snapshot)
         effects = {
             signal.SIGINT: flags.sigint_effect or "stop",
-            signal.SIGHUP: flags.sighup_effect or "snapshot",
+            _system.HANGUP: flags.sighup_effect or "snapshot",
             signal.SIGTERM: "stop",
         }
         with listening(effects) as requests:

@@ -8,11 +8,13 @@ It reports a user's mistake by raising one of EXPECTED_ERRORS.
 import argparse
 import difflib
 import importlib
+import io
 import os
 import signal
 import sys
 from collections.abc import Sequence
 
+from crosstrain import _system
 from crosstrain._lib import _native
 from crosstrain._version import __version__
 
@@ -43,6 +45,9 @@ EXPECTED_ERRORS = (
 
 def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
+    # Windows gives a pipe the local code page, which need not hold a layer's or a file's name.
+    if _system.WINDOWS and isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     parser = main_parser()
     if not words:
         parser.print_help()
@@ -98,7 +103,7 @@ def _run(command: str, words: list[str]) -> int:
     except BrokenPipeError:
         # The reader left, as `head` does. Python would complain again when it flushes at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 128 + signal.SIGPIPE
+        return _system.BROKEN_PIPE_STATUS
     except EXPECTED_ERRORS as error:
         if "--traceback" in words:
             raise

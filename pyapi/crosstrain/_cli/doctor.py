@@ -114,6 +114,7 @@ def _device_lines(device: dict[str, Any]) -> Iterator[str]:
         device["integrated"] and "integrated",
         device["compute_units"] and f"{device['compute_units']} compute units",
         device["wave_size"] and f"wave size {device['wave_size']}",
+        device["matrix_cores"] and f"matrix cores for {' and '.join(device['matrix_cores'])}",
         device["pci_address"] and f"PCI {device['pci_address']}",
         device["driver"],
     ]

@@ -80,11 +80,10 @@ class Selection:
     def _open(self, card: "Card") -> Device | None:
         """None if the choice must be made again, because a cached answer is out of date."""
         from crosstrain._runtime import survey
-        from crosstrain._runtime.gpu import open_gpu
 
         backend = card.vendor.backend
         try:
-            device = open_gpu(backend, card.library, card.index)
+            device = card.open()
         except (RuntimeError, MemoryError) as error:
             failure = str(error)
         else:

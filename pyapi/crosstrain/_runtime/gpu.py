@@ -9,9 +9,7 @@ from crosstrain._runtime.device import Device, load_library
 
 def open_gpu(backend: str, library: str, index: int, **options: str) -> Device:
     """Its facts gain "code", the target loaded, and "refused", any better ones that failed."""
-    graphs = requested_graphs()
-    if graphs is not None:
-        options.setdefault("graphs", graphs)
+    options = requested_options() | options
     native = _native.Device(load_library(backend), {"library": library, **options}, index)
     try:
         loaded = _load_best_code(backend, native)
@@ -23,11 +21,16 @@ def open_gpu(backend: str, library: str, index: int, **options: str) -> Device:
     return device
 
 
-def requested_graphs() -> str | None:
-    text = os.environ.get("CROSSTRAIN_GRAPHS", "").strip()
-    if text not in ("", "0", "1"):
-        raise ValueError(f"CROSSTRAIN_GRAPHS: expected 0 or 1, got {text!r}.")
-    return text or None
+def requested_options() -> dict[str, str]:
+    """The switches that the environment sets."""
+    options = {}
+    for name in "graphs", "matrix_cores":
+        variable = f"CROSSTRAIN_{name.upper()}"
+        if text := os.environ.get(variable, "").strip():
+            if text not in ("0", "1"):
+                raise ValueError(f"{variable}: expected 0 or 1, got {text!r}.")
+            options[name] = text
+    return options
 
 
 def _load_best_code(backend: str, native: _native.Device) -> dict[str, str]:

@@ -22,7 +22,7 @@ from crosstrain._files import cache_folder, replacing
 from crosstrain._lib import _native
 from crosstrain._runtime import code
 from crosstrain._runtime.device import library_path
-from crosstrain._runtime.gpu import requested_graphs
+from crosstrain._runtime.gpu import requested_options
 from crosstrain._runtime.vendors import Vendor, read
 
 Answer = dict[str, Any]
@@ -53,12 +53,15 @@ def list_cards(vendor: Vendor, library: str, trust: Trust) -> Answer:
 
 
 def check_card(vendor: Vendor, library: str, facts: Mapping[str, str], trust: Trust) -> Answer:
-    """Runs the short self-test on a card. Answers "facts": those of the card when open."""
+    """Runs the short self-test on a card. Answers "facts": those of the card when open.
+
+    They include "matrix_failure" if it passes only without its matrix cores.
+    """
     depends_on = [
         _driver_identity(vendor, library),
         [facts[name] for name in ("name", "architecture", "pci", "driver_version")],
         [_stamp(code.FOLDER / each.file) for each in code.built(vendor.backend)],
-        requested_graphs(),
+        requested_options(),
     ]
     request = dict(backend=vendor.backend, library=library, index=int(facts["index"]))
     return _cached(depends_on, request, _CHECKING_SECONDS, trust)
@@ -71,10 +74,14 @@ def _cached(depends_on: object, request: Answer, seconds: float, trust: Trust) -
     with contextlib.suppress(OSError, ValueError, LookupError, TypeError):
         entry = json.loads(path.read_bytes())
         answer: Answer = dict(entry["answer"])
-        if trust != "none" and (answer.get("cards") or answer.get("facts")):
-            return answer
-        lasting = answer.keys() & {"cards", "failure"} and not answer.get("transient")
-        if trust == "all" and lasting and entry["boot"] == _boot():
+        stands = entry["boot"] == _boot() and not answer.get("transient")
+        if "matrix_failure" in answer.get("facts", ()):
+            is_believed = trust != "none" and stands
+        elif answer.get("cards") or answer.get("facts"):
+            is_believed = trust != "none"
+        else:
+            is_believed = trust == "all" and stands and bool(answer.keys() & {"cards", "failure"})
+        if is_believed:
             return answer
     answer = _ask_child(request, seconds)
     # Without a cache every run probes again, which is slower and just as right.
@@ -86,11 +93,23 @@ def _cached(depends_on: object, request: Answer, seconds: float, trust: Trust) -
 def _ask_child(request: Answer, seconds: float) -> Answer:
     command = [sys.executable or "", "-c", _START_CHILD, str(_CHILD), *map(str, sys.path)]
     try:
-        status, answer, said = _run(command, json.dumps(request), seconds)
+        status, printed, said = _run(command, json.dumps(request), seconds)
     except OSError as error:
         return {"failure": f"no process could be started to try it: {error}.", "transient": True}
-    with contextlib.suppress(ValueError):
-        return json.loads(answer)
+    answer: Answer = {}
+    with contextlib.suppress(ValueError):  # at a line that a crash cut short
+        for line in printed.splitlines():
+            answer |= json.loads(line)
+    plain = answer.pop("facts_without_matrix_cores", None)
+    answer = answer or _no_answer(status, said, seconds)
+    if plain and "failure" in answer:
+        # An error is worth remembering here, since finding it again takes the whole trial.
+        passing = answer.get("full") or (status is not None and _system.was_stopped(status))
+        return {"facts": plain | {"matrix_failure": answer["failure"]}, "transient": passing}
+    return answer
+
+
+def _no_answer(status: int | None, said: str, seconds: float) -> Answer:
     last_words = "".join(f", after printing {line[:300]!r}" for line in said.splitlines()[-1:])
     advice = "Update or reinstall it, then run `crosstrain doctor` to try again."
     if status is None:

@@ -9,6 +9,8 @@ from crosstrain import _system
 from crosstrain._lib import _native
 from crosstrain._runtime import code, probe
 from crosstrain._runtime.cpu import open_cpu
+from crosstrain._runtime.device import Device
+from crosstrain._runtime.gpu import open_gpu
 from crosstrain._runtime.vendors import VENDORS, BusCard, Vendor
 
 
@@ -30,6 +32,7 @@ class DeviceInfo:
     usable: bool = False  # for a GPU: kernels have run on it, and gave the CPU's results
     reason: str | None = None  # why it is not usable, and the fix
     notes: tuple[str, ...] = ()  # what makes it slower than it could be
+    matrix_cores: tuple[str, ...] = ()  # the dtypes that it multiplies on them
 
     def __str__(self) -> str:
         return f"{self.name} ({self.architecture})" if self.architecture else self.name
@@ -37,11 +40,12 @@ class DeviceInfo:
 
 @dataclasses.dataclass(frozen=True)
 class Card:
-    """A card that a driver lists. It has not been tried yet."""
+    """A card that a driver lists. Once it has passed its trial, `findings` holds its full facts."""
 
     vendor: Vendor
     library: str
     facts: dict[str, str]
+    findings: dict[str, str] = dataclasses.field(default_factory=dict, compare=False)
 
     @property
     def index(self) -> int:
@@ -66,7 +70,20 @@ class Card:
         if "failure" in answer:
             return self.refused(answer["failure"])
         facts = answer["facts"]
-        return self._info(usable=True, code=facts["code"], notes=notes_on(facts))
+        self.findings.update(facts)
+        dtypes = tuple(filter(None, facts.get("matrix_cores", "").split(",")))
+        return self._info(
+            usable=True, code=facts["code"], matrix_cores=dtypes, notes=notes_on(facts)
+        )
+
+    def open(self) -> Device:
+        """As its trial found it fit."""
+        place = self.vendor.backend, self.library, self.index
+        if "matrix_failure" not in self.findings:
+            return open_gpu(*place)
+        device = open_gpu(*place, matrix_cores="0")
+        device.facts["matrix_failure"] = self.findings["matrix_failure"]
+        return device
 
     def refused(self, reason: str) -> DeviceInfo:
         return self._info(reason=reason.removeprefix(self.facts["name"] + ": "))
@@ -169,6 +186,11 @@ def notes_on(facts: dict[str, str]) -> tuple[str, ...]:
     if facts["refused"]:
         notes.append(
             f"It runs {facts['code']}, because better code was refused. {facts['refused']}"
+        )
+    if failure := facts.get("matrix_failure"):
+        notes.append(
+            "It runs without its matrix cores (CROSSTRAIN_MATRIX_CORES=0 does so quietly), because "
+            f"with them {failure.removeprefix(facts['name'] + ': ')}"
         )
     if facts.get("replay_obstacle", "graphs are turned off") != "graphs are turned off":
         notes.append(f"It launches kernels one by one, because {facts['replay_obstacle']}.")

@@ -1,6 +1,7 @@
 """Builds the stand-in drivers into build/standin.
 
 To rehearse on one:  eval "$(python tests/gpu/standin/build.py sm_75)"; crosstrain doctor
+With --for-windows, it builds every release as a DLL, by the cross-compiler that CXX names.
 """
 
 import hashlib
@@ -10,12 +11,16 @@ import shlex
 import shutil
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 from crosstrain._runtime.device import LIBRARY_FOLDER
 
 HERE = Path(__file__).resolve().parent
 ROOT = HERE.parents[2]
+SHARED_SOURCES = [HERE / "standin.cpp", HERE / "image.cpp", ROOT / "backends/system/system.cpp"]
+FLAGS = ["-std=c++17", "-Wall", "-Wextra", f"-I{ROOT}", f"-I{ROOT}/backends"]
+FLAGS.append(f"-I{ROOT}/backends/include")
 
 # Each release is the same code, with the symbols that it lacks hidden.
 RELEASES = {
@@ -25,6 +30,8 @@ RELEASES = {
     "hip": ("hip", "libamdhip64.so.6", []),
     "hip5": ("hip", "libamdhip64.so.5", ["hipGetDevicePropertiesR0600"]),
 }
+WINDOWS_FOLDER = ROOT / "build/standin/windows"
+WINDOWS_NAMES = {"hip": "amdhip64_6.dll", "hip5": "amdhip64.dll"}
 
 
 def include_folder(backend):
@@ -44,6 +51,8 @@ def include_folder(backend):
 
 def build(release):
     """The library's path, or None where the vendor's header is not installed."""
+    if sys.platform == "win32":
+        return _dll(release) if _dll(release).exists() else None
     backend, name, hidden = RELEASES[release]
     include = include_folder(backend)
     if include is None:
@@ -53,18 +62,17 @@ def build(release):
         *ROOT.glob("*/driver.*"),
         *ROOT.glob("backends/*/driver.hpp"),
         *ROOT.glob("backends/sim/*.hpp"),
+        *ROOT.glob("backends/system/system.*"),
     ]
     digest = hashlib.sha256(b"".join(path.read_bytes() for path in sorted(inputs)))
     digest.update(bytes(LIBRARY_FOLDER))
     folder = ROOT / "build/standin" / digest.hexdigest()[:12]
     headers = hashlib.sha256(bytes(include)).hexdigest()[:6]
     library = folder / f"{release}-{headers}" / name
-    flags = ["-std=c++17", "-fPIC", "-Wall", "-Wextra", f"-I{ROOT}", f"-I{ROOT}/backends"]
-    flags.append(f'-DSIMULATOR_FOLDER="{LIBRARY_FOLDER}"')
+    flags = [*FLAGS, "-fPIC", f'-DSIMULATOR_FOLDER="{LIBRARY_FOLDER}/"']
     vendor_flags = [*flags, "-isystem", include] if include != Path("/usr/include") else flags
     objects = [
-        _make(folder / "standin.o", *flags, "-c", HERE / "standin.cpp"),
-        _make(folder / "image.o", *flags, "-c", HERE / "image.cpp"),
+        *(_make(folder / f"{source.stem}.o", *flags, "-c", source) for source in SHARED_SOURCES),
         _make(folder / f"{backend}-{headers}.o", *vendor_flags, "-c", HERE / f"{backend}.cpp"),
     ]
     exports = folder / f"{release}.{os.getpid()}.map"
@@ -74,17 +82,44 @@ def build(release):
     return library
 
 
+def _dll(release):
+    return WINDOWS_FOLDER / release / WINDOWS_NAMES.get(release, "nvcuda.dll")
+
+
+def build_for_windows(folder):
+    """The vendors' headers serve both systems, and ELF's describes the code objects."""
+    shutil.rmtree(WINDOWS_FOLDER, ignore_errors=True)
+    shutil.copy("/usr/include/elf.h", folder)
+    shutil.copy(include_folder("cuda") / "cuda.h", folder)
+    shutil.copytree(include_folder("hip") / "hip", folder / "hip")
+    flags = [*FLAGS, "-O2", "-isystem", folder]
+    for release, (backend, _, hidden) in RELEASES.items():
+        sources = [*SHARED_SOURCES, HERE / f"{backend}.cpp"]
+        objects = [_make(folder / f"{each.stem}.o", *flags, "-c", each) for each in sources]
+        symbols = re.findall(
+            r"(?m)^CT_\w+\(\w+, +(\w+)", (ROOT / backend / "driver.def").read_text()
+        )
+        exports = folder / f"{release}.def"
+        exports.write_text("\n".join(["EXPORTS", *(s for s in symbols if s not in hidden)]))
+        library = _make(folder / f"{release}.dll", "-O2", "-s", "-shared", *objects, exports)
+        _dll(release).parent.mkdir(parents=True)
+        shutil.copy(library, _dll(release))
+
+
 def _make(target, *arguments):
     if not target.exists():
         target.parent.mkdir(parents=True, exist_ok=True)
-        draft = target.with_name(f"{target.name}.{os.getpid()}")  # tests may run side by side
+        draft = target.with_name(f"{os.getpid()}.{target.name}")  # tests may run side by side
         compiler = shlex.split(os.environ.get("CXX", "c++"))
         subprocess.run([*compiler, *arguments, "-o", draft], check=True)
         draft.replace(target)
     return target
 
 
-if __name__ == "__main__":
+if __name__ == "__main__" and sys.argv[1:] == ["--for-windows"]:
+    with tempfile.TemporaryDirectory() as temporary:
+        build_for_windows(Path(temporary))
+elif __name__ == "__main__":
     cards = ",".join(sys.argv[1:]) or sys.exit(__doc__)
     backend = "cuda" if cards.startswith("sm_") else "hip"
     library = build(backend) or sys.exit(f"The {backend} header is not installed.")

@@ -30,6 +30,7 @@ static_assert(ct::gpu::kOutOfMemory == CUDA_ERROR_OUT_OF_MEMORY);
 static_assert(ct::gpu::kNoDevice == CUDA_ERROR_NO_DEVICE);
 static_assert(ct::gpu::kIllegalAddress == CUDA_ERROR_ILLEGAL_ADDRESS);
 static_assert(ct::gpu::kOutOfResources == CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES);
+static_assert(ct::gpu::kLaunchTimeout == CUDA_ERROR_LAUNCH_TIMEOUT);
 static_assert(ct::gpu::kLaunchFailure == CUDA_ERROR_LAUNCH_FAILED);
 static_assert(ct::gpu::kStreamNonBlocking == CU_STREAM_NON_BLOCKING);
 static_assert(ct::gpu::kEventWithoutTiming == CU_EVENT_DISABLE_TIMING);

@@ -37,6 +37,7 @@ static_assert(ct::gpu::kOutOfMemory == hipErrorOutOfMemory);
 static_assert(ct::gpu::kNoDevice == hipErrorNoDevice);
 static_assert(ct::gpu::kIllegalAddress == hipErrorIllegalAddress);
 static_assert(ct::gpu::kOutOfResources == hipErrorLaunchOutOfResources);
+static_assert(ct::gpu::kLaunchTimeout == hipErrorLaunchTimeOut);
 static_assert(ct::gpu::kLaunchFailure == hipErrorLaunchFailure);
 static_assert(ct::gpu::kStreamNonBlocking == hipStreamNonBlocking);
 static_assert(ct::gpu::kEventWithoutTiming == hipEventDisableTiming);

@@ -1,14 +1,17 @@
 #include "standin.hpp"
 
-#include <dlfcn.h>
-#include <unistd.h>
-
-#include <csignal>
 #include <cstdio>
 #include <cstdlib>
 #include <map>
+#include <thread>
 
 #include "image.hpp"
+#include "system/system.hpp"
+
+#ifdef _WIN32
+#define NOMINMAX
+#include <windows.h>
+#endif
 
 namespace standin {
 namespace {
@@ -17,7 +20,7 @@ using namespace ct::gpu;
 
 constexpr Result kInvalidImage = 200, kNoBinary = 209, kPtxTooNew = 222, kDeviceBusy = 46;
 
-pid_t starter;
+int64_t starter;
 std::vector<Card> visible;
 std::map<Module, Image> images;
 bool capturing;
@@ -40,11 +43,26 @@ void note(const std::string& line) {
   }
 }
 
+void crash() {
+  static int* volatile nowhere = nullptr;
+  *nowhere = 0;
+}
+
 void check_caller() {
   if (!starter) violation("a call before the driver has started");
-  if (getpid() != starter) violation("a call from a forked child");
-  static const auto python_lives = convert<int (*)()>(dlsym(RTLD_DEFAULT, "Py_IsInitialized"));
+  if (ct::system::process_id() != starter) violation("a call from a forked child");
+  static const auto python_lives =  // a null library is the process, on Linux
+      convert<int (*)()>(ct::system::find_symbol(nullptr, "Py_IsInitialized"));
   if (python_lives && !python_lives()) violation("a call while Python exits");
+}
+
+std::string simulator_folder() {
+#ifdef _WIN32  // a DLL is built on another machine, and looks beside the backend that loaded it
+  HMODULE backend = GetModuleHandleA(kVariable[0] == 'C' ? "crosstrain_cuda" : "crosstrain_hip");
+  return ct::system::library_folder(backend);
+#else
+  return SIMULATOR_FOLDER;
+#endif
 }
 
 Card describe_card(const std::string& text, size_t position) {
@@ -125,8 +143,17 @@ Result launch(Function function, unsigned x, unsigned y, unsigned z, unsigned th
     std::fputs("Memory access fault by GPU node-1\n", stderr);
     std::abort();
   }
-  static const std::string wrong = setting("wrong"), capture = setting("capture");
-  if (wrong == reinterpret_cast<const ct::sim::Kernel*>(function)->name && !--x) return kSuccess;
+  static const std::string wrong = setting("wrong"), faults = setting("faults"),
+                           crashes = setting("crashes"), times_out = setting("times_out"),
+                           capture = setting("capture");
+  const std::string_view name = reinterpret_cast<const ct::sim::Kernel*>(function)->name;
+  const auto is_named = [&](const std::string& part) {
+    return !part.empty() && name.find(part) != name.npos;
+  };
+  if (is_named(crashes)) crash();
+  if (is_named(faults)) return kIllegalAddress;
+  if (is_named(times_out)) return kLaunchTimeout;
+  if (is_named(wrong) && !--x) return kSuccess;
   if (capturing) {
     ++captured;
     if (capture == "drops" && captured == 3) return kSuccess;
@@ -195,10 +222,10 @@ Result start() {
   if (!starter) {
     note("started");
     const std::string trouble = setting("start", "0");
-    if (trouble == "crash") std::raise(SIGSEGV);
-    while (trouble == "hang") pause();
+    if (trouble == "crash") crash();
+    while (trouble == "hang") std::this_thread::sleep_for(std::chrono::hours(1));
     if (trouble != "0") return std::stoi(trouble);
-    starter = getpid();
+    starter = ct::system::process_id();
     for (const std::string& text : split(setting("cards"), ',')) {
       visible.push_back(describe_card(text, visible.size()));
     }
@@ -219,10 +246,12 @@ std::vector<Card>& cards() {
 Result make_context(Card& card) {
   if (card.marks.count("busy")) return kDeviceBusy;
   if (card.machine) return kSuccess;
-  const std::string path = SIMULATOR_FOLDER "/crosstrain_sim" + std::to_string(card.wave_size);
-  void* library = dlopen((path + ".so").c_str(), RTLD_NOW | RTLD_LOCAL);
-  if (!library) violation(dlerror());
-  card.simulator = convert<decltype(&ct_get_simulator)>(dlsym(library, "ct_get_simulator"))();
+  const std::string folder = simulator_folder();
+  void* library = ct::system::open_library(
+      folder + "crosstrain_sim" + std::to_string(card.wave_size) + ct::system::kLibrarySuffix);
+  if (!library) violation(ct::system::library_error());
+  card.simulator =
+      convert<decltype(&ct_get_simulator)>(ct::system::find_symbol(library, "ct_get_simulator"))();
   card.machine = card.simulator->create({card.wave_size, card.memory, 1, false});
   return kSuccess;
 }

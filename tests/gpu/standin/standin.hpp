@@ -9,7 +9,8 @@
 //   start=crash | hang | CODE         how starting the driver goes wrong
 //   refuse=cubin | all                which code it will not load
 //   capture=fails | fails_later | runs | drops | too_large
-//   wrong=ct_softmax                  a kernel that loses its last block
+//   wrong=softmax                     kernels with that in their names lose their last block;
+//                                     faults=, crashes= and times_out= name them likewise
 //   log=PATH                          gets a line for each start, module and graph
 //   copies=log                        and for each upload and download, with its bytes
 #pragma once

@@ -17,6 +17,7 @@ import numpy as np
 from google.protobuf.message import DecodeError
 from numpy.typing import NDArray
 
+from crosstrain import _system
 from crosstrain._caffe import schema
 from crosstrain._caffe.data.records import Record, Records, decode_all, decode_image
 from crosstrain._caffe.schema import Message
@@ -76,7 +77,7 @@ class DatabaseRecords(Records):
         if (environment := _open.get(identity)) is None:
             library = str(Path(lmdb.__file__).parents[1])
             trial = [sys.executable, "-I", "-S", "-c", _TRIAL, library, self.path]
-            if subprocess.run(trial, capture_output=True).returncode < 0:
+            if _system.crashed(subprocess.run(trial, capture_output=True).returncode):
                 raise self._damaged("a page of it is damaged or missing")
             try:
                 # Without a lock file, so that a read-only folder will do.
