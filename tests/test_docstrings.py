@@ -11,20 +11,29 @@ from test_public_api import public_modules
 
 
 def public_things():
-    """Each class, function, method and property once, by the first of its names."""
+    """Each class and function once, by the first of its names."""
     found = {}
     for module in sorted(public_modules(), key=lambda module: module is crosstrain):
         for name in module.__all__:
             if callable(thing := getattr(module, name)):
                 found.setdefault(thing, f"{module.__name__}.{name}".removeprefix("crosstrain."))
-    for cls, path in list(found.items()):
-        for owner in getattr(cls, "__mro__", ()):
-            for name, member in vars(owner).items() if is_ours(owner) else ():
-                member = getattr(member, "__func__", member)
-                is_code = inspect.isfunction(member) or isinstance(member, property)
-                if is_code and (name == "__call__" or not name.startswith("_")):
-                    found.setdefault(member, f"{path}.{name}")
     return {path: thing for thing, path in found.items()}
+
+
+def member_of(cls, name):
+    return getattr(member := vars(cls).get(name), "__func__", member)
+
+
+def public_members():
+    """The methods and properties, as (the class that defines one, its name)."""
+    bases = (base for thing in THINGS.values() for base in getattr(thing, "__mro__", ()))
+    return [
+        (cls, name)
+        for cls in filter(is_ours, dict.fromkeys(bases))
+        for name in vars(cls)
+        if name == "__call__" or not name.startswith("_")
+        if inspect.isfunction(member := member_of(cls, name)) or isinstance(member, property)
+    ]
 
 
 def is_ours(cls):
@@ -32,7 +41,9 @@ def is_ours(cls):
 
 
 THINGS = public_things()
-EXAMPLES = {path: x.__doc__ for path, x in THINGS.items() if ">>>" in (x.__doc__ or "")}
+TEXTS = {path: thing.__doc__ for path, thing in THINGS.items()}
+TEXTS |= {f"{cls.__name__}.{name}": member_of(cls, name).__doc__ for cls, name in public_members()}
+EXAMPLES = {path: text for path, text in TEXTS.items() if ">>>" in (text or "")}
 
 
 @pytest.mark.parametrize("path", EXAMPLES)
@@ -49,17 +60,16 @@ def test_the_example_is_true(path, tmp_path, monkeypatch):
 
 
 def silent_names():
-    """A method may rely on the words of the one that it overrides."""
+    """Of Keras's classes, methods count too. One may rely on the words of what it overrides."""
 
-    def is_described(path, thing):
-        if isinstance(thing, type):
-            return vars(thing).get("__doc__")
-        owner, _, name = path.rpartition(".")
-        bases = getattr(THINGS.get(owner), "__mro__", ())
-        members = (getattr(x := vars(base).get(name), "__func__", x) for base in bases)
-        return thing.__doc__ or any(x.__doc__ for x in members if x is not None)
+    def is_described(cls, name):
+        return any(name in vars(base) and member_of(base, name).__doc__ for base in cls.__mro__)
 
-    return [path for path, thing in THINGS.items() if not is_described(path, thing)]
+    return [path for path in THINGS if not TEXTS[path]] + [
+        f"{cls.__name__}.{name}"
+        for cls, name in public_members()
+        if cls.__module__.startswith("crosstrain._keras.") and not is_described(cls, name)
+    ]
 
 
 if __name__ == "__main__":

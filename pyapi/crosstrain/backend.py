@@ -50,6 +50,10 @@ __all__ = [
     "standardize_dtype",
 ]
 
+DeviceFaultError.__doc__ = "A device failed while it ran a plan."
+DeviceMemoryError.__doc__ = "A device has too little memory for what was asked of it."
+DeviceUnavailableError.__doc__ = "The chosen device cannot be used. The message has the fix."
+
 
 def backend() -> str:
     """The chosen backend's name: "cuda", "hip", "cpu", "sim32" or "sim64"."""

@@ -69,4 +69,5 @@ def set_distribution(value: DataParallel | None) -> None:
 
 
 def distribution() -> DataParallel | None:
+    """The one that `set_distribution` was given, or None."""
     return _current

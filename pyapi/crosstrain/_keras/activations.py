@@ -19,6 +19,7 @@ def _activation(function: _Function, name: str | None = None) -> _Function:
 
 @config.built_in("activations")
 def linear(x: Any) -> Any:
+    """The input as it is."""
     return x
 
 
@@ -26,6 +27,16 @@ def linear(x: Any) -> Any:
 def relu(
     x: Any, negative_slope: float = 0.0, max_value: float | None = None, threshold: float = 0.0
 ) -> Tensor:
+    """max(x, 0), element by element.
+
+    Args:
+        negative_slope: the slope below the threshold.
+        max_value: a ceiling.
+        threshold: where the output starts to follow the input.
+
+    >>> keras.activations.relu([-2.0, 1.0, 9.0], negative_slope=0.5, max_value=6).numpy().tolist()
+    [-1.0, 1.0, 6.0]
+    """
     x = ops.as_float(x)
     if negative_slope and not threshold and max_value is None:
         return nonlinear.leaky_relu(x, negative_slope)
@@ -37,6 +48,7 @@ def relu(
 
 @_activation
 def gelu(x: Any, approximate: bool = False) -> Tensor:
+    """x Φ(x), with the normal distribution's Φ; if `approximate`, in terms of tanh."""
     return nonlinear.gelu(x, approximate)
 
 
@@ -69,6 +81,7 @@ hard_swish = config.built_in("activations", "hard_swish")(hard_silu)
 
 
 def get(identifier: Any) -> Any:
+    """The function that a name, a config or a function stands for. None is `linear`."""
     if identifier is None:
         return linear
     return identified_callable("activations", "activation", identifier)

@@ -12,6 +12,8 @@ def number(
     owner: Any, name: str, value: Any, least: float = -math.inf, most: float = math.inf
 ) -> float:
     """The value as a finite float from `least` to `most`."""
+    if getattr(value, "shape", None) == () and hasattr(value, "item"):
+        value = value.item()  # such as an optimizer's learning rate
     if not (isinstance(value, numbers.Real) and math.isfinite(value)):
         raise ValueError(f"{_where(owner)}: expected a finite number for {name}, got {value!r}.")
     if not least <= float(value) <= most:

@@ -125,6 +125,7 @@ class Configurable:
             built_in(cls._kind)(cls)
 
     def get_config(self) -> dict[str, Any]:
+        """Its constructor's arguments, as plain data. A subclass seldom needs to define this."""
         # A user's own `get_config` adds to that of the nearest class of ours.
         is_automatic = is_ours(type(self).get_config)
         for owner, arguments in vars(self).get("_arguments", {}).items():
@@ -139,6 +140,7 @@ class Configurable:
 
     @classmethod
     def from_config(cls: type[_Self], config: Mapping[str, Any]) -> _Self:
+        """A new object from what `get_config` gave."""
         return cls(**{name: deserialize(value) for name, value in config.items()})
 
 

@@ -17,6 +17,7 @@ class Constraint(Configurable):
     _kind = "constraints"
 
     def __call__(self, w: Any) -> Tensor:
+        """The weight, projected onto the values that it may have."""
         return ops.as_tensor(w)
 
 

@@ -25,6 +25,7 @@ class Initializer(Configurable):
     _kind = "initializers"
 
     def __call__(self, shape: Any, dtype: Any = None) -> NDArray[Any]:
+        """A first value of this shape, in float32 unless `dtype` says otherwise."""
         values = self._values(as_shape(shape, type(self).__name__))
         return np.array(values, standard_dtype(dtype or "float32"))
 

@@ -17,6 +17,7 @@ class Regularizer(Configurable):
     _kind = "regularizers"
 
     def __call__(self, x: Any) -> Tensor:
+        """The penalty on a weight or an output, as a scalar."""
         return ops.full((), 0.0)
 
 

@@ -20,6 +20,7 @@ _seeds: "np.random.Generator | None" = None  # until `set_seed`, each seed is th
 
 
 def set_seed(seed: int) -> None:
+    """Make the first weights, the shuffles and the dropout that follow repeatable."""
     global _seeds
     _seeds = host_generator(seed, stream=2**62)
     global_generator.seed.assign(host_generator(seed, stream=2**62 + 1).integers(2**31))

@@ -11,7 +11,19 @@ Logs = dict[str, Any]
 
 
 class Callback:
-    """Override the hooks that you need. Hooks for batches cost a return to Python on each step."""
+    """Hears of the progress of `fit`, `evaluate` and `predict`. Override the hooks that you need.
+
+    `self.model` is the model, and `self.params` has `epochs`, `steps` and `verbose`. Epochs and
+    batches count from 0. Hooks for batches cost a return to Python on each step.
+
+    >>> class StopEarly(keras.callbacks.Callback):
+    ...     def on_epoch_end(self, epoch, logs=None):
+    ...         self.model.stop_training = epoch == 1
+    >>> model = keras.Sequential([layers.Dense(1)])
+    >>> model.compile("sgd", "mse")
+    >>> model.fit(np.ones((4, 1)), np.ones(4), epochs=9, verbose=0, callbacks=[StopEarly()]).epoch
+    [0, 1]
+    """
 
     model: Any = None
     params: dict[str, Any] | None = None
@@ -21,32 +33,62 @@ class Callback:
     _siblings: Sequence["Callback"] = ()
 
     def set_model(self, model: Any) -> None:
+        """Called before the other hooks."""
         self.model = model
 
     def set_params(self, params: dict[str, Any]) -> None:
+        """Called before the other hooks."""
         self.params = params
 
-    def on_train_begin(self, logs: Logs | None = None) -> None: ...
-    def on_train_end(self, logs: Logs | None = None) -> None: ...
-    def on_epoch_begin(self, epoch: int, logs: Logs | None = None) -> None: ...
-    def on_epoch_end(self, epoch: int, logs: Logs | None = None) -> None: ...
-    def on_batch_begin(self, batch: int, logs: Logs | None = None) -> None: ...
-    def on_batch_end(self, batch: int, logs: Logs | None = None) -> None: ...
+    def on_train_begin(self, logs: Logs | None = None) -> None:
+        """As `fit` starts."""
+
+    def on_train_end(self, logs: Logs | None = None) -> None:
+        """As `fit` ends, with the last epoch's figures."""
+
+    def on_epoch_begin(self, epoch: int, logs: Logs | None = None) -> None:
+        """Before each epoch of `fit`."""
+
+    def on_epoch_end(self, epoch: int, logs: Logs | None = None) -> None:
+        """After each epoch and its validation. What it adds to `logs` reaches the history."""
+
+    def on_batch_begin(self, batch: int, logs: Logs | None = None) -> None:
+        """Another name for `on_train_batch_begin`."""
+
+    def on_batch_end(self, batch: int, logs: Logs | None = None) -> None:
+        """Another name for `on_train_batch_end`."""
 
     def on_train_batch_begin(self, batch: int, logs: Logs | None = None) -> None:
+        """Before each step of `fit`."""
         self.on_batch_begin(batch, logs)
 
     def on_train_batch_end(self, batch: int, logs: Logs | None = None) -> None:
+        """After each step of `fit`, with the figures of the epoch so far."""
         self.on_batch_end(batch, logs)
 
-    def on_test_begin(self, logs: Logs | None = None) -> None: ...
-    def on_test_end(self, logs: Logs | None = None) -> None: ...
-    def on_test_batch_begin(self, batch: int, logs: Logs | None = None) -> None: ...
-    def on_test_batch_end(self, batch: int, logs: Logs | None = None) -> None: ...
-    def on_predict_begin(self, logs: Logs | None = None) -> None: ...
-    def on_predict_end(self, logs: Logs | None = None) -> None: ...
-    def on_predict_batch_begin(self, batch: int, logs: Logs | None = None) -> None: ...
-    def on_predict_batch_end(self, batch: int, logs: Logs | None = None) -> None: ...
+    def on_test_begin(self, logs: Logs | None = None) -> None:
+        """As `evaluate` or a validation starts."""
+
+    def on_test_end(self, logs: Logs | None = None) -> None:
+        """As `evaluate` or a validation ends, with its figures."""
+
+    def on_test_batch_begin(self, batch: int, logs: Logs | None = None) -> None:
+        """Before each batch of `evaluate` or of a validation."""
+
+    def on_test_batch_end(self, batch: int, logs: Logs | None = None) -> None:
+        """After each batch of `evaluate` or of a validation, with the figures so far."""
+
+    def on_predict_begin(self, logs: Logs | None = None) -> None:
+        """As `predict` starts."""
+
+    def on_predict_end(self, logs: Logs | None = None) -> None:
+        """As `predict` ends."""
+
+    def on_predict_batch_begin(self, batch: int, logs: Logs | None = None) -> None:
+        """Before each batch of `predict`."""
+
+    def on_predict_batch_end(self, batch: int, logs: Logs | None = None) -> None:
+        """After each batch of `predict`, whose results are `logs["outputs"]`."""
 
     def _on_train_error(self) -> None:
         """In place of `on_train_end`, where a user's own may save the model as if all were well."""

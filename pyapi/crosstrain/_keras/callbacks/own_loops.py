@@ -78,6 +78,7 @@ class CallbackList(Callback):
                 self.append(kind())
 
     def append(self, callback: Callback) -> None:
+        """Add a callback at the end."""
         if not isinstance(callback, Callback):
             raise TypeError(f"CallbackList: expected instances of Callback, got {callback!r}.")
         if isinstance(callback, ProgbarLogger):

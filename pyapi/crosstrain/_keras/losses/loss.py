@@ -56,6 +56,7 @@ class Loss(Configurable):
         return config
 
     def call(self, y_true: Any, y_pred: Any) -> Any:
+        """The loss of each sample, from the targets and the outputs."""
         raise NotImplementedError(f"{type(self).__name__}: define call(y_true, y_pred).")
 
     @property
@@ -63,6 +64,12 @@ class Loss(Configurable):
         return Formula(f"Loss '{self.name}'", self.call, "", {})
 
     def __call__(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> Tensor:
+        """The reduced loss. `sample_weight` has a weight for each sample, or for each step.
+
+        >>> loss = keras.losses.MeanSquaredError()
+        >>> float(loss([[0.0], [0.0]], [[1.0], [3.0]], sample_weight=[1.0, 0.0]))
+        0.5
+        """
         return ops.cast(self._reduced(y_true, y_pred, sample_weight), self.dtype)
 
     def _reduced(self, y_true: Any, y_pred: Any, sample_weight: Any) -> Tensor:

@@ -1,7 +1,8 @@
 """The base class of metrics. The device adds to their state, and the host reads the result."""
 
+import contextlib
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -27,6 +28,18 @@ class Metric(Configurable):
     """A subclass defines `update_state` and `result`.
 
     Its state is what `add_variable` makes, and the Variables and metrics in its attributes.
+    `update_state` is traced, like a layer's `call`.
+
+    >>> class Largest(keras.Metric):
+    ...     def __init__(self):
+    ...         super().__init__()
+    ...         self.peak = self.add_variable((), "zeros")
+    ...     def update_state(self, y_true, y_pred, sample_weight=None):
+    ...         self.peak.assign(ops.maximum(self.peak, ops.max(y_pred)))
+    ...     def result(self):
+    ...         return self.peak
+    >>> float(Largest()(None, [2.0, 5.0]))
+    5.0
     """
 
     _kind = "metrics"
@@ -79,6 +92,7 @@ class Metric(Configurable):
     def add_weight(
         self, shape: Any = (), initializer: Any = None, dtype: Any = None, name: str | None = None
     ) -> Variable:
+        """`add_variable`, for a scalar that starts at zero by default."""
         return self.add_variable(shape, initializer, dtype, name=name)
 
     def _add_total(self, name: str) -> Total:
@@ -155,7 +169,41 @@ class Metric(Configurable):
                     firsts[variable] if variable in firsts else np.zeros(variable.shape)
                 )
 
+    def stateless_update_state(
+        self, metric_variables: Sequence[Any], *args: Any, **kwargs: Any
+    ) -> list[Any]:
+        """What `variables` would hold after `update_state`, if they held these values before."""
+        with self._holding(metric_variables):
+            self.update_state(*args, **kwargs)
+            return [variable.numpy() for variable in self.variables]
+
+    def stateless_result(self, metric_variables: Sequence[Any]) -> Any:
+        """What `result` would give if `variables` held these values."""
+        with self._holding(metric_variables):
+            return self.result()
+
+    def stateless_reset_state(self) -> list[Any]:
+        """What `variables` would hold after `reset_state`."""
+        with self._holding(self.variables):
+            self.reset_state()
+            return [variable.numpy() for variable in self.variables]
+
+    @contextlib.contextmanager
+    def _holding(self, values: Sequence[Any]) -> Iterator[None]:
+        """Its totals lie on the host, so this is not for use inside a step."""
+        kept = {variable: variable.numpy() for variable in self.variables}
+        if len(values) != len(kept):
+            raise ValueError(f"{self._where}: expected {len(kept)} values, got {len(values)}.")
+        try:
+            for variable, value in zip(kept, values, strict=True):
+                variable.assign(value)
+            yield
+        finally:
+            for variable, value in kept.items():
+                variable.assign(value)
+
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        """`update_state`, and then `result`."""
         self.update_state(*args, **kwargs)
         return self.result()
 

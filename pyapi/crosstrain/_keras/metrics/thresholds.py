@@ -21,7 +21,10 @@ _MOST_COMPARED_CELLS = 16  # more are filled by a scatter
 
 
 def _count_property(index: int) -> property:
-    return property(lambda self: Constant(self._counts()[index].astype(np.float32)))
+    return property(
+        lambda self: Constant(self._counts()[index].astype(np.float32)),
+        doc="The weighted count so far, at each threshold.",
+    )
 
 
 class Counting(Metric):
