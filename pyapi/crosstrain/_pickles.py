@@ -21,6 +21,9 @@ class _Recipe:
     def __init__(self, *arguments: Any) -> None:
         self.arguments = arguments
 
+    def __setstate__(self, state: Any) -> None:
+        self.state = state
+
 
 def _from_buffer(content: Any, dtype: _Recipe, shape: Any, order: Any) -> NDArray[Any]:
     code, byte_order = _text(dtype.arguments[0]), _text(dtype.state[1])
@@ -89,3 +92,21 @@ def _finished(value: Any) -> Any:
         return value
     *_, shape, dtype, is_column_major, content = value.state
     return _from_buffer(content, dtype, shape, "F" if is_column_major else "C")
+
+
+class _QuickUnpickler(pickle.Unpickler):
+    find_class = _Unpickler.find_class
+
+
+def parse_objects(content: bytes, is_intact: bool = False) -> list[Any]:
+    """The items of a pickled array of objects. If a checksum says `is_intact`, it reads faster."""
+    try:
+        kind = _QuickUnpickler if is_intact else _Unpickler
+        items = kind(io.BytesIO(content), encoding="bytes").load().state[-1]
+        if not isinstance(items, list):
+            raise pickle.UnpicklingError("it holds no array of objects")
+        return list(map(_finished, items))
+    except pickle.UnpicklingError:
+        raise
+    except Exception:
+        raise pickle.UnpicklingError("it is damaged or cut short") from None

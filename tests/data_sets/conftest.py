@@ -4,7 +4,7 @@ import threading
 
 import pytest
 
-from crosstrain.datasets import cifar10, fashion_mnist, mnist
+from crosstrain import datasets
 
 
 @pytest.fixture(autouse=True)
@@ -13,8 +13,9 @@ def isolated(monkeypatch, tmp_path):
     monkeypatch.delenv("CROSSTRAIN_DATA", raising=False)
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     monkeypatch.setenv("no_proxy", "*")
-    for module in (mnist, fashion_mnist, cifar10):
-        monkeypatch.setattr(module, "_SOURCE", module._SOURCE._replace(mirrors=()))
+    for module in (getattr(datasets, name) for name in datasets.__all__):
+        for name in {"_SOURCE", "_WORDS"} & set(vars(module)):
+            monkeypatch.setattr(module, name, getattr(module, name)._replace(mirrors=()))
 
 
 class Handler(http.server.BaseHTTPRequestHandler):

@@ -7,7 +7,6 @@ _CATEGORIES = "Number the categories with NumPy first, then use Embedding or ops
 _INSTEAD = {
     "applications": "Save the network from Keras as a .keras file, and load_model() that.",
     "mixed_precision": "Everything is computed in float32. Remove the line.",
-    "preprocessing": "utils has pad_sequences, load_img and the functions that make data sets.",
     "ImageDataGenerator": "Use utils.image_dataset_from_directory() and the Random layers.",
     "InputSpec": "Check the shape in build(), or remove the line.",
     **dict.fromkeys(("TextVectorization",), _TEXT),

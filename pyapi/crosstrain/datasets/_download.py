@@ -50,7 +50,8 @@ def _fetch(source: Source, mirror: str, archive: str, folder: Path) -> list[Path
         downloader = pooch.HTTPDownloader(bar, timeout=SILENCE_LIMIT_SECONDS)
         if archive.endswith(".tar.gz"):
             return list(map(Path, fetcher.fetch(archive, pooch.Untar(), downloader)))
-        unzip = pooch.Decompress(name=archive.removesuffix(".gz"))
+        is_zipped = archive.endswith(".gz")
+        unzip = pooch.Decompress(name=archive.removesuffix(".gz")) if is_zipped else None
         return [Path(fetcher.fetch(archive, unzip, downloader))]
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from crosstrain._files import cache_folder, is_content, replacing
 from crosstrain.datasets._source import File, Source
-from crosstrain.datasets._unpacking import is_published, standard_name, untar, unzip
+from crosstrain.datasets._unpacking import is_published, name_in, untar, unzip
 
 
 def find_files(source: Source) -> list[File]:
@@ -21,6 +21,19 @@ def find_files(source: Source) -> list[File]:
         files = download(source)
         _save(files, cache)
     return [files[name] for name in source.checksums]
+
+
+def find_file(source: Source, path: str | os.PathLike[str]) -> File:
+    """The one file of a data set. A `path` with a folder, or in the user's folder, comes first."""
+    folder = users_folder(source)
+    if os.path.dirname(path):
+        path = Path(path).expanduser()
+    elif folder and (folder / path).is_file():
+        path = folder / path
+    else:
+        return find_files(source)[0]
+    with open(path, "rb") as stream:
+        return unzip(stream, str(path))
 
 
 def users_folder(source: Source) -> Path | None:
@@ -69,8 +82,8 @@ def _read_folder(source: Source, folder: Path) -> dict[str, File]:
     paths = [path for glob in ("*", "*/*") for path in sorted(folder.glob(glob)) if path.is_file()]
     files: dict[str, File] = {}
     for path in paths:
-        name = standard_name(path.name)
-        if name in source.checksums and name not in files:
+        name = name_in(source, path.name)
+        if name and name not in files:
             with path.open("rb") as stream:
                 files[name] = unzip(stream, str(path))
     for path in paths:

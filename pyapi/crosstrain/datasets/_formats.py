@@ -1,4 +1,4 @@
-"""Parses the files of MNIST and CIFAR-10 into arrays that the caller may write to."""
+"""Parses the files of MNIST and CIFAR into arrays that the caller may write to."""
 
 import math
 import pickle
@@ -15,7 +15,12 @@ from numpy.typing import NDArray
 from crosstrain._pickles import parse_dictionary
 from crosstrain.datasets._source import File, Split, Splits
 
-_CLASSES = 10
+# The data set, its classes, and in a binary record, the label's place and the first pixel's.
+_CIFAR_LABELS = {
+    "labels": ("CIFAR-10", 10, 0, 1),
+    "coarse_labels": ("CIFAR-100", 20, 0, 2),
+    "fine_labels": ("CIFAR-100", 100, 1, 2),
+}
 _CIFAR_PIXELS = 3 * 32 * 32
 
 
@@ -58,10 +63,12 @@ def read_npz_splits(path: Path) -> Splits:
     return _pair(x_train, y_train, str(path)), _pair(x_test, y_test, str(path))
 
 
-def parse_cifar_split(files: Sequence[File]) -> Split:
-    """From batches of either the Python version or the binary one."""
+def parse_cifar_split(files: Sequence[File], kind: str = "labels") -> Split:
+    """From batches of either the Python version or the binary one. `kind` is in `_CIFAR_LABELS`."""
     batches = [
-        _parse_pickled_batch(file) if file.content.startswith(pickle.PROTO) else _parse_batch(file)
+        (_parse_pickled_batch if file.content.startswith(pickle.PROTO) else _parse_batch)(
+            file, kind
+        )
         for file in files
     ]
     planes = np.concatenate([images for images, _ in batches]).reshape(-1, 3, 32, 32)
@@ -69,41 +76,43 @@ def parse_cifar_split(files: Sequence[File]) -> Split:
     return np.ascontiguousarray(planes.transpose(0, 2, 3, 1)), labels[:, None]
 
 
-def _parse_batch(file: File) -> Split:
-    record = 1 + _CIFAR_PIXELS
+def _parse_batch(file: File, kind: str) -> Split:
+    name, classes, place, start = _CIFAR_LABELS[kind]
+    record = start + _CIFAR_PIXELS
     if not file.content or len(file.content) % record:
         raise ValueError(
-            f"{file.origin}: expected a CIFAR-10 batch, in records of {record:,} bytes, got "
+            f"{file.origin}: expected a {name} batch, in records of {record:,} bytes, got "
             f"{len(file.content):,} bytes. Fetch it again."
         )
     records = np.frombuffer(file.content, np.uint8).reshape(-1, record)
-    return _pair(records[:, 1:], records[:, 0], file.origin)
+    return _pair(records[:, start:], records[:, place], file.origin, classes)
 
 
-def _parse_pickled_batch(file: File) -> Split:
+def _parse_pickled_batch(file: File, kind: str) -> Split:
+    name, classes, *_ = _CIFAR_LABELS[kind]
     try:
         batch = parse_dictionary(file.content)
-        images, labels = np.asarray(batch.get("data")), np.asarray(batch.get("labels"))
+        images, labels = np.asarray(batch.get("data")), np.asarray(batch.get(kind))
         if images.dtype != np.uint8 or images.shape[1:] != (_CIFAR_PIXELS,):
             raise ValueError(f"its images are not rows of {_CIFAR_PIXELS:,} bytes")
     except (pickle.UnpicklingError, ValueError) as error:
         raise ValueError(
-            f"{file.origin}: expected a CIFAR-10 batch ({error}). Fetch it again."
+            f"{file.origin}: expected a {name} batch ({error}). Fetch it again."
         ) from None
-    images, labels = _pair(images, labels, file.origin)
+    images, labels = _pair(images, labels, file.origin, classes)
     return images, labels.astype(np.uint8)
 
 
-def _pair(images: NDArray[Any], labels: NDArray[Any], origin: str) -> Split:
+def _pair(images: NDArray[Any], labels: NDArray[Any], origin: str, classes: int = 10) -> Split:
     if labels.ndim != 1 or labels.shape != images.shape[:1]:
         raise ValueError(
             f"{origin}: expected a label for each image, got labels of shape {labels.shape} for "
             f"images of shape {images.shape}."
         )
-    wrong = ~np.isin(labels, range(_CLASSES))
+    wrong = ~np.isin(labels, range(classes))
     if wrong.any():
         raise ValueError(
-            f"{origin}: expected labels from 0 to {_CLASSES - 1}, got {labels[wrong][0]} for "
+            f"{origin}: expected labels from 0 to {classes - 1}, got {labels[wrong][0]} for "
             f"image {wrong.argmax()}."
         )
     return images, labels

@@ -19,8 +19,12 @@ from crosstrain.datasets._source import File, Source
 SIZE_LIMIT = 512 * 2**20
 
 
+def name_in(source: Source, path: str) -> str | None:
+    """Which of the source's files it is. Unzipping tools and mirrors vary case, dots and suffix."""
+    return {standard_name(name): name for name in source.checksums}.get(standard_name(path))
+
+
 def standard_name(path: str) -> str:
-    """Unzipping tools and mirrors vary a name's letter case, dots and suffix."""
     name = PurePath(path).name.lower()
     return name.removesuffix(".gz").removesuffix(".bin").replace(".", "-")
 
@@ -46,8 +50,7 @@ def untar(source: Source, stream: BinaryIO, origin: str) -> dict[str, File]:
     with _reporting_damage(origin), tarfile.open(fileobj=stream) as archive:
         for member in archive:
             check_size(member.offset_data + member.size, origin)
-            name = standard_name(member.name)
-            if name in source.checksums and member.isfile():
+            if (name := name_in(source, member.name)) and member.isfile():
                 reader = archive.extractfile(member)
                 assert reader is not None
                 files[name] = File(f"{origin}/{member.name}", reader.read())

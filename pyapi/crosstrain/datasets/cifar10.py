@@ -21,7 +21,7 @@ _SOURCE = _source.Source(
         ),
     },
     mirrors=(
-        "https://storage.googleapis.com/tensorflow/tf-keras-datasets/",
+        _source.KERAS_MIRROR,
         "https://www.cs.toronto.edu/~kriz/",
     ),
 )

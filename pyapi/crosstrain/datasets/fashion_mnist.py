@@ -35,7 +35,7 @@ _SOURCE = _source.Source(
         ),
     },
     mirrors=(
-        "https://storage.googleapis.com/tensorflow/tf-keras-datasets/",
+        _source.KERAS_MIRROR,
         "http://fashion-mnist.s3-website.eu-central-1.amazonaws.com/",
     ),
     system_folder="/usr/share/datasets/fashion-mnist",  # Debian's dataset-fashion-mnist

@@ -1,0 +1,5 @@
+"""Sequences of several lengths."""
+
+from crosstrain._keras.data.encoding import pad_sequences
+
+__all__ = ["pad_sequences"]
