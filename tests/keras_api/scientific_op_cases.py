@@ -166,6 +166,15 @@ CASES = {
     },
     "bincount": both(call("bincount", minlength=60), WHOLE),
     "unique": (call("unique", size=3), np.unique, IDS),
+    "tile of four axes": both(call("tile", (2, 3, 2, 2)), (2, 2, 2, 2)),
+    "std beyond float16's squares": (
+        lambda ops: ops.cast(ops.std(np.float16([-512, 512])), "float32"),
+        lambda: 512.0,
+    ),
+    "view of narrow integers": (
+        lambda ops: ops.view(IDS.astype("int16"), "int32"),
+        lambda: IDS[::2] + 65536 * IDS[1::2],
+    ),
     "kaiser": both(lambda ops: ops.kaiser(7, 3.0)),
     "arccosh": both(lambda ops, x: ops.arccosh(x + 1), Positive((5,))),
     "lgamma": (call("lgamma"), special.gammaln, np.array([-2.4, 0.2, 1.5, 3.1, 9], np.float32)),

@@ -76,6 +76,36 @@ def test_gradients_match_finite_differences(case):
         assert slope == pytest.approx(np.sum(gradient * direction), abs=allowed), weight.path
 
 
+@pytest.mark.parametrize(
+    "case",
+    {case.layer: case for case in CASES if not (case.estimated or case.indices)}.values(),
+    ids=str,
+)
+def test_second_derivatives_match_finite_differences_of_the_first(case):
+    """A gradient penalty differentiates the inputs' gradient, at the inputs and the weights."""
+    model, arrays = model_and_data(case)
+    inputs = [Placeholder(array.shape) for array in arrays]
+    with trace():
+        outputs = tree.flatten(model(inputs, training=True))
+        score = sum(ops.sum(ops.sin(y) * weights_like(y.shape)) for y in outputs)
+        sources = [inputs[0], *model.trainable_weights]
+        firsts = gradients(score, sources)
+        direction = weights_like(arrays[0].shape) * (arrays[0] != 0) / arrays[0].size ** 0.5
+        seconds = gradients(firsts[0] * direction, sources)
+    plan = Plan([*firsts, *seconds], workspace=Workspace(cpu()))
+
+    def at(distance):
+        moved = [arrays[0] + np.float32(distance) * direction, *arrays[1:]]
+        found = np.concatenate([x.ravel() for x in plan(dict(zip(inputs, moved, strict=True)))])
+        return np.split(found, 2)
+
+    step = 4e-3
+    (first, found), expected = at(0), (at(step)[0] - at(-step)[0]) / (2 * step)
+    # The differences magnify float32's rounding of the first derivatives.
+    allowed = 2e-3 * np.linalg.norm(expected) + 1e-6 / step * np.linalg.norm(first)
+    assert np.linalg.norm(found - expected) <= allowed
+
+
 @each_case
 def test_contract(case, device, tmp_path):
     model, arrays = model_and_data(case)

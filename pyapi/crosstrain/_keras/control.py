@@ -1,7 +1,8 @@
 """Branches and loops in a step. Both branches of a choice run, and a loop's body is traced once."""
 
+import contextlib
+import inspect
 from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager
 from typing import Any
 
 from crosstrain._graph import ops
@@ -14,7 +15,7 @@ from crosstrain._graph.ops.leaves import CarriedRead
 from crosstrain._graph.tensor import Constant, Tensor, ancestors, current_condition, predicated
 from crosstrain._graph.trace import Effects, current_effects, trace
 from crosstrain._graph.variable import Variable
-from crosstrain._keras import tree
+from crosstrain._keras import checks, tree
 from crosstrain._plan.eager import as_one_step
 
 
@@ -29,6 +30,16 @@ def _present(nest: Any) -> list[Any]:
 def _refilled(template: Any, leaves: Sequence[Any]) -> Any:
     remaining = iter(leaves)
     return tree.map_leaves(lambda x: None if x is None else next(remaining), template)
+
+
+def _check_takes(where: str, name: str, function: Any, count: int) -> None:
+    try:
+        with contextlib.suppress(ValueError):  # some built-in functions have no signature
+            inspect.signature(function).bind(*range(count))
+    except TypeError as error:
+        raise TypeError(
+            f"{where}: expected {name} to be a function of {count} arguments ({error})."
+        ) from None
 
 
 def _is_fixed(x: Tensor) -> bool:
@@ -48,7 +59,7 @@ def _apart(function: Callable[[], Any]) -> tuple[Any, Effects]:
     return result, effects
 
 
-def _only_if(holds: Tensor) -> AbstractContextManager[None]:
+def _only_if(holds: Tensor) -> contextlib.AbstractContextManager[None]:
     """A branch, inside any that is open. Untaken, it has no gradient and no bad index."""
     outer = current_condition()
     return predicated(holds if outer is None else outer & holds)
@@ -165,12 +176,18 @@ def scan(
     xs: Any = None,
     length: int | None = None,
     reverse: bool = False,
+    unroll: int = 1,
 ) -> tuple[Any, Any]:
     """`carry, y = f(carry, x)` for each x along the first axis. Gives (last carry, stacked ys).
+
+    The planner decides how far to unroll, so any `unroll` gives the same plan.
 
     >>> ops.scan(lambda total, x: (total + x, total), 0, ops.arange(4))[1].numpy()
     array([0, 0, 1, 3], dtype=int32)
     """
+    _check_takes("scan", "f", f, 2)
+    if not isinstance(unroll, bool):
+        checks.count("scan", "unroll", unroll)
     init, xs = _tensors(init), _tensors(xs)
     if not _present(xs) and length is None:
         raise ValueError("scan: expected xs or a length, got neither.")
@@ -223,8 +240,16 @@ def while_loop(
     loop_vars: Any,
     maximum_iterations: int | None = None,
 ) -> Any:
-    """Runs `body` for as long as `cond` holds. A gradient needs `maximum_iterations`."""
+    """`loop_vars = body(*loop_vars)`, for as long as `cond(*loop_vars)` holds.
+
+    The values keep their shapes. A gradient needs `maximum_iterations`.
+
+    >>> int(ops.while_loop(lambda n: n < 100, lambda n: n * 3, 1))
+    243
+    """
     first = _tensors(loop_vars)
+    for name, function in (("cond", cond), ("body", body)):
+        _check_takes("while_loop", name, function, len(_arguments(first)))
     if (
         isinstance(maximum_iterations, Tensor)
         and ops.as_tensor(maximum_iterations)._history is None

@@ -15,6 +15,7 @@ from crosstrain._graph.ops.arguments import as_axis, broadcast_shapes
 from crosstrain._graph.tensor import Tensor
 from crosstrain._keras import control, tree
 from crosstrain._keras.gradients import grad
+from crosstrain._keras.symbolic import Call, connect, holds_symbolic
 
 
 @public()
@@ -70,6 +71,8 @@ def vectorize(
 
     @functools.wraps(pyfunc)
     def vectorized(*args: Any, **kwargs: Any) -> Any:
+        if holds_symbolic(args, kwargs):
+            return connect(Call(vectorized, args, kwargs), vectorized)
         mapped = {i: ops.as_tensor(x) for i, x in enumerate(args) if i not in (excluded or ())}
         cores = re.findall(r"\(([^()]*)\)", signature.partition("->")[0]) if signature else None
         ranks = [0] * len(mapped) if cores is None else [len(re.findall(r"\w+", c)) for c in cores]

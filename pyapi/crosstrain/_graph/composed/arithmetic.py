@@ -234,13 +234,20 @@ def deviations(x: Tensor, axis: Any) -> Tensor:
 @public()
 def var(x: Any, axis: Any = None, keepdims: bool = False) -> Tensor:
     """The mean squared distance from the mean along the axes, without Bessel's correction."""
-    return ops.mean(ops.square(deviations(ops.as_float(x), axis)), axis, keepdims)
+    x = ops.as_float(x)
+    return ops.cast(_wide_variance(x, axis, keepdims), x.dtype)
+
+
+def _wide_variance(x: Tensor, axis: Any, keepdims: bool) -> Tensor:
+    """In float32, since a square can overflow float16 where the mean of the squares does not."""
+    return ops.mean(ops.square(deviations(ops.cast(x, "float32"), axis)), axis, keepdims)
 
 
 @public()
 def std(x: Any, axis: Any = None, keepdims: bool = False) -> Tensor:
     """The square root of `var`."""
-    return root(var(x, axis, keepdims))
+    x = ops.as_float(x)
+    return ops.cast(root(_wide_variance(x, axis, keepdims)), x.dtype)
 
 
 def root(total: Tensor, degree: float = 2) -> Tensor:
@@ -254,10 +261,12 @@ def root(total: Tensor, degree: float = 2) -> Tensor:
 def moments(
     x: Any, axes: Any, keepdims: bool = False, synchronized: bool = False
 ) -> tuple[Tensor, Tensor]:
-    """The mean and the variance along the axes."""
+    """The mean and the variance along the axes. In float16, the variance stops at 65504."""
     if synchronized:
         raise ValueError("moments: synchronized=True is not supported. Use BatchNormalization's.")
-    return ops.mean(x, axes, keepdims), var(x, axes, keepdims)
+    variance = var(x, axes, keepdims)
+    is_narrow = variance.dtype == "float16"
+    return ops.mean(x, axes, keepdims), ops.minimum(variance, 65504.0) if is_narrow else variance
 
 
 @public()

@@ -231,6 +231,8 @@ def ravel(x: Any) -> Tensor:
 
 def _along(where: str, x: Any, axis: int | None) -> tuple[Tensor, int]:
     """Without an axis, the array is flattened."""
+    if isinstance(axis, list | tuple) and len(axis) == 1:
+        (axis,) = axis
     x = ravel(x) if axis is None else ops.as_tensor(x)
     return x, as_axis(axis or 0, x.ndim, where)
 
@@ -262,6 +264,11 @@ def tile(x: Any, repeats: Any) -> Tensor:
     """Whole copies of x, side by side: `repeats` says how many along each axis."""
     x, counts = ops.as_tensor(x), as_shape(repeats, "tile")
     pairs = list(itertools.zip_longest(counts[::-1], x.shape[::-1], fillvalue=1))[::-1]
+    if len(repeated := [a for a, (count, _) in enumerate(pairs) if count != 1]) > 2:
+        # A copy takes at most six axes, and each that is repeated counts as two.
+        first = [pairs[a][0] if a in repeated[:2] else 1 for a in range(len(pairs))]
+        rest = [pairs[a][0] if a in repeated[2:] else 1 for a in range(len(pairs))]
+        return tile(tile(x, first), rest)
     spaced = ops.reshape(x, [n for _, extent in pairs for n in (1, extent)])
     copies = ops.broadcast_to(spaced, [n for pair in pairs for n in pair])
     return ops.reshape(copies, [count * extent for count, extent in pairs])

@@ -74,6 +74,8 @@ def ldexp(x1: Any, x2: Any) -> Tensor:
 @public()
 def view(x: Any, dtype: Any = None) -> Tensor:
     """The same bytes as another of float32, int32 and uint8. The last axis grows or shrinks."""
+    if isinstance(x, np.ndarray) and dtype is not None and x.dtype.name not in ("float32", "int32"):
+        return ops.as_tensor(x.view(dtype))  # as a tensor, it might have other bytes
     x = ops.as_tensor(x)
     name = x.dtype if dtype is None else np.dtype(dtype).name
     if name == x.dtype:

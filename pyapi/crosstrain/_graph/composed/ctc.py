@@ -115,18 +115,16 @@ def ctc_decode(
 
 
 def _beam_search(logs: Any, width: int, blank: int) -> list[tuple[tuple[int, ...], float]]:
-    """A beam is a prefix and whether a blank came last. The best prefixes come first."""
-    beams: dict[tuple[tuple[int, ...], bool], float] = {((), True): 0.0}
+    """Prefix search. Each prefix has two scores: without a blank at its end, and with one."""
+    beams: list[tuple[tuple[int, ...], list[float]]] = [((), [-np.inf, 0.0])]
     for step in logs:
-        grown: dict[Any, float] = collections.defaultdict(lambda: -np.inf)
-        likeliest = np.argsort(-step)[: width + 1].tolist()
-        for (path, after_blank), score in beams.items():
-            for label in likeliest:
-                stays = label == blank or (not after_blank and label == path[-1])
-                key = path if stays else (*path, label), label == blank
-                grown[key] = np.logaddexp(grown[key], score + step[label])
-        beams = dict(sorted(grown.items(), key=lambda item: -item[1])[:width])
-    totals: dict[tuple[int, ...], float] = {}
-    for (path, _), score in beams.items():
-        totals[path] = np.logaddexp(totals.get(path, -np.inf), score)
-    return sorted(totals.items(), key=lambda item: -item[1])
+        grown: dict[tuple[int, ...], list[float]] = collections.defaultdict(lambda: [-np.inf] * 2)
+        likeliest = np.argsort(-step, kind="stable")[: width + 1].tolist()
+        for path, scores in beams:
+            for label in dict.fromkeys([*likeliest, blank, *path[-1:]]):
+                for after_blank, score in enumerate(scores):
+                    stays = label == blank or (not after_blank and path[-1:] == (label,))
+                    totals, end = grown[path if stays else (*path, label)], label == blank
+                    totals[end] = np.logaddexp(totals[end], score + step[label])
+        beams = sorted(grown.items(), key=lambda beam: -np.logaddexp(*beam[1]))[:width]
+    return [(path, total) for path, ends in beams if (total := np.logaddexp(*ends)) > -np.inf]

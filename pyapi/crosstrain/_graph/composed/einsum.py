@@ -11,6 +11,7 @@ from crosstrain._graph.composed.arrays import diagonal, ravel
 from crosstrain._graph.extents import best_known, differ, shapes_differ, surely
 from crosstrain._graph.operators import public
 from crosstrain._graph.ops.arguments import as_axes
+from crosstrain._graph.ops.views import Unsized
 from crosstrain._graph.tensor import Tensor
 
 _TERM = r"[a-zA-Z]*(?:\.\.\.)?[a-zA-Z]*"
@@ -104,6 +105,8 @@ def _distinct(x: Tensor, axes: str, extents: dict[str, int]) -> _Term:
     """Without the axes that only broadcast, and with the diagonal of each repeated letter."""
     kept = [index for index, axis in enumerate(axes) if x.shape[index] != 1 or extents[axis] == 1]
     x, axes = ops.reshape(x, [x.shape[i] for i in kept]), "".join(axes[i] for i in kept)
+    if (known := tuple(extents[axis] for axis in axes)) != x.shape:
+        x = Unsized(known)(x)  # another operand knows an extent that this one leaves open
     while repeated := next((axis for axis in axes if axes.count(axis) > 1), None):
         first = axes.index(repeated)
         x = diagonal(x, 0, first, axes.index(repeated, first + 1))

@@ -115,9 +115,10 @@ def unique(
     axis = None if axis is None else as_axis(axis, x.ndim, "unique")
 
     def found(array: Any) -> list[Any]:
-        _, first, inverse, counts = np.unique(array, True, True, True, axis)
+        _, first, inverse, counts = np.unique(array, True, True, True, axis, equal_nan=False)
         widths = 0, max((size or 0) - len(first), 0)
-        first, counts = (np.pad(each[:size], widths) for each in (first, counts))
+        first = np.pad(first[:size], widths, constant_values=first[0] if len(first) else 0)
+        counts = np.pad(counts[:size], widths)
         return [first, inverse.reshape(x.shape if axis is None else -1), counts]
 
     if size is None:

@@ -10,7 +10,7 @@ from crosstrain._graph.composed.arranging import with_axes
 from crosstrain._graph.composed.arrays import pad
 from crosstrain._graph.composed.convolution import conv
 from crosstrain._graph.composed.fourier import Pair, as_pair, fitted, irfft, rfft
-from crosstrain._graph.composed.windows import folded, padded_along, unfolded
+from crosstrain._graph.composed.windows import folded, padded_along, per_axis, unfolded
 from crosstrain._graph.dtypes import promote
 from crosstrain._graph.extents import are_known, larger, smaller
 from crosstrain._graph.operators import public
@@ -75,11 +75,8 @@ def correlate(x1: Any, x2: Any, mode: str = "valid") -> Tensor:
 def extract_sequences(x: Any, sequence_length: int, sequence_stride: int) -> Tensor:
     """(..., frames, sequence_length): the frames that start every `sequence_stride` samples."""
     x = with_axes("extract_sequences", x, 1)
-    if min(sequence_length, sequence_stride) < 1:
-        raise ValueError(
-            f"extract_sequences: expected a positive length and stride, got {sequence_length} and "
-            f"{sequence_stride}."
-        )
+    per_axis(sequence_length, 1, "sequence_length")
+    per_axis(sequence_stride, 1, "sequence_stride")
     return unfolded(x, -1, ops.slide(x.shape[-1], sequence_length, sequence_stride, "valid"))
 
 
@@ -130,6 +127,7 @@ def istft(
     center: bool = True,
 ) -> Tensor:
     """The signal whose `stft` with these arguments is x, cut or padded to `length`."""
+    per_axis(sequence_stride, 1, "sequence_stride")
     taper = _taper(window, sequence_length, fft_length)
     frames = irfft(as_pair("istft", x, 2), fft_length) * taper
     count, margin = frames.shape[-2], fft_length // 2 if center else 0

@@ -3,6 +3,7 @@
 from typing import Any
 
 from crosstrain._graph import ops
+from crosstrain._graph.extents import shapes_differ
 from crosstrain._graph.ops.arguments import as_axes
 from crosstrain._graph.tensor import Tensor
 from crosstrain._keras import activations, checks
@@ -122,7 +123,11 @@ class Softmax(Layer):
             return joint_softmax(inputs, self.axis)
         if mask is inputs._keras_mask:  # it has the first axes, where a given one has the last
             mask = shapes.aligned(ops.as_tensor(mask), inputs)
-        scores = ops.where(mask, inputs, MASKED_SCORE)
+        scores = ops.where(mask, ops.cast(inputs, "float32"), MASKED_SCORE)
+        if shapes_differ(scores.shape, inputs.shape):
+            raise ValueError(
+                f"expected a mask that broadcasts to {inputs.shape}, got {mask.shape}."
+            )
         return ops.where(mask, joint_softmax(scores, self.axis), 0.0)
 
 

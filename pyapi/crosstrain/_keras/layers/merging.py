@@ -33,7 +33,7 @@ class _Merge(Layer):
         raise NotImplementedError
 
     def compute_mask(self, inputs: Any, mask: Any = None) -> Tensor | None:
-        if mask is None or any(each is None for each in mask):
+        if not _are_masked(inputs, mask) or any(each is None for each in mask):
             return None
         return functools.reduce(ops.logical_or, mask)
 
@@ -104,7 +104,7 @@ class Concatenate(Layer):
         return ops.concatenate(_listed(inputs), self.axis)
 
     def compute_mask(self, inputs: Any, mask: Any = None) -> Tensor | None:
-        if mask is None:
+        if not _are_masked(inputs, mask):
             return None
         masks = [
             ops.full(x.shape[:-1], True, "bool") if each is None else each
@@ -158,6 +158,14 @@ def _listed(inputs: Any, count: int | None = None) -> list[Tensor]:
         got = len(inputs) if is_list else repr(inputs)
         raise ValueError(f"expected a list of {count or 'one or more'} tensors, got {got}.")
     return list(inputs)
+
+
+def _are_masked(inputs: Any, mask: Any) -> bool:
+    if mask is None:
+        return False
+    if not all(isinstance(x, list | tuple) for x in (inputs, mask)) or len(inputs) != len(mask):
+        raise ValueError("expected a list of inputs, and a list with a mask or None for each.")
+    return any(each is not None for each in mask)
 
 
 def _with_rank(x: Tensor, rank: int) -> Tensor:

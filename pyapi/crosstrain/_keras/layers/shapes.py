@@ -3,7 +3,7 @@
 from typing import Any
 
 from crosstrain._graph import ops
-from crosstrain._graph.extents import Unknown, shapes_differ, with_nones
+from crosstrain._graph.extents import Unknown, differ, with_nones
 from crosstrain._graph.tensor import Tensor
 
 # What lies between the batch and the channels, by the number of such axes.
@@ -47,6 +47,7 @@ def expect_spatial(
 
 def aligned(mask: Tensor, x: Tensor) -> Tensor:
     """The mask, which has the first axes of x, with more axes so that it broadcasts against x."""
-    if shapes_differ(mask.shape, x.shape[: mask.ndim]):
+    pairs = zip(mask.shape, x.shape, strict=False)
+    if mask.ndim > x.ndim or any(own != 1 and differ(own, extent) for own, extent in pairs):
         raise ValueError(f"expected a mask with the first axes of {x.shape}, got {mask.shape}.")
     return ops.reshape(mask, mask.shape + (1,) * (x.ndim - mask.ndim))
