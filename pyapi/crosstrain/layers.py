@@ -3,8 +3,10 @@
 from typing import TYPE_CHECKING as _TYPE_CHECKING
 
 from crosstrain._keras.absent import explaining as _explaining
+from crosstrain._keras.config import serialize
 from crosstrain._keras.engine.input_layer import Input, InputLayer
 from crosstrain._keras.engine.layer import Layer
+from crosstrain._keras.identifiers import deserializer as _deserializer
 from crosstrain._keras.layers.activation import ELU, Activation, LeakyReLU, PReLU, ReLU, Softmax
 from crosstrain._keras.layers.attention import AdditiveAttention, Attention, MultiHeadAttention
 from crosstrain._keras.layers.audio import MelSpectrogram, STFTSpectrogram
@@ -133,6 +135,7 @@ MaxPool2D = MaxPooling2D
 MaxPool3D = MaxPooling3D
 SeparableConvolution1D = SeparableConv1D
 SeparableConvolution2D = SeparableConv2D
+deserialize = _deserializer("layers")
 
 __all__ = [
     "ELU",
@@ -267,10 +270,12 @@ __all__ = [
     "add",
     "average",
     "concatenate",
+    "deserialize",
     "dot",
     "maximum",
     "minimum",
     "multiply",
+    "serialize",
     "subtract",
 ]
 

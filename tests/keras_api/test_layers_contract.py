@@ -128,8 +128,8 @@ def test_contract(case, device, tmp_path):
 @each_case
 def test_config_survives_json(case):
     layer = case.make(crosstrain)
-    text = json.dumps(config.serialize(layer))
-    copy = config.deserialize(json.loads(text), CUSTOM)
+    text = json.dumps(crosstrain.layers.serialize(layer))
+    copy = crosstrain.layers.deserialize(json.loads(text), CUSTOM)
     assert type(copy) is type(layer)
     assert copy.name == layer.name
     assert json.dumps(config.serialize(copy)) == text

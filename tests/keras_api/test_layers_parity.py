@@ -73,7 +73,11 @@ COMMON = {"activity_regularizer", "trainable", "dtype", "name", "kwargs"}
 
 
 @pytest.mark.parametrize(
-    "name", sorted(set(crosstrain.layers.__all__) - {"Layer", "Input", "InputLayer"})
+    "name",
+    sorted(
+        set(crosstrain.layers.__all__)
+        - {"Layer", "Input", "InputLayer", "serialize", "deserialize"}
+    ),
 )
 def test_arguments_have_the_names_order_and_defaults_of_keras(name):
     def arguments(keras):

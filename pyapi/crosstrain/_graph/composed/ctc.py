@@ -126,5 +126,5 @@ def _beam_search(logs: Any, width: int, blank: int) -> list[tuple[tuple[int, ...
                     stays = label == blank or (not after_blank and path[-1:] == (label,))
                     totals, end = grown[path if stays else (*path, label)], label == blank
                     totals[end] = np.logaddexp(totals[end], score + step[label])
-        beams = sorted(grown.items(), key=lambda beam: -np.logaddexp(*beam[1]))[:width]
-    return [(path, total) for path, ends in beams if (total := np.logaddexp(*ends)) > -np.inf]
+        beams = sorted(grown.items(), key=lambda beam: -np.logaddexp.reduce(beam[1]))[:width]
+    return [(path, total) for path, ends in beams if (total := np.logaddexp.reduce(ends)) > -np.inf]
