@@ -47,11 +47,13 @@ from crosstrain._keras.losses.functions import (
 )
 from crosstrain._keras.losses.loss import Loss
 from crosstrain._keras.losses.specialised import (
+    CTC,
     CategoricalGeneralizedCrossEntropy,
     Circle,
     SparseCategoricalFocalCrossentropy,
     categorical_generalized_cross_entropy,
     circle,
+    ctc,
     sparse_categorical_focal_crossentropy,
 )
 
@@ -68,6 +70,7 @@ MSLE = mean_squared_logarithmic_error
 KLD = kl_divergence
 
 __all__ = [
+    "CTC",
     "KLD",
     "MAE",
     "MAPE",
@@ -104,6 +107,7 @@ __all__ = [
     "categorical_hinge",
     "circle",
     "cosine_similarity",
+    "ctc",
     "deserialize",
     "dice",
     "get",

@@ -161,19 +161,10 @@ def test_what_compile_was_given_goes_to_keras_and_back(keras):
 
 
 NO_CLASS = {
-    "eye",
-    "custom_gradient",
-    "grad",
-    "identity",
-    "ones",
-    "tri",
-    "zeros",
-    "cond",
-    "switch",
-    "scan",
-    "fori_loop",
-    "while_loop",
-    "map",
+    *("eye", "identity", "ones", "tri", "zeros", "empty", "extract_patches_3d"),
+    *("bartlett", "blackman", "hamming", "hanning", "kaiser"),
+    *("custom_gradient", "grad", "jvp", "vectorize", "carried_mask"),
+    *("cond", "switch", "scan", "associative_scan", "fori_loop", "while_loop", "map"),
     "vectorized_map",
 }
 
@@ -182,7 +173,7 @@ def test_keras_has_a_class_for_each_op_that_takes_tensors(keras):
     for kind in ("ops", "ops.image"):
         for name in sorted(built_ins(kind).keys() - NO_CLASS):
             parameters = inspect.signature(built_ins(kind)[name]).parameters.values()
-            args = [each.name for each in parameters if each.kind != each.KEYWORD_ONLY]
+            args = [each.name for each in parameters if each.kind < each.KEYWORD_ONLY]
             kwargs = {each.name: 0 for each in parameters if each.kind == each.KEYWORD_ONLY}
             function = dict(module=f"keras.{kind}", config=name)
             entry, _, named = as_operation(function, args, kwargs)

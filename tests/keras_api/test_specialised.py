@@ -14,6 +14,12 @@ SHARES, VALUES = RNG.dirichlet(np.ones(4), 12).astype("f"), RNG.normal(size=(12,
 POINTS = VALUES / np.linalg.norm(VALUES, axis=1, keepdims=True)
 WEIGHTS = RNG.uniform(size=12).astype("f")
 CASES = [
+    (
+        "losses.CTC",
+        {},
+        np.sort(LABELS.reshape(6, 2))[:, ::-1].repeat(2, 0),
+        VALUES[:, None] * POINTS[..., None],
+    ),
     ("losses.Circle", dict(gamma=4.0), np.r_[9, LABELS[1:]], POINTS),
     ("losses.Circle", dict(remove_diagonal=False, margin=0.2), LABELS, POINTS),
     ("losses.CategoricalGeneralizedCrossEntropy", dict(q=0.3), LABELS, SHARES),

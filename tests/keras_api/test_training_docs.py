@@ -13,7 +13,7 @@ DOCS = Path(__file__).parents[2] / "docs"
 @pytest.mark.parametrize(
     "code",
     re.findall(r"```python\n(.*?)```", (DOCS / "graph.md").read_text("utf-8"), re.S),
-    ids=["placeholders", "compile"],
+    ids=lambda _: "example",
 )
 def test_examples_print_what_they_say(code, capsys):
     exec(code, {})

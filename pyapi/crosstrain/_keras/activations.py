@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from crosstrain._graph import ops
-from crosstrain._graph.composed import networks, nonlinear
+from crosstrain._graph.composed import networks, nonlinear, sparsity
 from crosstrain._graph.tensor import Tensor
 from crosstrain._keras import config
 from crosstrain._keras.identifiers import identified_callable
@@ -72,6 +72,9 @@ soft_shrink = _activation(nonlinear.soft_shrink)
 softmax = _activation(networks.softmax)
 softplus = _activation(nonlinear.softplus)
 softsign = _activation(nonlinear.softsign)
+sparse_plus = _activation(sparsity.sparse_plus)
+sparse_sigmoid = _activation(sparsity.sparse_sigmoid)
+sparsemax = _activation(sparsity.sparsemax)
 squareplus = _activation(nonlinear.squareplus)
 tanh = _activation(ops.tanh)
 tanh_shrink = _activation(nonlinear.tanh_shrink)

@@ -4,6 +4,7 @@ from typing import Any
 
 from crosstrain._graph import ops
 from crosstrain._graph.composed import entropies
+from crosstrain._graph.composed.ctc import ctc_loss
 from crosstrain._graph.tensor import Tensor
 from crosstrain._keras import checks
 from crosstrain._keras.losses.alignment import labelled
@@ -11,6 +12,23 @@ from crosstrain._keras.losses.functions import loss_function
 from crosstrain._keras.losses.loss import MEAN, LossFunctionWrapper
 
 _NEVER = -1e30  # a logit that counts for nothing, and keeps gradients finite
+
+
+@loss_function
+def ctc(y_true: Any, y_pred: Any) -> Tensor:
+    """Connectionist temporal classification, for labels (batch, n).
+
+    The outputs are logits (batch, steps, classes). Class 0 is the blank, and also pads
+    the labels at their end.
+    """
+    labels, logits = ops.cast(y_true, "int32"), ops.as_float(y_pred)
+    if (labels.ndim, logits.ndim) != (2, 3):
+        raise ValueError(
+            "ctc: expected labels (batch, n) and logits (batch, steps, classes), got "
+            f"{labels.shape} and {logits.shape}."
+        )
+    steps = ops.full(logits.shape[:1], logits.shape[1], "int32")
+    return ctc_loss(labels, logits, ops.sum(ops.cast(labels != 0, "int32"), -1), steps)
 
 
 @loss_function
@@ -94,6 +112,16 @@ def sparse_categorical_focal_crossentropy(
         losses = ops.where(counts, losses, 0.0)
         losses._keras_mask = counts
     return losses
+
+
+class CTC(LossFunctionWrapper):
+    """For sequences of labels whose places among the steps are unknown, as in speech. See `ctc`."""
+
+    def __init__(self, reduction: str | None = MEAN, name: str = "ctc", dtype: Any = None) -> None:
+        super().__init__(ctc, reduction, name, dtype)
+
+    def call(self, y_true: Any, y_pred: Any) -> Tensor:
+        return ctc(y_true, y_pred)  # the labels have an axis less, whatever the last extent
 
 
 class Circle(LossFunctionWrapper):

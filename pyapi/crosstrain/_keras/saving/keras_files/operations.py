@@ -8,17 +8,25 @@ from crosstrain._keras.config import built_ins
 
 # The rest are in "numpy".
 _MODULES = {
-    "core": "cast convert_to_tensor scatter scatter_update slice slice_update stop_gradient "
-    "unstack",
-    "image": "affine_transform extract_patches resize rgb_to_grayscale",
-    "linalg": "norm",
-    "math": "erf in_top_k logsumexp rsqrt segment_sum top_k",
-    "nn": "average_pool batch_normalization binary_crossentropy categorical_crossentropy celu conv "
-    "conv_transpose depthwise_conv dot_product_attention elu gelu glu hard_shrink hard_sigmoid "
-    "hard_silu hard_swish hard_tanh layer_normalization leaky_relu log_sigmoid log_softmax "
-    "max_pool moments multi_hot normalize one_hot relu relu6 rms_normalization selu separable_conv "
-    "sigmoid silu soft_shrink softmax softplus softsign sparse_categorical_crossentropy squareplus "
-    "swish tanh_shrink threshold",
+    "core": "cast convert_to_tensor saturate_cast scatter scatter_update slice slice_update "
+    "stop_gradient unstack",
+    "einops": "rearrange",
+    "image": "affine_transform crop_images elastic_transform extract_patches gaussian_blur "
+    "hsv_to_rgb map_coordinates pad_images perspective_transform reconstruct_patches "
+    "resize rgb_to_grayscale rgb_to_hsv scale_and_translate sobel_edges ssim",
+    "linalg": "cholesky cholesky_inverse det eigh inv lstsq lu_factor matrix_power matrix_rank "
+    "norm pinv qr solve solve_triangular svd",
+    "math": "cdist erf erfc erfinv extract_sequences fft fft2 gammainc ifft2 in_top_k irfft istft "
+    "lgamma logdet logsumexp rfft rsqrt segment_max segment_min segment_prod segment_sum "
+    "stft top_k",
+    "nn": "adaptive_average_pool adaptive_max_pool average_pool batch_normalization "
+    "binary_crossentropy categorical_crossentropy celu conv conv_transpose ctc_decode "
+    "ctc_loss depth_to_space depthwise_conv dot_product_attention elu fold gelu glu "
+    "hard_shrink hard_sigmoid hard_silu hard_swish hard_tanh layer_normalization "
+    "leaky_relu log_sigmoid log_softmax max_pool moments multi_hot normalize one_hot psnr "
+    "relu relu6 rms_normalization selu separable_conv sigmoid silu soft_shrink softmax "
+    "softplus softsign space_to_depth sparse_categorical_crossentropy sparse_plus "
+    "sparse_sigmoid sparsemax squareplus swish tanh_shrink threshold unfold",
 }
 _IRREGULAR_CLASSES = {
     "batch_normalization": "BatchNorm",
@@ -27,17 +35,28 @@ _IRREGULAR_CLASSES = {
     "rgb_to_grayscale": "RGBToGrayscale",
     "rms_normalization": "RMSNorm",
     "swish": "Silu",
+    **{name: name.upper() for name in ("fft", "fft2", "ifft2", "rfft", "irfft", "stft", "istft")},
+    **{name: name.upper() for name in ("psnr", "ssim", "svd")},
+    **dict(allclose="AllClose", cdist="CDist", isin="IsIn", searchsorted="SearchSorted"),
+    **dict(ctc_decode="CTCDecode", ctc_loss="CTCLoss"),
+    **dict(hsv_to_rgb="HSVToRGB", rgb_to_hsv="RGBToHSV"),
 }
 # The parameters that an operation takes when it is called. Its constructor takes the others.
 _OPERANDS = (
     "x y x1 x2 xs a variable condition inputs images transform kernel depthwise_kernel "
     "pointwise_kernel key indices updates start_indices target output weights constant_values "
     "fill_value rtol atol data segment_ids targets predictions values query value bias mask scale "
-    "start stop step mean variance offset gamma beta"
+    "start stop step mean variance offset gamma beta array tensor pattern target_length "
+    "output_length sequence_lengths b condlist choicelist default sorted_sequence q translation "
+    "image1 image2 patches start_points end_points coordinates"
 )
-_SETTING_AFTER_ALL = dict(
-    affine_transform="fill_value", resize="fill_value", diagonal="offset", trace="offset"
-)
+# By op, the parameters for which the opposite holds.
+_EXCEPTIONS = {
+    **dict.fromkeys(("affine_transform", "elastic_transform", "map_coordinates"), "fill_value"),
+    **dict.fromkeys(("perspective_transform", "resize", "unique"), "fill_value"),
+    **dict(allclose="rtol atol", bincount="weights", diagonal="offset", digitize="bins"),
+    **dict(scale_and_translate="output_shape", trace="offset"),
+}
 
 
 def _class_name(function: str) -> str:
@@ -56,11 +75,16 @@ def as_operation(
         return _entry("keras.layers", "Activation", dict(activation=name)), [given[first]], {}
     if kind == "activations" and name == "relu":
         return _entry("keras.layers", "ReLU", given), [given.pop(first)], {}
-    operands, named, settings = [], {}, {}
+    operands, settings = [], {}
+    named: dict[str, Any] = {}
     for key, value in given.items():
         if signature.parameters[key].kind == inspect.Parameter.VAR_POSITIONAL:
             operands += value
-        elif key not in _OPERANDS.split() or key == _SETTING_AFTER_ALL.get(name):
+        elif signature.parameters[key].kind == inspect.Parameter.VAR_KEYWORD:
+            named |= value
+        elif key in ("sparse", "ragged"):
+            continue  # they can only be off, and some of Keras's classes lack them
+        elif (key in _OPERANDS.split()) == (key in _EXCEPTIONS.get(name, "").split()):
             settings[key] = value
         elif key == first:
             operands.append(value)
