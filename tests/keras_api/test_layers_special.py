@@ -1,0 +1,56 @@
+"""What the table of layer cases cannot show: layers that change weights, and the default format."""
+
+import numpy as np
+import pytest
+
+import crosstrain as keras
+from crosstrain import layers, ops
+from graph.checking import assert_close
+
+RANDOM = np.random.default_rng(0)
+
+
+def test_spectral_normalization_divides_the_kernel_before_the_step():
+    dense = layers.Dense(3, use_bias=False)
+    model = keras.Sequential([keras.Input((4,)), layers.SpectralNormalization(dense, 60)])
+    model.compile(keras.optimizers.SGD(0.1), "mse")
+    kernel, x, y = (RANDOM.normal(size=shape) for shape in [(4, 3), (5, 4), (5, 3)])
+    dense.kernel.assign(kernel)
+    assert_close(model.predict(x, verbose=0), x @ kernel)
+    model.train_on_batch(x, y)
+    unit = kernel / np.linalg.norm(kernel, 2)
+    assert_close(dense.kernel.numpy(), unit - 0.1 * 2 * x.T @ (x @ unit - y) / y.size)
+
+
+def test_a_reversible_embedding_masks_only_on_the_way_in():
+    layer = layers.ReversibleEmbedding(5, 3, tie_weights=False, mask_zero=True)
+    rows = layer(np.array([[4, 0]]))
+    table, reverse = layer.get_weights()
+    assert rows._keras_mask.numpy().tolist() == [[True, False]]
+    assert_close(layer(rows, reverse=True).numpy(), table[None, [4, 0]] @ reverse)
+
+
+def test_a_convolutional_lstm_skips_masked_steps_and_carries_its_states():
+    layer = layers.ConvLSTM1D(2, 2, stateful=True)
+    x = RANDOM.normal(size=(1, 4, 3, 2))
+    whole = layer(x[:, [0, 2, 3]]).numpy()
+    layer.reset_state()
+    layer(x[:, :2], mask=np.array([[True, False]]))
+    assert_close(layer(x[:, 2:]).numpy(), whole)
+
+
+@pytest.mark.parametrize("data_format", ["channels_first", "channels_last"])
+def test_a_saved_model_keeps_the_default_format_that_it_was_made_with(data_format, tmp_path):
+    keras.config.set_image_data_format("channels_first")
+    try:
+        parts = layers.Conv2D(2, 3), layers.MaxPooling2D(), layers.UpSampling2D(), layers.Flatten()
+        model = keras.Sequential([keras.Input((3, 6, 8)), *parts])
+        x = RANDOM.normal(size=(1, 3, 6, 8))
+        assert ops.max_pool(x, 2).shape == (1, 3, 3, 4)
+        model.save(tmp_path / "model.safetensors")
+        keras.config.set_image_data_format(data_format)
+        loaded = keras.saving.load_model(tmp_path / "model.safetensors")
+        assert loaded.layers[0].output.shape == (None, 2, 4, 6)
+        assert_close(loaded(x).numpy(), model(x).numpy())
+    finally:
+        keras.config.set_image_data_format("channels_last")
