@@ -49,6 +49,7 @@ SETTINGS = {
     "layers": ("", "features.shape == (None, 28, 28, 32)"),
     "performance": ("", "'dense' in profile.by_layer() and os.path.getsize('step.json')"),
     "plots": ("", "os.path.getsize('curves.png') and os.path.getsize('model.png')"),
+    "preprocessing": ("", TRAINED),
     "saving": ("", TRAINED),
 }
 

@@ -17,7 +17,9 @@ from crosstrain._plan.plan import Plan
 from crosstrain._plan.workspace import Workspace
 from crosstrain._runtime.dispatch import open_device
 from graph.checking import weights_like
+from keras_api import preprocessing_reference
 from keras_api.layer_cases import BATCH, CASES, Case, perturb, scaled_square
+from keras_api.test_augmentation import MIXING, MOVING, OTHERS
 from keras_api.twins import assert_all_close, running_on
 
 each_case = pytest.mark.parametrize("case", CASES, ids=str)
@@ -52,8 +54,10 @@ def test_the_table_and_the_manual_hold_every_layer():
 
     public = (getattr(crosstrain.layers, name) for name in crosstrain.layers.__all__)
     classes = {thing.__name__ for thing in public if isinstance(thing, type)}
-    assert names(CASES) == classes - {"Layer", "InputLayer", "Wrapper"}
-    manual = (Path(__file__).parents[2] / "docs/layers.md").read_text("utf-8")
+    apart = {case[0] for case in (*preprocessing_reference.CASES, *MOVING)} | {*MIXING, *OTHERS}
+    assert names(CASES) | apart == classes - {"Layer", "InputLayer", "Wrapper"}
+    pages = (Path(__file__).parents[2] / f"docs/{name}.md" for name in ("layers", "preprocessing"))
+    manual = "".join(page.read_text("utf-8") for page in pages)
     assert not [name for name in classes - {"Layer"} if f"`{name}`" not in manual]
 
 

@@ -30,6 +30,8 @@ def test_arguments_come_in_the_order_of_keras(module):
     for name in ours.__all__:
         originals = functions_of(getattr(theirs, name, None))
         for method, function in functions_of(getattr(ours, name)).items():
+            if method in ("train_step", "test_step", "predict_step"):
+                continue  # ours are TensorFlow's; on JAX they take the state first
             if method in originals and (method == "__init__" or not method.startswith("_")):
                 expected = positions(originals[method])
                 misplaced += [

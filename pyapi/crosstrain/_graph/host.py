@@ -15,9 +15,10 @@ from numpy.typing import NDArray
 from crosstrain._graph.dtypes import STRING, standard_array
 from crosstrain._graph.extents import Unknown
 from crosstrain._graph.foreign import host_array
+from crosstrain._graph.operators import Operators
 from crosstrain._graph.ops.leaves import Alias, as_tensor
 from crosstrain._graph.ops.views import Reshape
-from crosstrain._graph.tensor import Placeholder, Shape, Tensor, ancestors
+from crosstrain._graph.tensor import Constant, Placeholder, Shape, Tensor, ancestors
 
 HostFunction = Callable[..., Any]
 Recipe = Callable[[Sequence[NDArray[Any]]], NDArray[Any]]  # of all the data's arrays
@@ -38,17 +39,22 @@ def is_text(value: Any) -> bool:
     return kind in ("U", "S", "T")
 
 
-def text_array(value: Any, where: str) -> NDArray[Any]:
-    """An array of str objects: a fixed width would pad each to the longest. Bytes are UTF-8."""
+def text_array(value: Any, where: str, encoding: str = "utf-8") -> NDArray[Any]:
+    """An array of str objects, since a fixed width would pad each to the longest."""
     array = np.array(value.numpy() if hasattr(value, "numpy") else value, object, order="C")
     flat = array.reshape(-1)
     for index, item in enumerate(flat):
         if isinstance(item, bytes):
             try:
-                flat[index] = item.decode()
+                flat[index] = item.decode(encoding)
             except UnicodeDecodeError as error:
-                raise ValueError(f"{where}: expected UTF-8 text ({error}). Decode it.") from None
-        elif not isinstance(item, str):
+                raise ValueError(
+                    f"{where}: expected {encoding} text ({error}). Decode it."
+                ) from None
+        elif isinstance(item, str):
+            if type(item) is not str:  # such as NumPy's, which prints differently
+                flat[index] = str(item)
+        else:
             raise TypeError(
                 f"{where}: expected only strings, got {item!r:.60} among them. Give rows of one "
                 "length, and replace missing values, as with fillna('')."
@@ -70,6 +76,18 @@ class Text(Placeholder):
 
     def __getitem__(self, index: Any) -> "Text":
         return Text(self.array[index])
+
+
+def with_text_tensors(nest: Any, where: str) -> Any:
+    if isinstance(nest, Operators):  # a tensor already, perhaps a symbolic one
+        return nest
+    if is_text(nest):
+        return Text(nest, where)
+    if type(nest) is dict:
+        return {key: with_text_tensors(item, where) for key, item in nest.items()}
+    if type(nest) in (list, tuple):
+        return type(nest)(with_text_tensors(item, where) for item in nest)
+    return nest
 
 
 class Rehearsed(Placeholder):
@@ -148,6 +166,20 @@ def on_host(function: HostFunction, inputs: Sequence[Any], shape: Any, dtype: st
     return Text(result) if dtype == STRING else as_tensor(result)
 
 
+def is_at_hand(x: Any) -> bool:
+    """Whether the host has these values without the device: now, or with each batch of a step."""
+    if not isinstance(x, Tensor) or x.dtype == STRING:
+        return True
+    while _keeps_rows(x):
+        x = x.inputs[0]
+    stage = _stage.get()
+    return isinstance(x, Constant) or bool(stage and stage.gives(x))
+
+
+def _keeps_rows(x: Tensor) -> bool:
+    return isinstance(x.op, Reshape | Alias) and x.shape[:1] == x.inputs[0].shape[:1]
+
+
 def _as(dtype: str, value: Any) -> NDArray[Any]:
     return text_array(value, "text") if dtype == STRING else standard_array(value, "text", dtype)
 
@@ -161,7 +193,7 @@ def _value_of(x: Any) -> NDArray[Any]:
 def _recipe_of(x: Tensor) -> Recipe:
     if isinstance(x, Rehearsed):
         return x.recipe
-    if isinstance(x.op, Reshape | Alias) and x.shape[:1] == x.inputs[0].shape[:1]:
+    if _keeps_rows(x):
         inner = _recipe_of(x.inputs[0])
         if x.shape == x.inputs[0].shape:
             return inner

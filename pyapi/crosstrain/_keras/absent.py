@@ -2,15 +2,11 @@
 
 from collections.abc import Callable
 
-_TEXT = "Turn the text into arrays of numbers first, and pad them with utils.pad_sequences()."
-_CATEGORIES = "Number the categories with NumPy first, then use Embedding or ops.one_hot."
 _INSTEAD = {
     "applications": "Save the network from Keras as a .keras file, and load_model() that.",
     "mixed_precision": "Everything is computed in float32. Remove the line.",
     "ImageDataGenerator": "Use utils.image_dataset_from_directory() and the Random layers.",
     "InputSpec": "Check the shape in build(), or remove the line.",
-    **dict.fromkeys(("TextVectorization",), _TEXT),
-    **dict.fromkeys(("StringLookup", "IntegerLookup", "CategoryEncoding", "Hashing"), _CATEGORIES),
     **dict.fromkeys(("get_value", "eval"), "Call the tensor's numpy()."),
     "set_value": "Call the variable's assign().",
 }

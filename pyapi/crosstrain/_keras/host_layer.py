@@ -2,10 +2,11 @@
 
 from typing import Any
 
-from crosstrain._graph.host import Text, is_text
+from crosstrain._graph.foreign import host_array
+from crosstrain._graph.host import with_text_tensors
 from crosstrain._graph.tensor import Tensor
+from crosstrain._keras.engine.eager import is_array
 from crosstrain._keras.engine.layer import Layer
-from crosstrain._keras.symbolic import KerasTensor
 
 
 class TakesText(Layer):
@@ -17,13 +18,12 @@ class TakesText(Layer):
         return super().__call__(*args, **kwargs)
 
 
-def with_text_tensors(nest: Any, where: str) -> Any:
-    if isinstance(nest, Tensor | KerasTensor):
-        return nest
-    if is_text(nest):
-        return Text(nest, where)
-    if type(nest) is dict:
-        return {key: with_text_tensors(item, where) for key, item in nest.items()}
-    if type(nest) in (list, tuple):
-        return type(nest)(with_text_tensors(item, where) for item in nest)
-    return nest
+class HostLayer(TakesText):
+    """Its `call` gets arrays as they are, since int32 cannot hold every id, and uses `on_host`."""
+
+    _works_on_host = True
+
+    def _taken(self, value: Any) -> Any:
+        if isinstance(value, Tensor) or not is_array(value):
+            return value
+        return host_array(value, self._where)

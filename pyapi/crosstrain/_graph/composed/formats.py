@@ -31,8 +31,3 @@ def from_last(x: Tensor, data_format: Any, rank: int | None = None) -> Tensor:
     if resolved(data_format) == "channels_last":
         return x
     return ops.moveaxis(x, -1, 1 if rank is None else -rank - 1)
-
-
-def check_channels_last(data_format: Any) -> None:
-    if resolved(data_format) != "channels_last":
-        raise ValueError("data_format='channels_first' is not supported. Put the channels last.")

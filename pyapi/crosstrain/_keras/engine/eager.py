@@ -12,6 +12,7 @@ import numpy as np
 from crosstrain._graph import ops
 from crosstrain._graph.dtypes import is_wide, standard_array
 from crosstrain._graph.foreign import host_array, is_on_gpu
+from crosstrain._graph.host import is_text, with_text_tensors
 from crosstrain._graph.tensor import Constant, Placeholder, Tensor
 from crosstrain._graph.trace import trace
 from crosstrain._keras import tree
@@ -47,6 +48,8 @@ class EagerPlans:
     def _call(self, layer: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         leaves = tree.flatten([args, kwargs])
         where = layer._where
+        if any(map(is_text, tree.flatten(args[:1]))) and works_on_host(layer):
+            return layer._apply(with_text_tensors(args[0], where), *args[1:], **kwargs)
         given = [x if is_on_gpu(x, where) else host_array(x, where) for x in _with_masks(leaves)]
         are_wide = tuple(map(is_wide, given))
         arrays = [
@@ -64,6 +67,8 @@ class EagerPlans:
         traced = self._traced.pop(key, None)
         is_reusable = traced is not None
         if traced is None:
+            if works_on_host(layer):
+                return layer._apply(*args, **kwargs)  # a lookup needs the values themselves
             inputs = [Placeholder(array.shape, graph_dtype(array)) for array in arrays]
             arguments = tree.map_leaves(_taking(inputs), (args, kwargs))
             rounded = dict.fromkeys(itertools.compress(inputs, are_wide), where)
@@ -112,6 +117,10 @@ class EagerPlans:
         tensors = [x for x in tree.flatten(results) if x is not None]
         refuse_exact_uses(rounded, tensors)
         return _Traced(self._plans.prepare(tensors, effects, self.workspace), inputs, results)
+
+
+def works_on_host(layer: Any) -> bool:
+    return any(getattr(member, "_works_on_host", False) for member in layer._family())
 
 
 def _is_all_ours(layer: Any) -> bool:

@@ -61,7 +61,7 @@ def _from_native_file(path: Path, compile: bool) -> Model:
 def _from_keras_file(path: Path, compile: bool) -> Model:
     if not archive.is_archive(path):
         return _from_legacy_file(path, compile)
-    version, config, content = archive.read(path)
+    version, config, content, assets = archive.read(path)
     store = hdf5.decode(path, content)
     # A config that someone has edited counts for more than the notes.
     is_ours = store.notes.get("config_sha256") == archive.digest(config)
@@ -72,6 +72,7 @@ def _from_keras_file(path: Path, compile: bool) -> Model:
         model = rebuilt(path, recipe, store.arrays, compile)
     if is_ours:
         variables.restore_flags(model, store)
+    variables.load_assets(model, path, store, assets)
     variables.load(model, path, store, skip_mismatch=False)
     return model
 

@@ -39,6 +39,8 @@ _FORMER_NAMES = {
     "FloatDTypePolicy": "DTypePolicy",
     "IdentityInitializer": "Identity",
     "OrthogonalInitializer": "Orthogonal",
+    "TFDConcat": "Concatenate",  # these two are FeatureSpace's
+    "TFDIdentity": "Identity",
 }
 
 

@@ -8,7 +8,7 @@ from typing import Any
 from crosstrain._keras.config import deserialize, sharing_objects
 from crosstrain._keras.engine.weight import weights_limited_to
 from crosstrain._keras.models.model import Model
-from crosstrain._keras.saving import container
+from crosstrain._keras.saving import container, vocabularies
 from crosstrain._keras.saving.native import INPUT
 from crosstrain._keras.symbolic import input_like
 
@@ -26,6 +26,7 @@ def rebuilt(
             model = deserialize(recipe["model"])
             if not isinstance(model, Model):
                 raise TypeError(f"expected a model, got {model!r}.")
+            vocabularies.restore(model, recipe)  # which can decide the weights' shapes
             if recipe.get("inputs") is not None:
                 model._build_from(_inputs(deserialize(recipe["inputs"])))
         except (ValueError, TypeError, LookupError, AttributeError, RecursionError) as error:

@@ -10,6 +10,7 @@ from crosstrain._keras.config import is_ours
 from crosstrain._keras.data.examples import Examples, examples_of, input_specs
 from crosstrain._keras.data.kinds import Data
 from crosstrain._keras.data.sources import Source
+from crosstrain._keras.engine.eager import works_on_host
 from crosstrain._keras.engine.signatures import parameters_of
 from crosstrain._keras.host_layer import TakesText
 from crosstrain._keras.models.ranks import start_together
@@ -75,7 +76,7 @@ class Planning(Stepping):
                 self._runners[key] = runner = kind(self, Step(self, mode, examples), process_group)
             self._follow_changes()
             if runner.step.rehearsed_as != self._traced_as:
-                if examples.has_text or any(map(_works_on_host, self._family())):
+                if examples.has_text or works_on_host(self):
                     runner.step.rehearse(examples, rows)
                     runner.forget_plans()
                     self._accept_changes()
@@ -122,7 +123,3 @@ class Planning(Stepping):
     def __getstate__(self) -> dict[str, Any]:
         """A copy plans its steps afresh."""
         return {**super().__getstate__(), "_runners": {}, "_joined": None, "_traced_as": None}
-
-
-def _works_on_host(layer: Any) -> bool:
-    return bool(getattr(layer, "_works_on_host", False))

@@ -6,7 +6,7 @@ from typing import Any
 
 from crosstrain._keras import tree
 from crosstrain._keras.config import serialize, sharing_objects
-from crosstrain._keras.saving import container
+from crosstrain._keras.saving import container, vocabularies
 from crosstrain._keras.saving.state import restore, state_of
 from crosstrain._keras.symbolic import KerasTensor
 
@@ -43,7 +43,7 @@ def recipe_of(model: Any) -> dict[str, Any]:
                 )
     if model._network is None:
         recipe["inputs"] = serialize(tree.map_leaves(described, model._built_for))
-    return recipe
+    return recipe | vocabularies.entry_of(model)
 
 
 def described(leaf: Any) -> Any:

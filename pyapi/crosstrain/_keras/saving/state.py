@@ -8,6 +8,7 @@ from typing import Any
 from numpy.typing import NDArray
 
 from crosstrain._graph.variable import Variable
+from crosstrain._keras.saving import vocabularies
 from crosstrain._keras.saving.container import Arrays
 
 Assignments = list[tuple[Variable, NDArray[Any]]]
@@ -38,7 +39,7 @@ def state_of(model: Any) -> tuple[dict[str, Any], Arrays]:
             trained = [places.get(variable) for variable in optimizer._trained]
             manifest[key] = dict(class_name=type(optimizer).__name__, weights=trained)
             arrays |= named(key, optimizer.variables)
-    return manifest, arrays
+    return manifest | vocabularies.entry_of(model), arrays
 
 
 def check_built(model: Any) -> None:
@@ -91,6 +92,7 @@ def restore(
     # A model with more or fewer random layers can still take the weights.
     if fits(generators, seeds):
         assignments += zip(generators, seeds, strict=True)
+    vocabularies.restore(model, manifest)
     for variable, array in assignments + (optimizer or []):
         variable.assign(array)
 

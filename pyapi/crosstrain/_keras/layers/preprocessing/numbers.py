@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from crosstrain._graph import ops
+from crosstrain._graph.composed import formats
 from crosstrain._graph.dtypes import name_of
 from crosstrain._graph.foreign import host_array
 from crosstrain._graph.ops.arguments import as_axes
@@ -15,6 +16,7 @@ from crosstrain._graph.tensor import Tensor
 from crosstrain._keras import checks
 from crosstrain._keras.engine.layer import Layer
 from crosstrain._keras.layers import shapes
+from crosstrain._keras.layers.preprocessing.adapting import _Adapting
 
 _LEAST_DEVIATION = 1e-7
 # `adapt` reads an array in parts of about this many elements, so it may be larger than memory.
@@ -33,16 +35,24 @@ class Rescaling(Layer):
         _finite(offset, "offset")
 
     def call(self, inputs: Tensor) -> Tensor:
-        return ops.as_float(inputs) * ops.as_float(self.scale) + ops.as_float(self.offset)
+        x = ops.as_float(inputs)
+        return x * _by_channel(self.scale, x) + _by_channel(self.offset, x)
 
 
-class Normalization(Layer):
+class Normalization(_Adapting):
     """`(inputs - mean) / √variance`, with statistics that are given or found by `adapt`.
 
     Each index along `axis` has its own. With `axis=None` there is one mean and one variance.
+    `invert` undoes it.
+
+    >>> normalize = layers.Normalization()
+    >>> normalize.adapt(np.array([[0.0, 10.0], [2.0, 30.0]]))
+    >>> normalize(np.array([[2.0, 0.0]])).numpy().tolist()
+    [[1.0, -2.0]]
     """
 
     supports_masking = True
+    _untracked = Layer._untracked | {"_seen"}
 
     def __init__(
         self,
@@ -58,6 +68,7 @@ class Normalization(Layer):
         if (mean is None) != (variance is None):
             raise ValueError("expected both mean and variance, or neither, got one of them.")
         self._given = None
+        self.reset_state()
         if mean is not None:
             self._given = _finite(mean, "mean"), _finite(variance, "variance")
             if (self._given[1] < 0).any():
@@ -94,46 +105,41 @@ class Normalization(Layer):
         extents = [1 if n == "any" else n for n in self._expected]
         return ops.reshape(statistic, extents)
 
-    def adapt(self, data: Any) -> None:
-        """Take the statistics from an array, or from batches of inputs or of (inputs, targets)."""
-        with self._naming_errors():
-            if self._given is not None:
-                raise ValueError("expected adapt() or a given mean and variance, got both.")
-            count, mean, squares = 0, np.zeros(()), np.zeros(())
-            for part in self._parts(data):
-                if not self.built:
-                    self.build(part.shape)
-                shapes.expect(part, *self._expected)
-                axes = tuple(axis for axis, n in enumerate(self._expected) if n == "any")
-                added = math.prod(part.shape[axis] for axis in axes)
-                # Chan's update, which stays accurate when the mean is far from 0.
-                shift, share = part.mean(axes) - mean, added / (count + added)
-                squares = squares + part.var(axes) * added + shift**2 * count * share
-                count, mean = count + added, mean + shift * share
-            if not count:
-                raise ValueError("expected data to adapt to, got none.")
-            self.adapt_mean.assign(mean)
-            self.adapt_variance.assign(squares / count)
+    @property
+    def _is_given(self) -> bool:
+        return self._given is not None
+
+    def reset_state(self) -> None:
+        self._seen = 0, np.zeros(()), np.zeros(())  # the count, the mean, and the squares about it
+
+    def update_state(self, data: Any) -> None:
+        if self._given is not None:
+            raise ValueError("expected adapt() or a given mean and variance, got both.")
+        for part in self._parts(data):
+            if not self.built:
+                self.build(part.shape)
+            shapes.expect(part, *self._expected)
+            axes = tuple(axis for axis, n in enumerate(self._expected) if n == "any")
+            added, (count, mean, squares) = math.prod(part.shape[a] for a in axes), self._seen
+            # Chan's update, which stays accurate when the mean is far from 0.
+            shift, share = part.mean(axes) - mean, added / (count + added)
+            squares = squares + part.var(axes) * added + shift**2 * count * share
+            self._seen = count + added, mean + shift * share, squares
+
+    def finalize_state(self) -> None:
+        count, mean, squares = self._seen
+        if not count:
+            raise ValueError("expected data to adapt to, got none.")
+        self.adapt_mean.assign(mean)
+        self.adapt_variance.assign(squares / count)
 
     def _parts(self, data: Any) -> Iterator[NDArray[np.float64]]:
-        is_numbers = isinstance(data, list | tuple) and not any(
-            hasattr(item, "shape") or (isinstance(item, tuple) and hasattr(item[0], "shape"))
-            for item in data
-        )
-        if is_numbers or hasattr(data, "__array__"):
-            array = np.atleast_1d(host_array(data, "adapt"))
-            rows = max(_PART_SIZE * len(array) // max(array.size, 1), 1)
-            if 0 in as_axes(self.axis, array.ndim, "axis"):
-                rows = max(len(array), 1)
-            batches: Any = (array[start : start + rows] for start in range(0, len(array), rows))
-        elif hasattr(data, "__iter__"):
-            batches = data
-        else:
-            batches = (data[index] for index in range(len(data)))
-        for batch in batches:
-            part = _finite(batch[0] if isinstance(batch, list | tuple) else batch, "the data")
-            if part.size:
-                yield part
+        array = np.atleast_1d(host_array(data, "adapt"))
+        rows = max(_PART_SIZE * len(array) // max(array.size, 1), 1)
+        if 0 in as_axes(self.axis, array.ndim, "axis"):
+            rows = max(len(array), 1)
+        for start in range(0, len(array) if array.size else 0, rows):
+            yield _finite(array[start : start + rows], "the data")
 
     def call(self, inputs: Tensor) -> Tensor:
         # Samples may come with other leading axes than those of the data given to `adapt`.
@@ -143,6 +149,12 @@ class Normalization(Layer):
         mean, variance = (ops.reshape(x, x.shape[first:]) for x in (self.mean, self.variance))
         deviation = ops.maximum(ops.sqrt(variance), _LEAST_DEVIATION)
         return mean + inputs * deviation if self.invert else (inputs - mean) / deviation
+
+
+def _by_channel(numbers: Any, x: Tensor) -> Tensor:
+    y = ops.as_float(numbers)
+    is_first = formats.resolved(None) == "channels_first" and y.ndim == 1 and x.ndim > 2
+    return y[:, None, None] if is_first else y
 
 
 def _finite(value: Any, name: str) -> NDArray[np.float64]:

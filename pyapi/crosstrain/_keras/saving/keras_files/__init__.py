@@ -43,13 +43,15 @@ def save_model(model: Any, path: Path) -> None:
 
 
 def load_weights(model: Any, path: Path, skip_mismatch: bool, by_name: bool) -> None:
-    content = archive.read(path).weights if archive.is_archive(path) else path.read_bytes()
+    contents = archive.read(path) if archive.is_archive(path) else None
+    content = contents.weights if contents else path.read_bytes()
     store = hdf5.decode(path, content)
     if legacy.is_legacy(store):
         legacy.load(model, path, store, skip_mismatch, by_name)
     else:
         refuse_by_name(path, by_name)
         variables.load(model, path, store, skip_mismatch)
+        variables.load_assets(model, path, store, contents.assets if contents else {})
 
 
 def refuse_by_name(path: Path, by_name: bool) -> None:

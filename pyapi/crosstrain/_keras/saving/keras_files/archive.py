@@ -22,6 +22,7 @@ class Contents(NamedTuple):
     keras_version: tuple[int, int]
     config: bytes
     weights: bytes
+    assets: dict[str, bytes]  # the vocabularies, by their paths
 
 
 def is_archive(path: Path) -> bool:
@@ -61,7 +62,9 @@ def read(path: Path) -> Contents:
             with zipfile.ZipFile(file) as archive:
                 _check_members(path, archive)
                 version = _version(path, _member(archive, _METADATA))
-                return Contents(version, _member(archive, _CONFIG), _member(archive, _WEIGHTS))
+                config, weights = _member(archive, _CONFIG), _member(archive, _WEIGHTS)
+                assets = {name: _member(archive, name) for name in _assets(archive)}
+                return Contents(version, config, weights, assets)
         except (
             zipfile.BadZipFile,
             zlib.error,
@@ -75,6 +78,10 @@ def read(path: Path) -> Contents:
             ) from None
 
 
+def _assets(archive: "ZipFile") -> list[str]:
+    return [name for name in archive.namelist() if name.endswith("/vocabulary.txt")]
+
+
 def _member(archive: "ZipFile", name: str) -> bytes:
     with archive.open(name) as member:
         # The bound stops a member that is larger than it says; the extra byte reaches its checksum.
@@ -84,7 +91,7 @@ def _member(archive: "ZipFile", name: str) -> bytes:
 def _check_members(path: Path, archive: "ZipFile") -> None:
     import zipfile
 
-    for name in (_METADATA, _CONFIG, _WEIGHTS):
+    for name in (_METADATA, _CONFIG, _WEIGHTS, *_assets(archive)):
         if name not in archive.namelist():
             raise ValueError(f"{path}: expected a .keras archive, got a zip file without {name}.")
         member = archive.getinfo(name)

@@ -13,7 +13,7 @@ from crosstrain._keras.config import is_ours
 from crosstrain._keras.engine.state import Stateful
 from crosstrain._keras.names import snake_case
 from crosstrain._keras.optimizers.rules import Adam, Nadam, RMSprop
-from crosstrain._keras.saving import state
+from crosstrain._keras.saving import state, vocabularies
 from crosstrain._keras.saving.keras_files.hdf5 import Store
 
 _OPTIMIZER = "optimizer/vars"
@@ -30,6 +30,7 @@ def store_of(model: Any) -> Store:
         if _has_lora(owner):
             store.arrays[f"{group}/0"] = owner._merged_values()
         store.arrays |= {place: values[weight] for place, weight in places.items()}
+        store.arrays |= vocabularies.idf_arrays(group, owner)
     if (optimizer := model.optimizer) is not None:
         kept = state.group_of(arrays, "optimizer") or [x.numpy() for x in optimizer.variables]
         order = _optimizer_order(optimizer, len(optimizer._trained), len(kept))
@@ -87,6 +88,7 @@ def load(model: Any, path: Path, store: Store, skip_mismatch: bool) -> None:
         x
         for x in store.arrays
         if x not in expected and "optimizer/" not in x and not x.startswith(_UNMERGED)
+        if not x.endswith(f"/{vocabularies.IDF}")
     ]
     if missing or unused:
         parts = [f"it has nothing for {some(missing)}"] if missing else []
@@ -104,6 +106,7 @@ def load(model: Any, path: Path, store: Store, skip_mismatch: bool) -> None:
     for index, (value, dtype) in enumerate(store.notes.get("random", ())):
         arrays[f"random/{index}"] = np.array(value, dtype)
     manifest: dict[str, Any] = {"weights": [dict(path=places.get(w)) for w in model.weights]}
+    manifest["vocabularies"] = store.notes.get("vocabularies", [])
     if not (missing or unused) and (entry := _optimizer_entry(model, store, saved)):
         manifest["optimizer"] = entry
         order = _optimizer_order(model.optimizer, len(entry["weights"]), len(saved))
@@ -112,6 +115,10 @@ def load(model: Any, path: Path, store: Store, skip_mismatch: bool) -> None:
             order.insert(len(order) - 1 - 2 * len(entry["weights"]), order.pop())
         arrays |= {f"optimizer/{ours}": _narrowed(x) for ours, x in zip(order, saved, strict=True)}
     state.restore(model, path, manifest, arrays, skip_mismatch)
+
+
+def load_assets(model: Any, path: Path, store: Store, assets: Mapping[str, bytes]) -> None:
+    vocabularies.load_assets(path, _owners(model, store.names), assets, store.arrays)
 
 
 def load_with_optimizer(

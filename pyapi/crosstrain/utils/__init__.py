@@ -27,6 +27,7 @@ from crosstrain._keras.data.timeseries import timeseries_dataset_from_array
 from crosstrain._keras.divergence import find_divergence
 from crosstrain._keras.downloads import get_file
 from crosstrain._keras.dtype_names import standardize_dtype
+from crosstrain._keras.models.feature_space import FeatureSpace
 from crosstrain._keras.options import Config
 from crosstrain._keras.plots import plot_history, plot_model
 from crosstrain._keras.progbar import Progbar
@@ -36,17 +37,20 @@ from crosstrain._training.messages import (
     enable_interactive_logging,
     is_interactive_logging_enabled,
 )
+from crosstrain.utils import bounding_boxes
 
 CustomObjectScope = custom_object_scope
 
 __all__ = [
     "Config",
     "CustomObjectScope",
+    "FeatureSpace",
     "Progbar",
     "PyDataset",
     "Sequence",
     "array_to_img",
     "audio_dataset_from_directory",
+    "bounding_boxes",
     "clear_session",
     "custom_object_scope",
     "deserialize_keras_object",
