@@ -1,5 +1,8 @@
 """Settings of the whole process."""
 
+from typing import TYPE_CHECKING as _TYPE_CHECKING
+
+from crosstrain._keras.absent import explaining as _explaining
 from crosstrain._keras.session import epsilon, floatx, image_data_format, set_image_data_format
 from crosstrain._training.messages import (
     disable_interactive_logging,
@@ -18,3 +21,7 @@ __all__ = [
     "is_interactive_logging_enabled",
     "set_image_data_format",
 ]
+
+
+if not _TYPE_CHECKING:  # which would let any name pass
+    __getattr__ = _explaining(__name__, "docs/keras.md lists what it has.")

@@ -49,10 +49,10 @@ def test_the_backends_settings_are_those_of_keras(name):
 @pytest.mark.parametrize(
     ("module", "name", "fix"),
     [
-        (keras, "applications", "load_model"),
-        (keras.layers, "TextVectorization", "pad_sequences"),
+        (keras, "quantizers", "mixed_precision"),
+        (keras.optimizers, "legacy", "Remove"),
         (keras.backend, "sum", "crosstrain.ops"),
-        (utils, "get_file", "urlretrieve"),
+        (keras.config, "enable_unsafe_deserialization", "custom_objects"),
     ],
 )
 def test_a_part_of_keras_that_is_absent_says_what_to_use(module, name, fix):

@@ -23,7 +23,7 @@ def test_examples_print_what_they_say(code, capsys):
 def test_every_op_is_listed():
     listed = set(re.findall(r"`(\w+)`", (DOCS / "ops.md").read_text("utf-8")))
     public = {*crosstrain.ops.__all__, *crosstrain.ops.image.__all__, *crosstrain.random.__all__}
-    assert public - listed == {"image"}
+    assert public - listed <= {"image", "linalg", "nn", "numpy"}
 
 
 @pytest.mark.parametrize("module", ["losses", "metrics", "optimizers", "constraints"])

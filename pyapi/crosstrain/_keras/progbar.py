@@ -32,6 +32,7 @@ class Progbar:
         verbose: int = 1,
         interval: float = 0.05,
         stateful_metrics: Iterable[str] | None = None,
+        *,
         unit_name: str = "step",
     ) -> None:
         self.target, self.stateful_metrics = target, set(stateful_metrics or ())

@@ -1,5 +1,8 @@
 """Optimizers, and schedules for their learning rates."""
 
+from typing import TYPE_CHECKING as _TYPE_CHECKING
+
+from crosstrain._keras.absent import explaining as _explaining
 from crosstrain._keras.config import serialize
 from crosstrain._keras.identifiers import deserializer as _deserializer
 from crosstrain._keras.optimizers import Optimizer, get
@@ -36,3 +39,7 @@ __all__ = [
     "schedules",
     "serialize",
 ]
+
+
+if not _TYPE_CHECKING:  # which would let any name pass
+    __getattr__ = _explaining(__name__, "docs/training.md lists what it has.")

@@ -55,7 +55,7 @@ _EXCEPTIONS = {
     **dict.fromkeys(("affine_transform", "elastic_transform", "map_coordinates"), "fill_value"),
     **dict.fromkeys(("perspective_transform", "resize", "unique"), "fill_value"),
     **dict(allclose="rtol atol", bincount="weights", diagonal="offset", digitize="bins"),
-    **dict(scale_and_translate="output_shape", trace="offset"),
+    **dict(scale_and_translate="output_shape", squareplus="b", trace="offset", trapezoid="x"),
 }
 
 
