@@ -7,6 +7,16 @@ namespace {
 
 constexpr int kOldestVersion = 10000;  // the first to read the fallback PTX
 
+// The smaller Turing chips run mma.sync without tensor cores, and slower than float32. Only their
+// names tell them apart.
+bool lacks_tensor_cores(const std::string& name) {
+  for (const char* part :
+       {"GTX 16", " MX", " T400", " T5", " T600", " T1000", " T1200", " T2000"}) {
+    if (name.find(part) != std::string::npos) return true;
+  }
+  return false;
+}
+
 struct Vendor {
   explicit Vendor(const std::string& path) : library(path) {
 #define CT_REQUIRED(field, symbol) library.find(driver.field, #symbol);
@@ -62,6 +72,7 @@ class Card final : public gpu::Card {
     traits.wave_size = 32;
     traits.compute_units = attribute(kMultiprocessorCount);
     traits.small_tiles = capability == 30;
+    has_slow_matrix_instructions = capability == 75 && lacks_tensor_cores(name);
     facts_ = {{"name", name},
               {"architecture", "sm_" + std::to_string(capability)},
               {"index", std::to_string(index)},

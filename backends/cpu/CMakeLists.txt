@@ -3,7 +3,7 @@
 set(flags_baseline "")
 # On Arm, GCC hoists loads before it assigns registers, and then spills sums inside the inner loops.
 set(flags_neon $<$<CXX_COMPILER_ID:GNU>:-fno-schedule-insns>)
-set(flags_avx2 -mavx2 -mfma)
+set(flags_avx2 -mavx2 -mfma -mf16c)
 set(flags_avx512 -mavx512f -mavx512dq -mavx512bw -mavx512vl -mfma)
 # AVX-512's width and register count on AVX2's instructions, to test its tiling on other machines.
 set(flags_avx512_emulated -mavx2 -mfma -DCT_EMULATE_AVX512 -Wno-psabi)

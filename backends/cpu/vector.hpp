@@ -4,8 +4,8 @@
 
 #include <utility>
 
+#include "crosstrain/dtypes.hpp"
 #include "crosstrain/random.hpp"
-#include "crosstrain/scalar.hpp"
 
 #if defined(CT_EMULATE_AVX512)
 #define CT_LANES 16
@@ -171,6 +171,13 @@ CT_INLINE BitsVec load_unsigned(const Stored* source) {
   const auto* bits = reinterpret_cast<const __m128i*>(source);
   return bit_cast<BitsVec>(sizeof(Stored) == 1 ? _mm256_cvtepu8_epi32(_mm_loadl_epi64(bits))
                                                : _mm256_cvtepu16_epi32(_mm_loadu_si128(bits)));
+#elif defined(CT_AVX512)
+  if constexpr (sizeof(Stored) == 1) {
+    return bit_cast<BitsVec>(_mm512_maskz_cvtepu8_epi32(
+        0xffff, _mm_loadu_si128(reinterpret_cast<const __m128i*>(source))));
+  }
+  return bit_cast<BitsVec>(_mm512_maskz_cvtepu16_epi32(
+      0xffff, _mm256_loadu_si256(reinterpret_cast<const __m256i*>(source))));
 #else
   typedef Stored Narrow __attribute__((vector_size(kLanes * sizeof(Stored))));
   Narrow stored;
@@ -189,6 +196,14 @@ CT_INLINE void store_unsigned(Stored* target, BitsVec x) {
   auto* bits = reinterpret_cast<__m128i*>(target);
   sizeof(Stored) == 1 ? _mm_storel_epi64(bits, _mm_packus_epi16(words, words))
                       : _mm_storeu_si128(bits, words);
+#elif defined(CT_AVX512)
+  const __m512i words = bit_cast<__m512i>(x);
+  if constexpr (sizeof(Stored) == 1) {
+    _mm_storeu_si128(reinterpret_cast<__m128i*>(target), _mm512_maskz_cvtepi32_epi8(0xffff, words));
+  } else {
+    _mm256_storeu_si256(reinterpret_cast<__m256i*>(target),
+                        _mm512_maskz_cvtepi32_epi16(0xffff, words));
+  }
 #else
   typedef Stored Narrow __attribute__((vector_size(kLanes * sizeof(Stored))));
   const Narrow stored = __builtin_convertvector(x, Narrow);
@@ -360,3 +375,39 @@ struct ct::Lanes<ct::cpu::Vec> {
     return result;
   }
 };
+
+namespace ct::cpu {
+
+// A vector's worth of 16-bit floats.
+template <DType kDType>
+CT_INLINE Vec load_halves(const u16* source) {
+  if constexpr (kDType == DType::float16) {
+#if defined(CT_AVX512)
+    return _mm512_maskz_cvtph_ps(0xffff,
+                                 _mm256_loadu_si256(reinterpret_cast<const __m256i*>(source)));
+#elif defined(CT_AVX2)
+    return _mm256_cvtph_ps(_mm_loadu_si128(reinterpret_cast<const __m128i*>(source)));
+#elif defined(CT_NEON)
+    return vcvt_f32_f16(vreinterpret_f16_u16(vld1_u16(source)));
+#endif
+  }
+  return to_register<Vec>(kDType, load_unsigned(source));
+}
+
+template <DType kDType>
+CT_INLINE void store_halves(u16* target, Vec x) {
+  if constexpr (kDType == DType::float16) {
+#if defined(CT_AVX512)
+    return _mm256_storeu_si256(reinterpret_cast<__m256i*>(target),
+                               _mm512_maskz_cvtps_ph(0xffff, x, _MM_FROUND_TO_NEAREST_INT));
+#elif defined(CT_AVX2)
+    return _mm_storeu_si128(reinterpret_cast<__m128i*>(target),
+                            _mm256_cvtps_ph(x, _MM_FROUND_TO_NEAREST_INT));
+#elif defined(CT_NEON)
+    return vst1_u16(target, vreinterpret_u16_f16(vcvt_f16_f32(x)));
+#endif
+  }
+  store_unsigned(target, from_register(kDType, x));
+}
+
+}  // namespace ct::cpu

@@ -23,9 +23,11 @@ class Card {
   DeviceTraits traits{};
   bool replays_by_default = true;
   bool survives_fork = false;
+  bool has_slow_matrix_instructions = false;
 };
 
-// Takes the options "variant" and "graphs" (0 or 1). The device needs `load_code` before other use.
+// Takes the options "variant", and "graphs" and "matrix_cores" (0 or 1). The device needs
+// `load_code` before other use.
 std::unique_ptr<Device> open_device(std::unique_ptr<Card> card, const Options& options);
 
 // Removes a whole-number option from `options`, and returns it.

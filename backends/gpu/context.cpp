@@ -70,16 +70,28 @@ void Context::check(Result result, const char* doing, ct_status status) {
   throw Error(status, name_ + ": the driver failed while " + doing + ": " + cause + ".");
 }
 
-void Context::load_code(const void* code, size_t size) {
+void Context::load_code(const void* code, size_t size, bool with_matrix_cores) {
   if (has_code()) throw Error(CT_INVALID, name_ + ": a code object is already loaded.");
   image_.assign(static_cast<const char*>(code), size);  // which also ends PTX with a zero
   Owned<Module> module(driver.unload_module);
   check(driver.load_module(module.receive(), image_.c_str()), "loading code", CT_UNAVAILABLE);
   std::vector<Function> functions;
+  bool float16 = with_matrix_cores, bfloat16 = with_matrix_cores;
   for (const EntryInfo& entry : kEntries) {
-    check(driver.find_function(&functions.emplace_back(), module.get(), entry.name),
-          (std::string("looking for the kernel ") + entry.name).c_str(), CT_UNAVAILABLE);
+    const std::string name = entry.name, suffix = name.substr(name.rfind('_'));
+    bool* uses = suffix == "_f16" ? &float16 : suffix == "_bf16" ? &bfloat16 : nullptr;
+    functions.emplace_back();
+    if (uses && !*uses) continue;
+    const Result found = driver.find_function(&functions.back(), module.get(), entry.name);
+    if (uses && found == kNotFound) {
+      card_->explain(found);
+      *uses = false;
+      continue;
+    }
+    check(found, ("looking for the kernel " + name).c_str(), CT_UNAVAILABLE);
   }
+  card_->traits.float16_matrices = float16;
+  card_->traits.bfloat16_matrices = bfloat16;
   module_ = std::move(module);
   functions_ = std::move(functions);
 }

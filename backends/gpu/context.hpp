@@ -54,7 +54,7 @@ class Context {
   // `doing` completes "while ...".
   void check(Result result, const char* doing, ct_status status = CT_DEVICE_FAULT);
 
-  void load_code(const void* code, size_t size);
+  void load_code(const void* code, size_t size, bool with_matrix_cores);
   bool has_code() const { return !functions_.empty(); }
   // Loads a user's kernel, once. Its number follows those of entries.def.
   Entry custom_entry(const CustomLaunch& launch);

@@ -24,6 +24,8 @@ class GpuDevice final : public Device {
     if (!take_number(options, "graphs", context_.card().replays_by_default)) {
       device_->replay_obstacle = "graphs are turned off";
     }
+    uses_matrix_cores_ =
+        take_number(options, "matrix_cores", !context_.card().has_slow_matrix_instructions);
     check_launch_options(options);
     device_->launch_options = options;
   }
@@ -36,6 +38,10 @@ class GpuDevice final : public Device {
     facts["compute_units"] = std::to_string(context_.card().traits.compute_units);
     facts["variants"] = listed_variants();
     if (context_.has_code()) {
+      const DeviceTraits& traits = context_.card().traits;
+      facts["matrix_cores"] = traits.bfloat16_matrices  ? "bfloat16,float16"
+                              : traits.float16_matrices ? "float16"
+                                                        : "";
       const std::string& obstacle = device_->replay_obstacle;
       facts["stream"] = std::to_string(reinterpret_cast<uintptr_t>(context_.stream()));
       facts["replay"] = obstacle.empty() ? "graph" : "launches";
@@ -44,11 +50,13 @@ class GpuDevice final : public Device {
     return facts;
   }
 
-  bool supports(Kernel kernel, DType) override { return can_plan(kernel); }
+  bool supports(Kernel kernel, DType dtype) override {
+    return can_plan(kernel, dtype, context_.card().traits);
+  }
 
   void load_code(const void* code, size_t size) override {
     context_.enter();
-    context_.load_code(code, size);
+    context_.load_code(code, size, uses_matrix_cores_);
     if (device_->replay_obstacle.empty()) device_->replay_obstacle = rehearse_replay(context_);
   }
 
@@ -100,6 +108,7 @@ class GpuDevice final : public Device {
  private:
   std::shared_ptr<DeviceContext> device_;
   Context& context_;
+  bool uses_matrix_cores_;
   std::optional<Uploader> uploader_;
   std::unordered_map<Address, Owned<Address>> allocations_;
 };

@@ -13,6 +13,9 @@ struct DeviceTraits {
   int wave_size;
   int compute_units;
   bool small_tiles;  // the code object has few registers a thread, as on sm_30
+  // Whether the card has matrix cores for each, and its code object uses them.
+  bool float16_matrices;
+  bool bfloat16_matrices;
 };
 
 // The entry points of every code object, in the order of kernels/entries.def.
@@ -36,7 +39,7 @@ struct LaunchPlan {
   std::string variant;  // for people, such as "gemm_64x64_nn, k split 4 ways"
 };
 
-bool can_plan(Kernel kernel);
+bool can_plan(Kernel kernel, DType dtype, const DeviceTraits& device);
 
 // `workspace` is scratch memory, aligned to 256 bytes, that lasts for this call's launches only.
 // Its size does not depend on its address, so a first pass with 0 finds how much to allocate.

@@ -1,7 +1,7 @@
 // Loads and stores an Array of any dtype, through registers. Four neighbours take one access.
 #pragma once
 
-#include "kernels/vector.hpp"
+#include "kernels/real.hpp"
 
 namespace ct::kernels {
 
@@ -35,7 +35,7 @@ CT_INLINE Vector<kWidth> unpacked(DType dtype, const Vector<kWidth>& words) {
   if (dtype == DType::bfloat16) {
     CT_EACH(i, kWidth) vector[i] = from_bfloat16<float>(half(i));
   } else if (dtype == DType::float16) {
-    CT_EACH(i, kWidth) vector[i] = from_float16<float>(half(i));
+    CT_EACH(i, kWidth) vector[i] = device::widen_float16(half(i));
   } else if (size_of(dtype) == 1) {
     CT_EACH(i, kWidth) {
       const u32 byte = bits_of(words[0]) >> (8 * i) & 0xffu;
@@ -57,24 +57,16 @@ CT_INLINE void store_array(const Array& array, i64 index, const Vector<kWidth>& 
   const int size = size_of(array.dtype);
   u8* address = static_cast<u8*>(array.data) + index * size;
   if (size == 4) return store_vector(reinterpret_cast<float*>(address), vector, site);
-  u64 bits = 0;
-  if (array.dtype == DType::bfloat16) {
-    CT_EACH(i, kWidth) bits |= u64{to_bfloat16(vector[i])} << (16 * i);
-  } else if (array.dtype == DType::float16) {
-    CT_EACH(i, kWidth) bits |= u64{to_float16(vector[i])} << (16 * i);
-  } else {
-    CT_EACH(i, kWidth) {
-      bits |= (array.dtype == DType::uint8 ? bits_of(vector[i]) & 0xffu : vector[i] != 0.0f)
-              << (8 * i);
-    }
+  if (size == 2) {
+    return store_real(reinterpret_cast<Real*>(address), dtype_at<8>(array.dtype), 0, vector, site);
   }
-  if constexpr (kWidth == 1) {
-    if (size == 1) return device::store(address, u8(bits), site);
-    device::store(reinterpret_cast<u16*>(address), u16(bits), site);
-  } else {
-    if (size == 1) return device::store(reinterpret_cast<u32*>(address), u32(bits), site);
-    device::store(reinterpret_cast<u64*>(address), bits, site);
+  u32 bits = 0;
+  CT_EACH(i, kWidth) {
+    bits |= (array.dtype == DType::uint8 ? bits_of(vector[i]) & 0xffu : vector[i] != 0.0f)
+            << (8 * i);
   }
+  if (kWidth == 1) return device::store(address, u8(bits), site);
+  device::store(reinterpret_cast<u32*>(address), bits, site);
 }
 
 }  // namespace ct::kernels

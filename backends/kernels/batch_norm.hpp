@@ -20,6 +20,12 @@ class NormWalk {
     return lane.active ? load_vector<kWidth>(values + channel) : Vector<kWidth>{};
   }
 
+  CT_INLINE DType dtype() const { return dtype_at<kWidth>(p_.norm.dtype); }
+  CT_INLINE Vector<kWidth> read(const Real* array, i64 offset,
+                                device::Site site = device::here()) const {
+    return load_real<kWidth>(array, dtype(), offset, site);
+  }
+
   CT_INLINE float rows_in(u32 split) const {
     return float(lesser(p_.norm.rows - split * p_.split_rows, p_.split_rows));
   }
@@ -113,7 +119,7 @@ CT_INLINE void batch_norm(const BatchNormParameters& p, u32 block) {
     variance = walk.of_channel(norm.variance);
   } else {
     // Means are relative to row 0 until the end, so that merging them rounds small numbers.
-    const Values pivot = walk.of_channel(norm.x);
+    const Values pivot = walk.lane.active ? walk.read(norm.x, walk.channel) : Values{};
     Moments<kWidth> moments;
     if (p.stage == NormStage::merge) {
       walk.each_split([&](int split, const Values& split_mean, const Values& squares) {
@@ -121,7 +127,7 @@ CT_INLINE void batch_norm(const BatchNormParameters& p, u32 block) {
       });
     } else {
       walk.each_row([&](i64 offset) {
-        Values x = load_vector<kWidth>(norm.x + offset);
+        Values x = walk.read(norm.x, offset);
         CT_EACH(i, kWidth) x[i] -= pivot[i];
         moments.add(1.0f, x, {});
       });
@@ -145,12 +151,12 @@ CT_INLINE void batch_norm(const BatchNormParameters& p, u32 block) {
   const Values shift = walk.of_channel(norm.shift);
   CT_EACH(i, kWidth) factor[i] *= inverse_deviation(variance[i], norm.epsilon);
   walk.each_row([&](i64 offset) {
-    Values x = load_vector<kWidth>(norm.x + offset);
+    Values x = walk.read(norm.x, offset);
     CT_EACH(i, kWidth) x[i] = (x[i] - mean[i]) * factor[i] + shift[i];
-    finish(norm.epilogue, norm.y, offset, walk.channel, x);
+    finish(norm.epilogue, norm.y, walk.dtype(), offset, walk.channel, x);
   });
 }
-CT_EITHER_WIDTH(ct_batch_norm, BatchNormParameters, batch_norm)
+CT_ANY_WIDTH(ct_batch_norm, BatchNormParameters, batch_norm)
 
 template <int kWidth>
 CT_INLINE void batch_norm_backward(const BatchNormParameters& p, u32 block) {
@@ -174,8 +180,7 @@ CT_INLINE void batch_norm_backward(const BatchNormParameters& p, u32 block) {
       });
     } else {
       walk.each_row([&](i64 offset) {
-        const Values x = load_vector<kWidth>(norm.x + offset),
-                     g = load_vector<kWidth>(norm.y + offset);
+        const Values x = walk.read(norm.x, offset), g = walk.read(norm.y, offset);
         shift_gradient += g;
         CT_EACH(i, kWidth) scale_gradient[i] += g[i] * ((x[i] - mean[i]) * inverse[i]);
       });
@@ -198,15 +203,17 @@ CT_INLINE void batch_norm_backward(const BatchNormParameters& p, u32 block) {
     slope[i] = scale_gradient[i] * share * inverse[i];
   }
   walk.each_row([&](i64 offset) {
-    const Values x = load_vector<kWidth>(norm.x + offset);
-    Values g = load_vector<kWidth>(norm.y + offset);
+    const Values x = walk.read(norm.x, offset);
+    Values g = walk.read(norm.y, offset);
     CT_EACH(i, kWidth) g[i] = (g[i] - level[i] - (x[i] - mean[i]) * slope[i]) * factor[i];
-    finish(norm.epilogue, norm.x_gradient, offset, walk.channel, g);
+    finish(norm.epilogue, norm.x_gradient, walk.dtype(), offset, walk.channel, g);
   });
 }
-CT_EITHER_WIDTH(ct_batch_norm_backward, BatchNormParameters, batch_norm_backward)
+CT_ANY_WIDTH(ct_batch_norm_backward, BatchNormParameters, batch_norm_backward)
 
 }  // namespace ct::kernels
 
 CT_ENTRY(ct_batch_norm, 256, BatchNormParameters)
+CT_ENTRY(ct_batch_norm_x8, 256, BatchNormParameters)
 CT_ENTRY(ct_batch_norm_backward, 256, BatchNormParameters)
+CT_ENTRY(ct_batch_norm_backward_x8, 256, BatchNormParameters)

@@ -16,7 +16,7 @@ class Interpreter {
         first_(block * kWidth * kThreads + device::thread_index() * (p.wide ? kWidth : 1)),
         spacing_(p.wide ? 1 : kThreads) {}
 
-  CT_INLINE void vector() const {
+  CT_INLINE void run() const {
     if (first_ >= p_.count) return;
     PackedInstruction next = p_.steps[0];
     CT_ROLLED for (int first = 0; first < p_.input_count; first += kLoadsAtOnce) {
@@ -136,16 +136,16 @@ class Interpreter {
 };
 
 CT_INLINE void ct_elementwise(const ElementwiseParameters& p, u32 block) {
-  Interpreter<kFewRegisters, kElementwiseThreads, 4>(p, block).vector();
+  Interpreter<kFewRegisters, kElementwiseThreads, 4>(p, block).run();
 }
 
 CT_INLINE void ct_elementwise_long(const ElementwiseParameters& p, u32 block) {
-  Interpreter<kRegisters, kLongElementwiseThreads, 4>(p, block).vector();
+  Interpreter<kRegisters, kLongElementwiseThreads, 4>(p, block).run();
 }
 
 // With threads to spare, what counts is how long one of them takes.
 CT_INLINE void ct_elementwise_small(const ElementwiseParameters& p, u32 block) {
-  Interpreter<kRegisters, kElementwiseThreads, 1>(p, block).vector();
+  Interpreter<kRegisters, kElementwiseThreads, 1>(p, block).run();
 }
 
 }  // namespace ct::kernels

@@ -19,3 +19,11 @@ using namespace ct;
     ct::kernels::tiled_gemm<ct::kernels::Tile<threads, __VA_ARGS__>>( \
         p, p.first_block + ct::device::block_x());                    \
   }
+
+// The same on matrix cores, with a wave's rows and columns for a thread's, and then the dtype. An
+// entry whose name ends in _f16 or _bf16 is absent from the code for a card that lacks them.
+#define CT_MATRIX_ENTRY(name, threads, Parameters, ...)                     \
+  CT_KERNEL(name, threads, Parameters) {                                    \
+    ct::kernels::tiled_gemm<ct::kernels::MatrixTile<threads, __VA_ARGS__>>( \
+        p, p.first_block + ct::device::block_x());                          \
+  }

@@ -4,7 +4,7 @@
 // with several results can wait for all their loads at once.
 #pragma once
 
-#include "kernels/vector.hpp"
+#include "kernels/real.hpp"
 
 namespace ct::kernels {
 
@@ -15,13 +15,13 @@ struct EpilogueOperands {
 };
 
 template <int kWidth>
-CT_INLINE EpilogueOperands<kWidth> load_epilogue_operands(const Epilogue& epilogue, i64 offset,
-                                                          u32 channel) {
+CT_INLINE EpilogueOperands<kWidth> load_epilogue_operands(const Epilogue& epilogue, DType dtype,
+                                                          i64 offset, u32 channel) {
   EpilogueOperands<kWidth> loaded{};
   if (epilogue.bias) loaded.vectors[0] = load_vector<kWidth>(epilogue.bias + channel);
-  if (epilogue.addend) loaded.vectors[1] = load_vector<kWidth>(epilogue.addend + offset);
+  if (epilogue.addend) loaded.vectors[1] = load_real<kWidth>(epilogue.addend, dtype, offset);
   if (epilogue.forward_output)
-    loaded.vectors[2] = load_vector<kWidth>(epilogue.forward_output + offset);
+    loaded.vectors[2] = load_real<kWidth>(epilogue.forward_output, dtype, offset);
   return loaded;
 }
 
@@ -34,6 +34,8 @@ CT_INLINE Vector<kWidth> finished(const Epilogue& epilogue, const EpilogueOperan
   if (epilogue.addend) vector += loaded.vectors[1];
   if (epilogue.activation == Activation::relu) {
     CT_EACH(i, kWidth) vector[i] = activate(Activation::relu, vector[i]);
+  } else if (epilogue.activation == Activation::relu6) {
+    CT_EACH(i, kWidth) vector[i] = activate(Activation::relu6, vector[i]);
   } else if (epilogue.activation != Activation::none) {
     // Rotating the lanes keeps one copy of the long formulas, in every kernel with an epilogue.
     CT_ROLLED for (int pass = 0; pass < kWidth; ++pass) {
@@ -52,10 +54,10 @@ CT_INLINE Vector<kWidth> finished(const Epilogue& epilogue, const EpilogueOperan
 }
 
 template <int kWidth>
-CT_INLINE void finish(const Epilogue& epilogue, float* output, i64 offset, u32 channel,
+CT_INLINE void finish(const Epilogue& epilogue, Real* output, DType dtype, i64 offset, u32 channel,
                       const Vector<kWidth>& vector) {
-  const auto loaded = load_epilogue_operands<kWidth>(epilogue, offset, channel);
-  store_vector(output + offset, finished(epilogue, loaded, vector));
+  const auto loaded = load_epilogue_operands<kWidth>(epilogue, dtype, offset, channel);
+  store_real(output, dtype, offset, finished(epilogue, loaded, vector));
 }
 
 // `step_sizes` follows the rule's pointers itself, where the simulator can't see it do so.
@@ -81,8 +83,9 @@ CT_INLINE EpilogueOperands<kWidth> load_epilogue_operands(const UpdateRule& rule
 }
 
 template <int kWidth>
-CT_INLINE void train(const UpdateRule& rule, StepSizes sizes, const Trained& array, i64 offset,
-                     EpilogueOperands<kWidth> loaded, const Vector<kWidth>& gradient) {
+CT_INLINE Vector<kWidth> train(const UpdateRule& rule, StepSizes sizes, const Trained& array,
+                               i64 offset, EpilogueOperands<kWidth> loaded,
+                               const Vector<kWidth>& gradient) {
   Vector<kWidth>&value = loaded.vectors[0], &first = loaded.vectors[1], &second = loaded.vectors[2];
   CT_EACH(i, kWidth) {
     apply_update(rule.optimizer, rule, sizes, gradient[i], value[i], first[i], second[i]);
@@ -90,6 +93,7 @@ CT_INLINE void train(const UpdateRule& rule, StepSizes sizes, const Trained& arr
   store_vector(array.values + offset, value);
   if (rule.optimizer != Optimizer::sgd) store_vector(array.first_moment + offset, first);
   if (rule.optimizer == Optimizer::adam) store_vector(array.second_moment + offset, second);
+  return value;
 }
 
 template <int kWidth>
@@ -110,7 +114,7 @@ class Writer {
                                             ? (device::kResultsAtOnce + 1) / 2
                                             : 1;
 
-  CT_INLINE explicit Writer(const Destination& destination) : to_(destination) {
+  CT_INLINE Writer(const Destination& destination, DType dtype) : to_(destination), dtype_(dtype) {
     if (trains()) sizes_ = load_step_sizes(to_.update);
   }
 
@@ -118,15 +122,20 @@ class Writer {
   CT_INLINE EpilogueOperands<kWidth> operands(i64 offset, u32 column) const {
     if (kHonours == Honours::nothing) return {};
     if (trains()) return load_epilogue_operands<kWidth>(to_.update, to_.matrix, offset);
-    return load_epilogue_operands<kWidth>(to_.epilogue, offset, column);
+    return load_epilogue_operands<kWidth>(to_.epilogue, dtype_, offset, column);
   }
 
   template <int kWidth>
   CT_INLINE void matrix(i64 offset, const EpilogueOperands<kWidth>& loaded,
                         const Vector<kWidth>& vector) const {
-    if (trains()) return train(to_.update, sizes_, to_.matrix, offset, loaded, vector);
-    store_vector(to_.matrix.values + offset,
-                 kHonours == Honours::nothing ? vector : finished(to_.epilogue, loaded, vector));
+    if (trains()) return void(train(to_.update, sizes_, to_.matrix, offset, loaded, vector));
+    store_real(to_.matrix.values, dtype_, offset,
+               kHonours == Honours::nothing ? vector : finished(to_.epilogue, loaded, vector));
+  }
+
+  template <int kWidth>
+  CT_INLINE void finish(i64 offset, u32 column, const Vector<kWidth>& vector) const {
+    matrix(offset, operands<kWidth>(offset, column), vector);
   }
 
   template <int kWidth>
@@ -143,6 +152,7 @@ class Writer {
   }
 
   const Destination& to_;
+  const DType dtype_;
   StepSizes sizes_{};
 };
 

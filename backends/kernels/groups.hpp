@@ -83,6 +83,11 @@ CT_INLINE Vector<kWidth> group_sum(const ReductionGroups& groups, const Vector<k
   });
 }
 
+CT_INLINE Vector<8> group_sum(const ReductionGroups& groups, const Vector<8>& vector) {
+  const Vector<4> low = group_sum(groups, half_of(vector, 0));
+  return joined(low, group_sum(groups, half_of(vector, 1)));
+}
+
 CT_INLINE float group_sum(const ReductionGroups& groups, float value) {
   return group_sum(groups, Vector<1>{{value}})[0];
 }

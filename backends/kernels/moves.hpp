@@ -1,4 +1,4 @@
-// The kernels that move rows by index. A thread takes one run of one row of the result.
+// The kernels that move rows by index. A thread takes one vector of one row of the result.
 #pragma once
 
 #include "kernels/groups.hpp"

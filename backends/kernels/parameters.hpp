@@ -2,7 +2,7 @@
 //
 // Blocks are numbered along one axis. A call with more of them than a grid may hold takes several
 // launches, so every struct opens with the number of its launch's first block. `wide` is set where
-// sizes and addresses let four floats move as one.
+// sizes and addresses let 16 bytes move as one.
 #pragma once
 
 #include "crosstrain/dtypes.hpp"
@@ -50,8 +50,10 @@ struct Trained {
 struct Destination {
   Trained matrix;
   Trained column_sums;  // optional
-  // Next to the padding that ends `update`, clang 22 copies this to local memory if it is unused.
+  // Next to the padding that ends `update`, clang 22 copies these to local memory if they are
+  // unused.
   i32 wide;
+  DType dtype;  // of the matrix and the epilogue
   Epilogue epilogue;
   UpdateRule update;
 };
@@ -71,7 +73,7 @@ struct TileGrid {
 
 // An operand of a GEMM. Its lines are the rows of the left operand, or the columns of the right.
 struct GemmOperand {
-  const float* values;
+  const Real* values;
   i64 outer_stride;
   i64 inner_stride;
   i64 line_stride;
@@ -119,7 +121,7 @@ struct ConvAxis {
 
 // The images of one launch, and the weights, are each smaller than 4 GiB.
 struct ConvImages {
-  const float* source;
+  const Real* source;
   i32 source_channels;
   i32 target_channels;
   Divisor group_channels;  // of the source
@@ -131,7 +133,9 @@ struct ConvParameters {
   u32 first_block;
   TileGrid grid;
   ConvImages images;
-  const float* weights;
+  const Real* weights;
+  i32 weight_pitch;  // the out channels, which a padded copy has more of
+  i32 group_pitch;   // and those of one group
   i32 backward;
   Destination destination;
 };
@@ -140,8 +144,67 @@ struct ConvWeightsParameters {
   u32 first_block;
   TileGrid grid;
   ConvImages images;
-  const float* gradient;
+  const Real* gradient;
+  i32 gradient_pitch;  // as in ConvParameters
+  i32 group_pitch;
+  u32 real_channels;  // of a group of the source, without their padding
   Destination destination;
+};
+
+// The lines of `matrix`, each times `vector`. Line i goes to i · result_stride.
+struct GemvParameters {
+  u32 first_block;
+  ReductionGroups groups;
+  i32 wide;
+  DType dtype;
+  GemmOperand matrix;
+  const Real* vector;
+  i64 vector_stride;
+  u32 k;
+  u32 k_per_split;
+  i64 split_stride;
+  i64 result_stride;
+  u32 channel_step;  // 1 if the lines are the result's columns, and otherwise 0
+  Destination destination;
+};
+
+// Axis 0 is the fastest, and its padded extent counts chunks of 8.
+struct PadParameters {
+  u32 first_block;
+  u32 chunks;
+  Divisor padded[4];
+  i32 extents[4];
+  i64 strides[4];
+  const u16* source;
+  u16* target;
+};
+
+constexpr int kAttentionRows = 64;  // that a block owns
+constexpr int kAttentionThreads = 128;
+
+struct AttentionParameters {
+  u32 first_block;
+  ReductionGroups groups;  // for the statistics
+  Divisor query_tiles;
+  Divisor key_tiles;
+  Divisor heads;
+  Divisor key_heads;
+  Divisor group;  // the heads that share a key head
+  Divisor queries;
+  u32 key_blocks;
+  float kept_scale;   // of a weight that dropout keeps
+  float* statistics;  // (batch, heads, queries, 4): the call's two, and Σ output · its gradient
+  AttentionArgs call;
+};
+
+// A timestep and its neighbours in the order of the recurrence, or -1 for one that does not exist.
+struct RecurrentParameters {
+  u32 first_block;
+  Divisor column_tiles;
+  i32 time;
+  i32 earlier;
+  i32 later;
+  RecurrentArgs call;
 };
 
 // Each split holds `matrix_lines` contiguous rows, then a line of column sums if they are wanted.
@@ -176,6 +239,10 @@ struct PoolParameters {
   PoolArgs pool;
 };
 
+constexpr int kStrip = 4;  // the positions that a thread of a depthwise convolution takes
+constexpr int kTapsAtOnce = 3;
+
+// Its cells are strips.
 struct DepthwiseParameters {
   u32 first_block;
   Cells cells;
@@ -187,15 +254,15 @@ struct DepthwiseParameters {
   ConvArgs conv;
 };
 
-// A line is a split and a tap. One more tap than the window has stands for the bias.
+// A line is a split and a set of taps.
 struct DepthwiseWeightsParameters {
   u32 first_block;
   ReductionGroups groups;
-  Cells positions;
+  Cells strips;
   Divisor multiplier;
-  Divisor taps;
-  Divisor window_width;
-  u32 split_positions;
+  Divisor tap_sets;
+  Divisor sets_across;
+  u32 split_strips;
   i64 split_stride;
   i32 wide;
   ConvArgs conv;
@@ -213,6 +280,15 @@ struct BatchNormParameters {
   float* partial;  // (splits, 2, channels)
   i32 wide;
   BatchNormArgs norm;
+};
+
+struct LayerNormSumsParameters {
+  u32 first_block;
+  ReductionGroups groups;
+  i32 wide;
+  i64 split_rows;
+  i64 split_stride;
+  LayerNormArgs norm;
 };
 
 // (outer, splits, inner) from (outer, extent, inner). A later pass reads what an earlier one wrote.

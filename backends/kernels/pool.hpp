@@ -30,6 +30,7 @@ CT_INLINE float tap_bits(const PoolArgs& pool, const Span& down, const Span& acr
 template <int kWidth>
 CT_INLINE void pool(const PoolParameters& p, u32 block) {
   const PoolArgs& pool = p.pool;
+  const DType dtype = dtype_at<kWidth>(pool.dtype);
   const u32 index = block * kBlockThreads + device::thread_index();
   if (index >= p.cells.count) return;
   const Cell cell = cell_at(p.cells, index);
@@ -42,7 +43,7 @@ CT_INLINE void pool(const PoolParameters& p, u32 block) {
     const i32 row = (cell.image * pool.height.input + y) * pool.width.input;
     CT_ROLLED for (i32 x = across.begin; x < across.end; ++x) {
       const Vector<kWidth> vector =
-          load_vector<kWidth>(pool.x + ((row + x) * pool.channels + cell.vector * kWidth));
+          load_real<kWidth>(pool.x, dtype, (row + x) * pool.channels + cell.vector * kWidth);
       if (!maximum) {
         result += vector;
         continue;
@@ -60,9 +61,9 @@ CT_INLINE void pool(const PoolParameters& p, u32 block) {
   } else if (pool.argmax) {
     store_vector(reinterpret_cast<float*>(pool.argmax) + index * kWidth, argmax);
   }
-  finish(pool.epilogue, pool.y, index * kWidth, cell.vector * kWidth, result);
+  finish(pool.epilogue, pool.y, dtype, index * kWidth, cell.vector * kWidth, result);
 }
-CT_EITHER_WIDTH(ct_pool, PoolParameters, pool)
+CT_ANY_WIDTH(ct_pool, PoolParameters, pool)
 
 // The outputs along one axis whose windows cover an input. There may be none.
 struct Covering {
@@ -79,6 +80,7 @@ CT_INLINE Covering covering(const WindowAxis& axis, const Divisor& stride, i32 i
 template <int kWidth>
 CT_INLINE void pool_backward(const PoolParameters& p, u32 block) {
   const PoolArgs& pool = p.pool;
+  const DType dtype = dtype_at<kWidth>(pool.dtype);
   const u32 index = block * kBlockThreads + device::thread_index();
   if (index >= p.cells.count) return;
   const Cell cell = cell_at(p.cells, index);
@@ -92,7 +94,7 @@ CT_INLINE void pool_backward(const PoolParameters& p, u32 block) {
     CT_ROLLED for (i32 x = columns.first; x <= columns.last; ++x) {
       const Span across = span_of(pool.width, x);
       const i32 offset = (row + x) * pool.channels + cell.vector * kWidth;
-      const Vector<kWidth> gradient = load_vector<kWidth>(pool.y + offset);
+      const Vector<kWidth> gradient = load_real<kWidth>(pool.y, dtype, offset);
       if (pool.mode == PoolMode::max) {
         const auto argmax = load_vector<kWidth>(reinterpret_cast<float*>(pool.argmax) + offset);
         const u32 tap = bits_of(tap_bits(pool, down, across, cell.y, cell.x));
@@ -103,11 +105,13 @@ CT_INLINE void pool_backward(const PoolParameters& p, u32 block) {
       }
     }
   }
-  finish(pool.epilogue, pool.x, index * kWidth, cell.vector * kWidth, sum);
+  finish(pool.epilogue, pool.x, dtype, index * kWidth, cell.vector * kWidth, sum);
 }
-CT_EITHER_WIDTH(ct_pool_backward, PoolParameters, pool_backward)
+CT_ANY_WIDTH(ct_pool_backward, PoolParameters, pool_backward)
 
 }  // namespace ct::kernels
 
 CT_ENTRY(ct_pool, 256, PoolParameters)
+CT_ENTRY(ct_pool_x8, 256, PoolParameters)
 CT_ENTRY(ct_pool_backward, 256, PoolParameters)
+CT_ENTRY(ct_pool_backward_x8, 256, PoolParameters)

@@ -20,13 +20,21 @@ CT_INLINE void ct_update(const UpdateParameters& p, u32 block) {
   const UpdateRule& rule = p.update.rule;
   const StepSizes sizes = load_step_sizes(rule);
   const Trained array{parameter.value, parameter.first_moment, parameter.second_moment};
-  if (wide) {
-    train(rule, sizes, array, first, load_vector<4>(parameter.gradient + first));
-    return;
-  }
-  CT_ROLLED for (i64 i = first; i < end; i += kBlockThreads) {
-    train(rule, sizes, array, i, load_vector<1>(parameter.gradient + i));
-  }
+  const float scale = p.update.gradient_scale ? device::load(p.update.gradient_scale) : 1.0f;
+  const auto update = [&](i64 index, auto gradient) {
+    constexpr int kWidth = sizeof gradient / sizeof(float);
+    const auto loaded = load_epilogue_operands<kWidth>(rule, array, index);
+    CT_EACH(i, kWidth) gradient[i] *= scale;
+    const auto value =
+        scale == 0.0f ? loaded.vectors[0] : train(rule, sizes, array, index, loaded, gradient);
+    if (parameter.narrow.data) {
+      store_real(static_cast<Real*>(parameter.narrow.data), dtype_at<8>(parameter.narrow.dtype),
+                 index, value);
+    }
+  };
+  if (wide) return update(first, load_vector<4>(parameter.gradient + first));
+  CT_ROLLED for (i64 i = first; i < end; i += kBlockThreads)
+      update(i, load_vector<1>(parameter.gradient + i));
 }
 
 // A block sums each total, in its first wave. Block 0 also moves the counters.

@@ -44,6 +44,13 @@ CT_INLINE Vector<kWidth> filled(float value) {
   return vector;
 }
 
+CT_INLINE Vector<8> joined(const Vector<4>& low, const Vector<4>& high) {
+  return {{low[0], low[1], low[2], low[3], high[0], high[1], high[2], high[3]}};
+}
+CT_INLINE Vector<4> half_of(const Vector<8>& vector, int i) {
+  return {{vector[4 * i], vector[4 * i + 1], vector[4 * i + 2], vector[4 * i + 3]}};
+}
+
 // The type that a vector has in memory.
 template <int kWidth>
 struct Packed {
@@ -65,13 +72,21 @@ CT_INLINE Vector<4> unpack(const device::Float4& four) {
 
 template <int kWidth>
 CT_INLINE Vector<kWidth> load_vector(const float* address, device::Site site = device::here()) {
-  return unpack(
-      device::load(reinterpret_cast<const typename Packed<kWidth>::Type*>(address), site));
+  if constexpr (kWidth == 8) {
+    return joined(load_vector<4>(address, site), load_vector<4>(address + 4, site));
+  } else {
+    return unpack(
+        device::load(reinterpret_cast<const typename Packed<kWidth>::Type*>(address), site));
+  }
 }
 template <int kWidth>
 CT_INLINE void store_vector(float* address, const Vector<kWidth>& vector,
                             device::Site site = device::here()) {
-  device::store(reinterpret_cast<typename Packed<kWidth>::Type*>(address), pack(vector), site);
+  if constexpr (kWidth == 8) {
+    CT_EACH(i, 2) store_vector(address + 4 * i, half_of(vector, i), site);
+  } else {
+    device::store(reinterpret_cast<typename Packed<kWidth>::Type*>(address), pack(vector), site);
+  }
 }
 template <int kWidth>
 CT_INLINE Vector<kWidth> load_shared_vector(const float* address,

@@ -1,5 +1,6 @@
 // The sim32 and sim64 backends. Their own options are "compute_units", "small_tiles", "memory" (in
-// bytes), "seed" and "watch". The facts named "count.*" add up from when the device was opened.
+// bytes), "seed", "watch" and "layout", which says whose matrix instructions it has. The facts
+// named "count.*" add up from when the device was opened.
 #include <algorithm>
 
 #include "gpu/card.hpp"
@@ -8,15 +9,37 @@
 namespace ct::sim {
 namespace {
 
+MatrixCores take_layout(Options& options) {
+  const std::vector<std::pair<std::string, MatrixCores>> layouts{
+#if CT_WAVE_SIZE == 32
+      {"sm_80", MatrixCores::sm_80},
+      {"sm_75", MatrixCores::sm_75},
+      {"gfx11", MatrixCores::gfx11},
+      {"gfx12", MatrixCores::gfx12},
+#else
+      {"gfx90a", MatrixCores::gfx90a},
+      {"gfx908", MatrixCores::gfx908},
+#endif
+      {"none", MatrixCores::none}};
+  const auto option = options.extract("layout");
+  std::string known;
+  for (const auto& [name, cores] : layouts) {
+    if (!option || option.mapped() == name) return cores;
+    known += (known.empty() ? "" : ", ") + name;
+  }
+  throw Error(CT_INVALID,
+              "'layout': expected one of " + known + ", got '" + option.mapped() + "'.");
+}
+
 class SimulatedCard final : public gpu::Card {
  public:
   explicit SimulatedCard(Options& options)
       : Card(ct_get_simulator()->driver),
-        machine_(
-            ct_get_simulator()->create(
-                {CT_WAVE_SIZE, gpu::take_number(options, "memory", 4ull << 30),
-                 gpu::take_number(options, "seed", 0), gpu::take_number(options, "watch", 0) != 0}),
-            ct_get_simulator()->destroy) {
+        machine_(ct_get_simulator()->create(
+                     {CT_WAVE_SIZE, gpu::take_number(options, "memory", 4ull << 30),
+                      gpu::take_number(options, "seed", 0),
+                      gpu::take_number(options, "watch", 0) != 0, take_layout(options)}),
+                 ct_get_simulator()->destroy) {
     traits.wave_size = CT_WAVE_SIZE;
     traits.compute_units =
         std::clamp<uint64_t>(gpu::take_number(options, "compute_units", 4), 1, 4096);

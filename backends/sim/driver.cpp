@@ -129,7 +129,13 @@ void unload_module(Machine& machine, Module module) { machine.modules.remove(mod
 void find_function(Machine& machine, Function* function, Module module, const char* name) {
   machine.modules.at(module);
   *function = reinterpret_cast<Function>(const_cast<Kernel*>(Kernel::find(name)));
-  require(*function, "there is no such kernel", kNotFound);
+  // As in the code objects, only a card with the instructions has the kernels that need them.
+  const MatrixCores cores = machine.settings.matrix_cores;
+  const char* suffix = std::strrchr(name, '_');
+  const auto needs = [&](const char* dtype) { return suffix && std::strcmp(suffix, dtype) == 0; };
+  const bool is_absent = (cores == MatrixCores::none && needs("_f16")) ||
+                         (cores <= MatrixCores::sm_75 && needs("_bf16"));
+  require(*function && !is_absent, "there is no such kernel", kNotFound);
 }
 
 void launch(Machine& machine, Function function, unsigned x, unsigned y, unsigned z,

@@ -15,6 +15,7 @@
 namespace ct::sim {
 
 Running running;
+MatrixCores matrix_cores;
 
 namespace {
 
@@ -54,7 +55,13 @@ struct Stop {
   }
 };
 
+struct PendingCopy {
+  void* target;
+  char bytes[16];
+};
+
 struct Thread {
+  std::vector<PendingCopy> copies;
   Fibre* fibre = nullptr;
   float offered[2];  // a lane may reach the next shuffle before its partner has read this one
 };
@@ -93,6 +100,7 @@ class Scheduler {
 
   std::string run() {
     running = {};
+    matrix_cores = grid_.matrix_cores;
     start_block();
     running.thread = wave_begin_ + lanes_.next();
     host_.switch_to(take_fibre());
@@ -122,6 +130,39 @@ class Scheduler {
     return threads_[partner].offered[turn];
   }
 
+  const Offer* exchange(const Offer& own, Site site) {
+    if (wave_lanes_ != grid_.wave_size) refuse("a matrix instruction needs a whole wave", site);
+    Offer* offers = offers_[shuffles_ % 2];
+    offers[running.thread - wave_begin_] = own;
+    wait({Stop::shuffle, site});
+    return offers;
+  }
+
+  void start_copy(void* target, const void* source, size_t bytes, Site site) {
+    const auto from = reinterpret_cast<uintptr_t>(source);
+    PendingCopy copy{target, {}};
+    if (bytes > 0 && from % sizeof copy.bytes) refuse("an asynchronous copy is misaligned", site);
+    if (bytes == sizeof copy.bytes) {
+      std::memcpy(copy.bytes, resolve(from, bytes, Space::global, Access::load, site), bytes);
+    }
+    for (size_t i = 0; i < bytes % sizeof copy.bytes; i += 2) {
+      std::memcpy(copy.bytes + i, resolve(from + i, 2, Space::global, Access::load, site), 2);
+    }
+    poison(target_of(copy, site), sizeof copy.bytes);
+    threads_[running.thread].copies.push_back(copy);
+  }
+
+  void wait_for_copies(Site site) {
+    std::vector<PendingCopy>& copies = threads_[running.thread].copies;
+    for (const PendingCopy& copy : copies)
+      std::memcpy(target_of(copy, site), copy.bytes, sizeof copy.bytes);
+    copies.clear();
+  }
+
+  [[noreturn]] void refuse(const char* reason, Site site) {
+    fail([&] { return name_of(site) + ": " + reason; });
+  }
+
   void* shared_instance(const void* identity, size_t bytes, size_t alignment) {
     size_t total = bytes;
     for (const SharedInstance& instance : shared_) {
@@ -148,6 +189,11 @@ class Scheduler {
   }
 
  private:
+  void* target_of(const PendingCopy& copy, Site site) {
+    return resolve(reinterpret_cast<uintptr_t>(copy.target), sizeof copy.bytes, Space::shared,
+                   Access::store, site);
+  }
+
   __attribute__((noinline)) void* resolve_rare(uintptr_t address, size_t bytes, Space space,
                                                Access access, Site site) {
     const auto attempt = [&] {
@@ -201,6 +247,8 @@ class Scheduler {
   void run_thread() {
     grid_.kernel->body(grid_.parameters);
     Thread& finished = threads_[running.thread];
+    if (!finished.copies.empty())
+      fail([] { return "it ends without waiting for its asynchronous copies"; });
     const bool more = advance({Stop::end, {}});
     Fibre& own = *finished.fibre;
     finished.fibre = nullptr;
@@ -299,6 +347,7 @@ class Scheduler {
   std::optional<Stop> wave_stop_, block_stop_;
   uint64_t phase_ = 0, shuffles_ = 0;
   std::vector<SharedInstance> shared_;
+  Offer offers_[2][64];  // as in Thread
   WaveLog log_;
   std::string fault_;
 };
@@ -341,6 +390,16 @@ void barrier(Site site) { scheduler->wait({Stop::barrier, site}); }
 float shuffle_xor(float value, int mask, int width, Site site) {
   return scheduler->shuffle_xor(value, mask, width, site);
 }
+
+const Offer* exchange(const Offer& own, Site site) { return scheduler->exchange(own, site); }
+
+void start_copy(void* target, const void* source, size_t bytes, Site site) {
+  scheduler->start_copy(target, source, bytes, site);
+}
+
+void wait_for_copies(Site site) { scheduler->wait_for_copies(site); }
+
+void refuse(const char* reason, Site site) { scheduler->refuse(reason, site); }
 
 void* resolve_checked(uintptr_t address, size_t bytes, Space space, Access access, Site site) {
   return scheduler->resolve(address, bytes, space, access, site);

@@ -6,6 +6,7 @@
 
 #include "sim/memory.hpp"
 #include "sim/traffic.hpp"
+#include "sim/wave.hpp"
 
 namespace ct::sim {
 
@@ -17,6 +18,7 @@ struct Grid {
   uint64_t seed;  // decides the order of blocks, waves and lanes
   const Memory* memory;
   Traffic* traffic;  // if given, accesses are counted and shared memory is watched for races
+  MatrixCores matrix_cores = MatrixCores::none;
 };
 
 // Returns what went wrong, or nothing. Only one grid may run at a time: hold `grid_mutex`.

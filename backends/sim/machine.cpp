@@ -49,7 +49,8 @@ Work Machine::launch_of(const Kernel& kernel, unsigned x, unsigned y, unsigned z
                                           settings.wave_size,
                                           seed,
                                           &memory,
-                                          settings.watch ? &traffic : nullptr});
+                                          settings.watch ? &traffic : nullptr,
+                                          settings.matrix_cores});
     if (!failure.empty()) throw Refusal{gpu::kIllegalAddress, failure};
   };
 }

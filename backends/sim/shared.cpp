@@ -14,9 +14,9 @@ SharedInstance::SharedInstance(const void* identity, size_t bytes, size_t alignm
 
 int SharedInstance::find_rival(uintptr_t address, size_t size, Access access, int thread,
                                uint64_t phase) {
-  histories_.resize(bytes);
+  histories_.resize(bytes / 4 + 1);
   for (size_t byte = 0; byte < size; byte += 4) {
-    History& history = histories_[address - begin() + byte];
+    History& history = histories_[(address - begin() + byte) / 4];
     if (history.phase != phase) history = {phase};
     if (history.storer >= 0 && history.storer != thread) return history.storer;
     if (access == Access::store) {

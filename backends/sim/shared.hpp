@@ -34,7 +34,7 @@ class SharedInstance {
   };
 
   std::unique_ptr<char[]> storage_;
-  std::vector<History> histories_;  // by byte
+  std::vector<History> histories_;  // by word
 };
 
 }  // namespace ct::sim

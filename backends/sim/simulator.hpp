@@ -2,7 +2,7 @@
 #pragma once
 
 #include "gpu/driver.hpp"
-#include "sim/thread.hpp"
+#include "sim/wave.hpp"
 
 namespace ct::sim {
 
@@ -11,6 +11,7 @@ struct Settings {
   uint64_t memory_bytes;
   uint64_t seed;
   bool watch;  // count memory traffic and look for races, at several times the cost
+  MatrixCores matrix_cores;
 };
 
 struct Machine;

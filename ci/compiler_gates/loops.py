@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from itertools import groupby
 from typing import Literal
 
-Kind = Literal["fma", "barrier", "wide_load", "slow_load", "other"]
+Kind = Literal["fma", "matrix", "barrier", "wide_load", "slow_load", "other"]
 
 
 @dataclass(frozen=True)
@@ -24,6 +24,7 @@ class Loop:
     barriers: int
     wide_loads: int  # of 128 bits, from memory that the compiler knows to be global
     slow_loads: int  # the other loads from outside shared memory
+    matrix_instructions: int = 0
 
     @property
     def fma_share(self) -> float:
@@ -42,7 +43,8 @@ def _reachable(start: int, edges: Mapping[int, list[int]]) -> set[int]:
 
 
 def main_loop(code: Sequence[Instruction]) -> Loop | None:
-    """The loop around the branchless stretch with the most FMAs, if that is in a loop.
+    """The loop around the branchless stretch with the most matrix instructions or, in a kernel
+    without any, the most FMAs. None if that is not in a loop.
 
     It holds every instruction on any path round, so both sides of each branch count against it.
     """
@@ -54,8 +56,9 @@ def main_loop(code: Sequence[Instruction]) -> Loop | None:
             if address is not None:
                 successors[instruction.address].append(address)
                 predecessors[address].append(instruction.address)
+    work = "matrix" if any(instruction.kind == "matrix" for instruction in code) else "fma"
     stretches = (
-        [instruction.address for instruction in stretch if instruction.kind == "fma"]
+        [instruction.address for instruction in stretch if instruction.kind == work]
         for _, stretch in groupby(code, lambda instruction: instruction.target is None)
     )
     densest = max(stretches, key=len, default=[])
@@ -64,5 +67,5 @@ def main_loop(code: Sequence[Instruction]) -> Loop | None:
     start = densest[len(densest) // 2]
     inside = _reachable(start, successors) & _reachable(start, predecessors)
     kinds = [instruction.kind for instruction in code if instruction.address in inside]
-    counted: tuple[Kind, ...] = "fma", "barrier", "wide_load", "slow_load"
+    counted: tuple[Kind, ...] = "fma", "barrier", "wide_load", "slow_load", "matrix"
     return Loop(len(kinds), *map(kinds.count, counted)) if kinds else None

@@ -35,7 +35,7 @@ def _number(pattern: str, text: str) -> int:
 
 def _nvidia_instructions(listing: str) -> Iterator[Instruction]:
     pattern = r"/\*([0-9a-f]{4,})\*/\s+(?:\{\s+)?(@\S+\s+)?([A-Z0-9_]+)([^;}\n]*)"
-    kinds: dict[str, Kind] = {"FFMA": "fma", "FFMA2": "fma", "BAR": "barrier"}
+    kinds: dict[str, Kind] = {"FFMA": "fma", "FFMA2": "fma", "HMMA": "matrix", "BAR": "barrier"}
     lines = re.findall(pattern, listing)
     addresses = [int(line[0], 16) for line in lines]
     for address, (_, predicate, name, rest) in zip(addresses, lines, strict=True):
@@ -94,6 +94,8 @@ def _amd_instructions(listing: str) -> Iterator[Instruction]:
         kind: Kind = "barrier" if name in ("s_barrier", "s_barrier_wait") else "other"
         if re.match(r"v_(pk_|dual_)?(fmac?|mac|mad)_f32", name):
             kind = "fma"
+        elif name.startswith(("v_wmma_", "v_mfma_")):
+            kind = "matrix"
         elif re.match(r"(global|flat|buffer)_load", name):
             wide = name in ("global_load_dwordx4", "global_load_b128")
             kind = "wide_load" if wide else "slow_load"

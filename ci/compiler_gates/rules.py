@@ -15,6 +15,8 @@ MAX_SHARED_BYTES = 48 * 1024
 MAX_AMD_SHARED_BYTES = 32 * 1024
 MAX_ARGUMENT_BYTES = 4096
 
+MATRIX_SUFFIXES = "_f16", "_bf16"
+
 # The least share of FMAs among the instructions of a main loop, by the entry's name.
 FMA_TARGETS = ("sm_86", "gfx906")
 FMA_SHARES = {
@@ -42,6 +44,13 @@ def host_entries() -> dict[str, Entry]:
     return {name: Entry(int(threads), int(size)) for name, threads, size in rows}
 
 
+def matrix_suffixes(target: str) -> tuple[str, ...]:
+    """Those of the entries for matrix cores that a target must have."""
+    if nvidia := re.match(r"(?:sm|compute)_(\d+)", target):
+        return MATRIX_SUFFIXES[: (int(nvidia[1]) >= 75) + (int(nvidia[1]) >= 80)]
+    return MATRIX_SUFFIXES if re.match(r"gfx(11|120|12-|908|90a|942|950)", target) else ()
+
+
 def least_fma_share(name: str) -> float | None:
     return next((share for key, share in FMA_SHARES.items() if re.fullmatch(key, name)), None)
 
@@ -59,6 +68,9 @@ def _kernel_faults(target: str, name: str, kernel: Kernel, entry: Entry) -> Iter
         yield f"uses {kernel.shared_bytes} bytes of shared memory, over {most_shared}"
     if kernel.scratch_bytes:
         yield f"spills or uses scratch memory: {kernel.scratch_bytes} bytes a thread"
+    is_for_matrix_cores = name.endswith(MATRIX_SUFFIXES) and kernel.registers is not None
+    if is_for_matrix_cores and not (kernel.loop and kernel.loop.matrix_instructions):
+        yield "has no main loop with a matrix instruction"
     if least_share is None:
         return
     if kernel.loop is None or kernel.loop.barriers != 1:
@@ -71,10 +83,12 @@ def _kernel_faults(target: str, name: str, kernel: Kernel, entry: Entry) -> Iter
 
 
 def faults(target: str, kernels: Mapping[str, Kernel], entries: Mapping[str, Entry]) -> list[str]:
+    lacked = MATRIX_SUFFIXES[len(matrix_suffixes(target)) :]
+    entries = {name: entry for name, entry in entries.items() if not name.endswith(lacked)}
     found = [f"{name}: is missing" for name in entries if name not in kernels]
     for name, kernel in kernels.items():
         if name not in entries:
-            found.append(f"{name}: is unknown to the host")
+            found.append(f"{name}: is unknown to the host, on this target")
             continue
         found += (
             f"{name}: {fault}" for fault in _kernel_faults(target, name, kernel, entries[name])

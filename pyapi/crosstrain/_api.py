@@ -14,6 +14,7 @@ from crosstrain import (
     layers,
     losses,
     metrics,
+    mixed_precision,
     models,
     ops,
     optimizers,
@@ -29,6 +30,8 @@ from crosstrain._keras.engine.layer import Layer
 from crosstrain._keras.engine.weight import Weight as Variable
 from crosstrain._keras.models.model import Model
 from crosstrain._keras.models.sequential import Sequential
+from crosstrain._keras.policies import DTypePolicy
+from crosstrain._keras.remat import RematScope, remat
 from crosstrain._keras.session import version
 from crosstrain._keras.symbolic import KerasTensor
 from crosstrain._keras.tape import GradientTape
@@ -39,6 +42,7 @@ from crosstrain.optimizers import Optimizer
 from crosstrain.regularizers import Regularizer
 
 __all__ = [
+    "DTypePolicy",
     "GradientTape",
     "Initializer",
     "Input",
@@ -49,6 +53,7 @@ __all__ = [
     "Model",
     "Optimizer",
     "Regularizer",
+    "RematScope",
     "Sequential",
     "Variable",
     "activations",
@@ -64,12 +69,14 @@ __all__ = [
     "layers",
     "losses",
     "metrics",
+    "mixed_precision",
     "models",
     "ops",
     "optimizers",
     "preprocessing",
     "random",
     "regularizers",
+    "remat",
     "saving",
     "tree",
     "utils",

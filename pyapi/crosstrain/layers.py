@@ -8,7 +8,12 @@ from crosstrain._keras.engine.input_layer import Input, InputLayer
 from crosstrain._keras.engine.layer import Layer
 from crosstrain._keras.identifiers import deserializer as _deserializer
 from crosstrain._keras.layers.activation import ELU, Activation, LeakyReLU, PReLU, ReLU, Softmax
-from crosstrain._keras.layers.attention import AdditiveAttention, Attention, MultiHeadAttention
+from crosstrain._keras.layers.attention import (
+    AdditiveAttention,
+    Attention,
+    GroupQueryAttention,
+    MultiHeadAttention,
+)
 from crosstrain._keras.layers.audio import MelSpectrogram, STFTSpectrogram
 from crosstrain._keras.layers.convolution import (
     Conv1D,
@@ -46,6 +51,7 @@ from crosstrain._keras.layers.normalization import (
     BatchNormalization,
     GroupNormalization,
     LayerNormalization,
+    RMSNormalization,
     UnitNormalization,
 )
 from crosstrain._keras.layers.pooling import (
@@ -254,6 +260,7 @@ __all__ = [
     "GlobalMaxPooling2D",
     "GlobalMaxPooling3D",
     "GroupNormalization",
+    "GroupQueryAttention",
     "HashedCrossing",
     "Hashing",
     "Identity",
@@ -284,6 +291,7 @@ __all__ = [
     "PReLU",
     "Permute",
     "Pipeline",
+    "RMSNormalization",
     "RandAugment",
     "RandomBrightness",
     "RandomColorDegeneration",

@@ -66,6 +66,32 @@ def test_a_moved_snapshot_resumes_bit_for_bit(case, old, new, suffix, job, comma
     assert [path.read_bytes() for path in last] == expected
 
 
+@pytest.mark.parametrize(("policy", "bits"), [("mixed_bfloat16", 8), ("mixed_float16", 11)])
+@pytest.mark.parametrize(
+    "case", ["solver_batchnorm_test_crop", "solver_clip_iter_size", "solver_rmsprop"]
+)
+def test_a_policy_follows_float32_and_resumes_bit_for_bit(case, policy, bits, job, command):
+    job(case)
+    append("solver.prototxt", "snapshot: 5")
+    wide = curves(command(*FINETUNE))["loss"]
+    narrow = curves(command(*FINETUNE, f"--policy={policy}"))["loss"]
+    assert 0 < np.abs(narrow - wide).max() < 16 * 2.0**-bits * wide.max()
+    expected = Path("snap_iter_12.solverstate").read_bytes()
+    command(*TRAIN, f"--policy={policy}", "--snapshot=snap_iter_5.solverstate")
+    assert Path("snap_iter_12.solverstate").read_bytes() == expected
+    command("time", "--model=net.prototxt", f"--policy={policy}", "--iterations=1")
+
+
+def test_float16_skips_the_iterations_whose_gradients_overflow(job, command):
+    job("solver_sgd")
+    edit("net.prototxt", 'type: "SoftmaxWithLoss"', 'type: "SoftmaxWithLoss" loss_weight: 1e9')
+    losses = curves(command(*FINETUNE, "--policy=mixed_float16"))["loss"]
+    assert np.isfinite(losses).all()
+    assert not any(
+        x.any() for key, x in snapshot("snap_iter_12").items() if key.startswith("history")
+    )
+
+
 def test_a_new_batch_size_keeps_the_place_in_the_data(job, command):
     job("solver_data_hdf5")
     write_net(

@@ -15,7 +15,9 @@ from crosstrain._selftest.cases.layouts import lay_out, lay_out_result
 
 LARGE = [
     *(
-        case_of(kernel, partial(rows.along_rows, kernel), shape=shape)
+        case_of(
+            kernel, partial(getattr(rows, kernel.removesuffix("_backward")), kernel), shape=shape
+        )
         for kernel in ["softmax", "softmax_backward", "layer_norm", "layer_norm_backward"]
         for shape in [(1201, 10), (301, 67), (5, 9001)]
     ),

@@ -65,6 +65,27 @@ def test_limits_hold_to_the_last_unit():
     assert faults_with(loop=None) == 1
 
 
+@pytest.mark.parametrize(
+    ("target", "missing"),
+    dict(
+        sm_70=0, compute_75=1, sm_120=2, gfx906=0, gfx90c=0, gfx90a=2, gfx1030=0, gfx1201=2
+    ).items(),
+)
+def test_each_family_needs_its_own_matrix_entries(target, missing):
+    entries = dict.fromkeys(["ct_gemm_f16", "ct_gemm_bf16"], Entry(256, 8))
+    assert len(faults(target, {}, entries)) == missing
+
+
+@pytest.mark.parametrize(
+    ("kinds", "count"), [("other matrix", 0), ("matrix fma", 1), ("fma fma", 1)]
+)
+def test_a_matrix_instruction_must_be_inside_the_loop(kinds, count):
+    before, inside = kinds.split()
+    code = [Instruction(0, before), Instruction(1, inside), Instruction(2, target=1)]
+    kernel = Kernel(256, 8, 0, 0, 128, main_loop(code))
+    assert len(faults("sm_75", {"ct_gemm_f16": kernel}, {"ct_gemm_f16": Entry(256, 8)})) == count
+
+
 def test_a_loop_counts_blocks_that_lie_outside_its_span():
     code = [
         Instruction(0, "fma"),

@@ -33,6 +33,15 @@ def cifar10_quick():
     return (32, 32, 3), 100, keras.optimizers.SGD(momentum=0.9), hidden
 
 
+def recurrent(kind):
+    return lambda: (
+        (100, 32),
+        16,
+        keras.optimizers.Adam(),
+        [kind(64, return_sequences=True), kind(64)],
+    )
+
+
 def fit(device, network, steps):
     shape, batch, optimizer, hidden = network()
     with running_on(device):
@@ -45,7 +54,15 @@ def fit(device, network, steps):
 @pytest.mark.parametrize(
     ("waves", "units"), [("sim32", "4"), ("sim32", "28"), ("sim64", "60"), ("sim32", "132")]
 )
-@pytest.mark.parametrize(("network", "most"), [(mnist_mlp, 10), (cifar10_quick, 40)])
+@pytest.mark.parametrize(
+    ("network", "most"),
+    [
+        (mnist_mlp, 10),
+        (cifar10_quick, 40),
+        (recurrent(layers.LSTM), 400 + 30),
+        (recurrent(layers.GRU), 400 + 50),
+    ],
+)
 def test_launches_in_a_step(network, most, waves, units, monkeypatch):
     steps = []
     run = Program.run

@@ -66,8 +66,9 @@ def others():
         yield of_kernel(kernel, "whole", rows.batch_norm, shape=(128, 64), epilogue="relu")
         yield of_kernel(kernel, "long", rows.batch_norm, "split", shape=(1024, 16))
     for kernel in ["softmax", "softmax_backward", "layer_norm", "layer_norm_backward"]:
-        yield of_kernel(kernel, "short", rows.along_rows, shape=(32, 64))
-        yield of_kernel(kernel, "long", rows.along_rows, shape=(4, 2048))
+        build = getattr(rows, kernel.removesuffix("_backward"))
+        yield of_kernel(kernel, "short", build, shape=(32, 64))
+        yield of_kernel(kernel, "long", build, shape=(4, 2048))
     yield case("cross_entropy", "wide", rows.cross_entropy, shape=(8, 1000))
     for name, shape in {"rows": (32, 512, 1), "columns": (1, 256, 64), "few": (1, 4096, 2)}.items():
         yield case("reduce", name, rows.reduce, op="sum", shape=shape)

@@ -29,14 +29,15 @@ ABSENT_TILES = {
     entry: {tile for tile in TILES if f"{entry}_{tile}" not in ENTRIES}
     for entry in PRODUCTS.values()
 }
+SEQUENCES = {"attention", "attention_backward", "recurrent", "recurrent_backward"}  # of one form
 WAVES = pytest.mark.parametrize("waves", ["sim32", "sim64"])
 
 expected = functools.cache(lambda number: expected_results(CASES[number]))
 
 
-def check_table(device, kernels):
+def check_table(device, kernels, dtypes=("float32",)):
     for number, case in enumerate(CASES):
-        if case.kernel in kernels:
+        if case.kernel in kernels and case.dtype in dtypes:
             compare(case, run_case(device, case), expected(number))
 
 
@@ -98,13 +99,15 @@ def test_each_tile_passes_the_table(tile):
     ids=str,
 )
 def test_each_division_of_work_passes_the_table(waves, options):
-    check_table(simulator(waves, **options), KERNELS)
+    dtypes = ("float32", "float16") if "variant" in options else ("float32",)
+    check_table(simulator(waves, **options), set(KERNELS) - SEQUENCES, dtypes)
 
 
 @WAVES
 def test_reduction_groups_have_no_race(waves):
     device = simulator(waves, variant="split", watch="1")
     check_table(device, ["batch_norm", "batch_norm_backward", "cross_entropy", "layer_norm"])
+    check_table(device, ["layer_norm_backward", "gemv"])
 
 
 @st.composite
@@ -122,6 +125,7 @@ def axes(draw, dilations=(1, 1, 2, 3, 4)):
     return conv_pool.axis(extent, size, draw(st.sampled_from([1, 1, 2, 3, 4, 9])), pad, dilation)
 
 
+DTYPES = st.sampled_from(["float32", "float32", "bfloat16", "float16"])
 EPILOGUES = st.sampled_from(["", *FEW_EPILOGUES])
 
 
@@ -132,7 +136,10 @@ def test_any_convolution(data, device, height, width, groups, batch, epilogue):
     channels = [groups * data.draw(st.sampled_from([1, 3, 4, 4, 8, 20])) for _ in range(2)]
     shape = dict(height=height, width=width, channels=channels, groups=groups, batch=batch)
     build = functools.partial(conv_pool.conv, kernel)
-    check(device, Case(kernel, "drawn", build, dict(shape, epilogue=epilogue), least_magnitude=1))
+    check(
+        device,
+        Case(kernel, "drawn", build, dict(shape, epilogue=epilogue), 1e-5, 1, data.draw(DTYPES)),
+    )
 
 
 @settings(max_examples=100)
@@ -142,7 +149,7 @@ def test_any_pooling(data, device, height, width, channels, epilogue):
     mode = data.draw(st.sampled_from(["max", "average"]))
     shape = dict(mode=mode, height=height, width=width, channels=channels, epilogue=epilogue)
     build = functools.partial(conv_pool.pool, kernel)
-    check(device, Case(kernel, "drawn", build, shape, least_magnitude=1))
+    check(device, Case(kernel, "drawn", build, shape, 1e-5, 1, data.draw(DTYPES)))
 
 
 @settings(max_examples=150)
@@ -153,7 +160,7 @@ def test_any_matrix_product(data, device, multiple, epilogue):
     assume(mnk[0] * mnk[1] * stack[0] * stack[1] < 20000)
     layouts = {name: data.draw(st.sampled_from(list(gemm.MATRIX_LAYOUTS))) for name in "ab"}
     shape = dict(mnk=mnk, stack=stack, epilogue=epilogue, **layouts)
-    check(device, Case("gemm", "drawn", gemm.gemm, shape, least_magnitude=1))
+    check(device, Case("gemm", "drawn", gemm.gemm, shape, 1e-5, 1, data.draw(DTYPES)))
 
 
 @settings(max_examples=100)

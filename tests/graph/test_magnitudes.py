@@ -65,7 +65,7 @@ ACTIVATIONS = dict(
 )
 # These add terms of x's size, so their error is a share of x, not of the result.
 DIFFERENCES = dict(
-    gelu=lambda x: x * sigmoid(math.sqrt(8 / math.pi) * (x + 0.044715 * x**3)),
+    gelu=lambda x: np.maximum(x, -1e300) * sigmoid(math.sqrt(8 / math.pi) * (x + 0.044715 * x**3)),
     hard_sigmoid=hard_sigmoid,
     hard_silu=lambda x: x * hard_sigmoid(x),
     silu=lambda x: x * sigmoid(x),

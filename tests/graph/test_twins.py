@@ -5,7 +5,9 @@ import pytest
 
 from crosstrain._graph import ops
 from crosstrain._graph.ops.autodiff import gradients
+from crosstrain._graph.ops.flash_attention import Dropout
 from crosstrain._graph.ops.indexing import Scatter
+from crosstrain._graph.ops.recurrent import recurrent
 from crosstrain._graph.ops.updates import OptimizerStep
 from crosstrain._graph.tensor import Node, Op, Placeholder
 from crosstrain._plan.plan import Plan
@@ -29,12 +31,34 @@ def stepped(name, moments):
     return function
 
 
+def attended(x, y, **options):
+    x, y = (ops.reshape(each, (1, 3, 2, 9)) for each in (x, y))
+    return ops.attention(x, y[:, :, :1], (x * y)[:, :, 1:], **options)
+
+
+def recurred(cell, x, y, gates, **options):
+    inputs, mask = (
+        ops.reshape(x - 1, (2, 3, 9))[..., : 2 * gates],
+        ops.as_tensor(np.tri(2, 3, 1) > 0),
+    )
+    outputs, last = recurrent(
+        cell, inputs, y[:2, : 2 * gates] - 1, mask=mask, first_hidden=y[2:4, :2], **options
+    )
+    return outputs + last[:, None]
+
+
+DROPOUT = Dropout(0.3, ops.full((), 5, "int32"), ops.full((), 1, "int32"))
 FUNCTIONS = {
     "softmax": lambda x, y: ops.softmax(x * y),
     "layer_norm": lambda x, y: ops.layer_norm(x * y, 1e-3),
     "batch_norm": lambda x, y: sum(ops.batch_norm(x, y[0], y[1], 1e-3)),
     "labels": lambda x, y: ops.cross_entropy(x * y, np.arange(6)) + ops.hits(x, np.arange(6)),
     "targets": lambda x, y: ops.cross_entropy(x, y * y),
+    "rms_norm": lambda x, y: ops.layer_norm(x, 1e-3, y[0], y[1], centres=False),
+    "attention": lambda x, y: attended(x, y, causal=True, bias=y[0, :3]),
+    "attention_with_dropout": lambda x, y: attended(x, y, mask=np.tri(3, k=-1), dropout=DROPOUT),
+    "lstm": lambda x, y: recurred("lstm", x, y, 4, reverse=False, first_state=x[:2, :2]),
+    "gru": lambda x, y: recurred("gru", x, y, 3, reverse=True, candidate_bias=y[5, :2]),
     "scatter": lambda x, y: Scatter(0)(x, y[:2], ops.as_tensor([4, 1])),
     **{name: stepped(name, n) for name, n in dict(sgd=0, momentum=1, nesterov=1, adam=2).items()},
 }

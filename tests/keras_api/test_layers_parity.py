@@ -67,9 +67,9 @@ def test_each_layer_predicts_and_trains_as_in_keras(family):
 LEFT_OUT = {
     *("lora_rank", "lora_alpha", "quantization_config"),
     *("renorm", "renorm_clipping", "renorm_momentum"),
-    *("sliding_window", "flash_attention", "use_gate"),
+    *("sliding_window", "use_gate"),
 }
-COMMON = {"activity_regularizer", "trainable", "dtype", "name", "kwargs"}
+COMMON = {"activity_regularizer", "trainable", "dtype", "autocast", "name", "kwargs"}
 
 
 @pytest.mark.parametrize(

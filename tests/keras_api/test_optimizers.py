@@ -11,7 +11,9 @@ RANDOM = np.random.default_rng(0)
 FIRST = RANDOM.standard_normal((2, 3, 4)).astype(np.float32)
 GRADIENTS = RANDOM.standard_normal((7, 2, 3, 4)).astype(np.float32) * [[[1]], [[0.1]]]
 X, Y = RANDOM.standard_normal((2, 12, 3)).astype(np.float32)
-NAMES = sorted(name for name in optimizers.__all__ if name[0].isupper() and name != "Optimizer")
+NAMES = sorted(
+    name for name in optimizers.__all__ if name[0].isupper() and not name.endswith("Optimizer")
+)
 
 OPTIMIZERS = [(name, {}) for name in NAMES] + [
     ("SGD", dict(momentum=0.8, weight_decay=0.1)),
@@ -239,7 +241,7 @@ def set_rate(optimizer, rate):
         (lambda: optimizers.Adam("0.1"), "a finite number for learning_rate"),
         (lambda: optimizers.Adam(-1.0), "learning_rate to be at least 0"),
         (lambda: optimizers.Adam(beta_1=1), "below 1"),
-        (lambda: optimizers.Adam(loss_scale_factor=8), "loss_scale_factor=8 is not supported"),
+        (lambda: optimizers.Adam(loss_scale_factor=-8), "loss_scale_factor"),
         (lambda: optimizers.SGD(momentum=2), "momentum to be from 0 to 1"),
         (lambda: optimizers.SGD(clipnorm=1, clipvalue=1), "only one of"),
         (lambda: optimizers.SGD(gradient_accumulation_steps=1), "at least 2"),

@@ -3,6 +3,8 @@
 Choose with -k: `-k "gemm and cpu"`, `-k "conv_backward_data and sim64"`, `-k pool-max_2x2`.
 """
 
+import dataclasses
+
 import pytest
 
 from crosstrain._runtime.arguments import KERNELS, Call, access_mode, pack
@@ -13,6 +15,8 @@ from kernels.checking import check
 
 @pytest.mark.parametrize("case", CASES, ids=str)
 def test_kernel(case, device):
+    if not device.supports(case.kernel, case.dtype):
+        case = dataclasses.replace(case, is_widened=True)  # as the self-test's reference runs it
     check(device, case)
 
 

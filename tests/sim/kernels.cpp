@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "sim/device.hpp"
+#include "sim/fragment.hpp"
 #include "sim/grid.hpp"
 
 using namespace ct::device;
@@ -56,6 +57,33 @@ void strided_shared(int stride) {
   store_shared(items + thread_index() * stride, T{});
 }
 
+#if CT_WAVE_SIZE == 32
+// The first quarter of the threads copy the block's elements in, 16 bytes each.
+void copy_through_shared(const Arrays& p, bool waits) {
+  if (thread_index() < kThreads / 4) {
+    const float* source = p.in + block_x() * kThreads + 4 * thread_index();
+    Fragment::copy_async(reinterpret_cast<ct::u16*>(tile() + 4 * thread_index()),
+                         reinterpret_cast<const ct::u16*>(source), 16);
+  }
+  if (waits) Fragment::wait_for_copies();
+  barrier();
+  store(p.out + element(), load_shared(tile() + thread_index()));
+  barrier();
+  Fragment::wait_for_copies();
+}
+
+// Lane j of each `period` holds a row of j's, so its first sum is 16 j times its half-wave's
+// number.
+void multiply_on_gfx11(const Arrays& p, int period) {
+  const float value = thread_index() % period;
+  ct::u32 words[8];
+  for (ct::u32& word : words) word = pack_pair(ct::DType::float16, value, value);
+  float sums[8] = {};
+  ct::sim::Gfx11Instructions::multiply_add(ct::DType::float16, sums, words, words);
+  store(p.out + element(), sums[0]);
+}
+#endif
+
 }  // namespace
 
 // clang-format off
@@ -95,6 +123,13 @@ KERNEL(waits_at_two_barriers) {
   else barrier();
 }
 KERNEL(shuffles_in_a_branch) { if (thread_index() % 2) shuffle_xor(0, 2, 32); }
+
+#if CT_WAVE_SIZE == 32
+KERNEL(waits_for_copies) { copy_through_shared(p, true); }
+KERNEL(does_not_wait_for_copies) { copy_through_shared(p, false); }
+KERNEL(has_equal_half_waves) { multiply_on_gfx11(p, 16); }
+KERNEL(has_unequal_half_waves) { multiply_on_gfx11(p, 32); }
+#endif
 
 KERNEL(loads_in_a_row) { load(p.in + element()); }
 KERNEL(loads_every_other) { load(p.in + 2 * thread_index()); }

@@ -71,6 +71,20 @@ def test_watching_names_a_race(run, kernel):
     assert re.search(r"kernels.cpp:\d+: .* races with thread \d+", run(kernel, watch=True).fault)
 
 
+def test_an_asynchronous_copy_is_poison_until_it_is_waited_for(run):
+    right = run("waits_for_copies", watch=True)
+    assert right.fault == ""
+    np.testing.assert_array_equal(right.out, INPUT)
+    assert np.isnan(run("does_not_wait_for_copies").out).all()
+
+
+def test_gfx11_needs_the_same_operands_in_both_half_waves(run):
+    right = run("has_equal_half_waves")
+    assert right.fault == ""
+    np.testing.assert_array_equal(right.out, 16 * (INPUT % 16) * (INPUT // 16 % 2))
+    assert "both halves of a wave" in run("has_unequal_half_waves").fault
+
+
 def test_lanes_do_not_run_in_lockstep(run):
     assert np.isnan(run("assumes_lockstep").out).sum() == 128
 

@@ -9,7 +9,11 @@ void widen(const void* source, i64 stride, i64 count, float* registers) {
   if (stride == 0) return fill_run(registers, to_register<Vec>(kDType, BitsVec{} + *stored), count);
   i64 i = 0;
   for (; stride == 1 && i + kLanes <= count; i += kLanes) {
-    store(registers + i, to_register<Vec>(kDType, load_unsigned(stored + i)));
+    if constexpr (sizeof(Stored) == 2) {
+      store(registers + i, load_halves<kDType>(stored + i));
+    } else {
+      store(registers + i, to_register<Vec>(kDType, load_unsigned(stored + i)));
+    }
   }
   for (; i < count; ++i) registers[i] = to_register<float>(kDType, stored[i * stride]);
 }
@@ -19,7 +23,11 @@ void narrow(void* target, i64 stride, i64 count, const float* registers) {
   Stored* stored = static_cast<Stored*>(target);
   i64 i = 0;
   for (; stride == 1 && i + kLanes <= count; i += kLanes) {
-    store_unsigned(stored + i, from_register(kDType, load(registers + i)));
+    if constexpr (sizeof(Stored) == 2) {
+      store_halves<kDType>(stored + i, load(registers + i));
+    } else {
+      store_unsigned(stored + i, from_register(kDType, load(registers + i)));
+    }
   }
   for (; i < count; ++i) stored[i * stride] = from_register(kDType, registers[i]);
 }

@@ -1,14 +1,14 @@
 // Softmax cross-entropy, with its gradient and accuracy. Threads take whole rows.
-#include "cpu/rows.hpp"
+#include "cpu/array.hpp"
+#include "cpu/real.hpp"
 
 namespace ct::cpu {
 namespace {
 
-void cross_entropy_row(const CrossEntropyArgs& arguments, i64 row) {
+void cross_entropy_row(const CrossEntropyArgs& arguments, i64 row, const float* logits,
+                       float* gradient) {
   const i64 size = arguments.classes;
-  const float* logits = arguments.logits + row * size;
   const float* targets = arguments.targets ? arguments.targets + row * size : nullptr;
-  float* gradient = arguments.gradient ? arguments.gradient + row * size : nullptr;
   i64 label = targets ? 0 : arguments.labels[row];
   if (label < 0 || label >= size) {
     raise_fault(arguments.fault);
@@ -38,6 +38,8 @@ void cross_entropy_row(const CrossEntropyArgs& arguments, i64 row) {
                                      }));
   }
   if (!gradient) return;
+  const float scale = arguments.scale * (arguments.row_scales ? arguments.row_scales[row] : 1.0f);
+  if (scale == 0) return fill_run(gradient, Vec{}, size);
   const auto target_at = [&](i64 i, i64 count) CT_LAMBDA {
     return targets ? load(targets + i, count)
                    : truth<Vec>(lane_numbers() == static_cast<i32>(label - i));
@@ -45,8 +47,25 @@ void cross_entropy_row(const CrossEntropyArgs& arguments, i64 row) {
   const float share = (targets ? sum_lanes(sum_vectors(size, target_at)) : 1.0f) / sum;
   for_each_vector(size, [&](i64 i, i64 count) CT_LAMBDA {
     const Vec error = load(gradient + i, count) * share - target_at(i, count);
-    store(gradient + i, error * arguments.scale, count);
+    store(gradient + i, error * scale, count);
   });
+}
+
+// A row of 16 bits passes through two rows of scratch.
+void cross_entropy_rows(const CrossEntropyArgs& arguments, Range rows, float* scratch) {
+  const i64 size = arguments.classes;
+  for (i64 row = rows.begin; row < rows.end; ++row) {
+    const i64 start = row * (size + arguments.padding);
+    const Array logits = array_of(arguments.logits, arguments.dtype) + start;
+    const Array gradient = array_of(arguments.gradient, arguments.dtype) + start;
+    if (!is_narrow(logits)) {
+      cross_entropy_row(arguments, row, words_of(logits), words_of(gradient));
+      continue;
+    }
+    load_registers(logits, 1, size, scratch);
+    cross_entropy_row(arguments, row, scratch, gradient.data ? scratch + size : nullptr);
+    if (gradient.data) store_registers(gradient, 1, size, scratch + size);
+  }
 }
 
 }  // namespace
@@ -55,18 +74,19 @@ void prepare_cross_entropy(const CrossEntropyArgs& arguments, Builder& builder) 
   const i64 row_cycles = 60 + divide_up(arguments.classes, kLanes) * 20;
   builder.split_rows(
       arguments.rows, arguments.rows * row_cycles,
-      [arguments](Range rows, float*) {
-        for (i64 row = rows.begin; row < rows.end; ++row) cross_entropy_row(arguments, row);
-      },
+      [arguments](Range rows, float* scratch) { cross_entropy_rows(arguments, rows, scratch); },
       [&](Range rows, Footprint& footprint) {
-        footprint.reads(arguments.logits, rows * arguments.classes);
+        const Range elements = rows * (arguments.classes + arguments.padding);
+        footprint.reads(array_of(arguments.logits, arguments.dtype), elements);
+        footprint.reads(arguments.row_scales, rows);
         footprint.reads(arguments.labels, rows);
         footprint.reads(arguments.targets, rows * arguments.classes);
         footprint.writes(arguments.loss, rows);
-        footprint.writes(arguments.gradient, rows * arguments.classes);
+        footprint.writes(array_of(arguments.gradient, arguments.dtype), elements);
         footprint.writes(arguments.hit, rows);
         footprint.writes(arguments.fault, 1);
-      });
+      },
+      arguments.dtype == DType::float32 ? 0 : 2 * arguments.classes);
 }
 
 }  // namespace ct::cpu

@@ -1,6 +1,6 @@
 // The optimizer's step. The parameters are taken end to end, and each thread gets an equal stretch.
+#include "cpu/array.hpp"
 #include "cpu/optimizer.hpp"
-#include "cpu/rows.hpp"
 
 namespace ct::cpu {
 namespace {
@@ -43,6 +43,9 @@ i64 padded_size(const Parameter& parameter) { return round_up(parameter.size, kC
 
 void update_stretch(const UpdateArgs& arguments, Range stretch) {
   const StepSizes sizes = step_sizes(arguments.rule);
+  const float scale = arguments.gradient_scale ? *arguments.gradient_scale : 1;
+  constexpr i64 kBlock = 256;
+  float scaled[kBlock];
   i64 start = 0;
   for (int number = 0; number < arguments.count; ++number) {
     const Parameter& parameter = arguments.parameters[number];
@@ -51,8 +54,22 @@ void update_stretch(const UpdateArgs& arguments, Range stretch) {
     start += padded_size(parameter);
     if (begin >= end) continue;
     const Trained trained{parameter.value, parameter.first_moment, parameter.second_moment};
-    update_block(arguments.rule, sizes, parameter.gradient + begin, 0, trained, begin, 0, 1,
-                 end - begin);
+    // Scaling and narrowing find a block in the first-level cache.
+    const i64 block = scale != 1 || parameter.narrow.data ? kBlock : end - begin;
+    for (i64 first = begin; first < end; first += block) {
+      const i64 size = std::min(block, end - first);
+      const float* gradient = parameter.gradient + first;
+      if (scale != 1) {
+        for_each_vector(size, [&](i64 i, i64 count) CT_LAMBDA {
+          store(scaled + i, load(gradient + i, count) * scale);
+        });
+      }
+      if (scale != 0)
+        update_block(arguments.rule, sizes, scale == 1 ? gradient : scaled, 0, trained, first, 0, 1,
+                     size);
+      if (parameter.narrow.data)
+        store_registers(parameter.narrow + first, 1, size, parameter.value + first);
+    }
   }
 }
 
@@ -74,12 +91,14 @@ void update_transposed(const UpdateRule& rule, StepSizes sizes, const float* gra
 
 void prepare_update(const UpdateArgs& arguments, Builder& builder) {
   declare_reads(builder, arguments.rule);
+  builder.reads(arguments.gradient_scale, 1);
   i64 elements = 0;
   for (int number = 0; number < arguments.count; ++number) {
     const Parameter& parameter = arguments.parameters[number];
     builder.reads(parameter.gradient, parameter.size);
     declare_writes(builder, {parameter.value, parameter.first_moment, parameter.second_moment},
                    {0, parameter.size});
+    builder.writes(parameter.narrow, {0, parameter.size});
     elements += padded_size(parameter);
   }
   if (elements == 0) return;

@@ -67,22 +67,23 @@ struct Layout {
 };
 
 // Down the lines of a run, sums = Σ u and products = Σ u (x - centres), where u is the gradient, or
-// without one x - centres again.
-template <bool kHasGradient>
-void sum_run(const float* x, const float* gradient, const float* centres, i64 lines, i64 width,
-             float* sums, float* products) {
+// without one x - centres again. The centres are then the first line.
+template <DType kDType, bool kHasGradient>
+void sum_run(const Real* x, const Real* gradient, i64 start, const float* centres, i64 lines,
+             i64 width, float* sums, float* products) {
   const auto add_lines = [&](i64 first, auto line_count) CT_LAMBDA {
     for_each_vector(width, [&](i64 i, i64 count) CT_LAMBDA {
-      const Vec centre = load(centres + i, count);
+      const Vec centre =
+          kHasGradient ? load(centres + i, count) : load_real<kDType>(x, start + i, count);
       Vec sum = first > 0 ? load(sums + i) : Vec{};
       Vec product = first > 0 ? load(products + i) : Vec{};
       CT_UNROLL
       for (int line = 0; line < line_count.value; ++line) {
-        const i64 at = (first + line) * width + i;
-        prefetch_ahead(x + at);
-        if (kHasGradient) prefetch_ahead(gradient + at);
-        const Vec deviation = load(x + at, count) - centre;
-        const Vec term = kHasGradient ? load(gradient + at, count) : deviation;
+        const i64 at = start + (first + line) * width + i;
+        prefetch_ahead(address_of<kDType>(x, at));
+        if (kHasGradient) prefetch_ahead(address_of<kDType>(gradient, at));
+        const Vec deviation = load_real<kDType>(x, at, count) - centre;
+        const Vec term = kHasGradient ? load_real<kDType>(gradient, at, count) : deviation;
         sum += term;
         product = multiply_add(term, deviation, product);
       }
@@ -98,6 +99,7 @@ void sum_run(const float* x, const float* gradient, const float* centres, i64 li
 // The mean, as a float and what that leaves over, and the summed squared deviations. Each run is
 // summed about its own first line, and merged by Chan's formula about the first run's mean, so a
 // large mean costs no accuracy.
+template <DType kDType>
 void measure(const BatchNormArgs& norm, const Layout& layout, i64 piece, float* scratch) {
   const Lines lines = layout.lines(norm, piece);
   float* sums = scratch;
@@ -107,16 +109,16 @@ void measure(const BatchNormArgs& norm, const Layout& layout, i64 piece, float* 
   float* squares = means + layout.pitch;
   fill_run(means, Vec{}, 2 * layout.pitch);
   for (i64 seen = 0; seen < lines.count; seen += kRunLines) {
-    const float* x = norm.x + lines.first + seen * lines.width;
+    const i64 first = lines.first + seen * lines.width;
     const i64 run = std::min(kRunLines, lines.count - seen);
-    sum_run<false>(x, nullptr, x, run, lines.width, sums, products);
+    sum_run<kDType, false>(norm.x, nullptr, first, nullptr, run, lines.width, sums, products);
     const float share = static_cast<float>(run) / (seen + run);
     const float inverse = 1.0f / run;
     for_each_vector(lines.width, [&](i64 i, i64 count) CT_LAMBDA {
       const Vec sum = load(sums + i);
-      if (seen == 0) store(origins + i, load(x + i, count) + sum * inverse);
-      const Vec step =
-          (load(x + i, count) - load(origins + i, count)) + sum * inverse - load(means + i);
+      const Vec centre = load_real<kDType>(norm.x, first + i, count);
+      if (seen == 0) store(origins + i, centre + sum * inverse);
+      const Vec step = (centre - load(origins + i, count)) + sum * inverse - load(means + i);
       const Vec square = load(products + i) - sum * sum * inverse + step * step * (seen * share);
       store(means + i, load(means + i) + step * share);
       store(squares + i, load(squares + i) + square);
@@ -167,6 +169,7 @@ void settle_statistics(const BatchNormArgs& norm, const Layout& layout, float* s
 }
 
 // Σ g and Σ g (x - mean).
+template <DType kDType>
 void correlate(const BatchNormArgs& norm, const Layout& layout, i64 piece, float* scratch) {
   const Lines lines = layout.lines(norm, piece);
   float* run_sums = scratch;
@@ -176,8 +179,8 @@ void correlate(const BatchNormArgs& norm, const Layout& layout, i64 piece, float
   fill_run(run_sums, Vec{}, 4 * layout.pitch);
   for (i64 seen = 0; seen < lines.count; seen += kRunLines) {
     const i64 first = lines.first + seen * lines.width;
-    sum_run<true>(norm.x + first, norm.y + first, means, std::min(kRunLines, lines.count - seen),
-                  lines.width, run_sums, run_sums + layout.pitch);
+    sum_run<kDType, true>(norm.x, norm.y, first, means, std::min(kRunLines, lines.count - seen),
+                          lines.width, run_sums, run_sums + layout.pitch);
     for (i64 i = 0; i < 2 * layout.pitch; i += kLanes)
       store(totals + i, load(totals + i) + load(run_sums + i));
   }
@@ -206,7 +209,7 @@ void settle_gradients(const BatchNormArgs& norm, const Layout& layout, float*) {
 }
 
 // Forward, (x - mean) · slope + offset; backward, (g - offset - (x - mean) · trend) · slope.
-template <bool kIsBackward>
+template <DType kDType, bool kIsBackward>
 void write_results(const BatchNormArgs& norm, const Layout& layout, i64 piece, float* biases) {
   const Lines lines = layout.lines(norm, piece);
   const float* const means = layout.coefficient(0);
@@ -224,28 +227,29 @@ void write_results(const BatchNormArgs& norm, const Layout& layout, i64 piece, f
   for (i64 line = 0; line < lines.count; ++line) {
     for_each_vector(lines.width, [&](i64 i, i64 count) CT_LAMBDA {
       const i64 at = lines.first + line * lines.width + i;
-      prefetch_ahead(x + at);
-      prefetch_ahead(results + at);
-      if (kIsBackward) prefetch_ahead(gradient + at);
-      const Vec centred = load(x + at, count) - load(means + i);
-      const Vec result =
-          kIsBackward
-              ? (load(gradient + at, count) - load(offsets + i) - centred * load(trends + i)) *
-                    load(slopes + i)
-              : multiply_add(centred, load(slopes + i), load(offsets + i));
-      store(results + at, finish(epilogue, result, at, i, count), count);
+      prefetch_ahead(address_of<kDType>(x, at));
+      prefetch_ahead(address_of<kDType>(results, at));
+      if (kIsBackward) prefetch_ahead(address_of<kDType>(gradient, at));
+      const Vec centred = load_real<kDType>(x, at, count) - load(means + i);
+      const Vec result = kIsBackward ? (load_real<kDType>(gradient, at, count) - load(offsets + i) -
+                                        centred * load(trends + i)) *
+                                           load(slopes + i)
+                                     : multiply_add(centred, load(slopes + i), load(offsets + i));
+      store_real<kDType>(results, at, finish<kDType>(epilogue, result, at, i, count), count);
     });
   }
 }
+
+Range elements_of(const BatchNormArgs& norm) { return {0, norm.rows * norm.channels}; }
 
 using PieceWork = void (*)(const BatchNormArgs&, const Layout&, i64 piece, float* scratch);
 using Settle = void (*)(const BatchNormArgs&, const Layout&, float* scratch);
 
 void add_stages(const BatchNormArgs& norm, Builder& builder, PieceWork sum, Settle settle,
                 PieceWork write) {
-  builder.reads(norm.x, norm.rows * norm.channels);
+  builder.reads(array_of(norm.x, norm.dtype), elements_of(norm));
   builder.reads(norm.scale, norm.channels);
-  declare_reads(builder, norm.epilogue, norm.rows * norm.channels, norm.channels);
+  declare_reads(builder, norm.epilogue, elements_of(norm), norm.channels, norm.dtype);
   const Layout layout(norm, builder);
   const auto add_pass = [&](PieceWork work, bool is_reversed) {
     const i64 each = layout.parts % builder.threads() == 0 ? layout.parts / builder.threads() : 1;
@@ -271,18 +275,22 @@ void prepare_batch_norm(const BatchNormArgs& norm, Builder& builder) {
   builder.reads(norm.shift, norm.channels);
   builder.writes(norm.mean, norm.channels);
   builder.writes(norm.variance, norm.channels);
-  builder.writes(norm.y, norm.rows * norm.channels);
-  add_stages(norm, builder, measure, settle_statistics, write_results<false>);
+  builder.writes(array_of(norm.y, norm.dtype), elements_of(norm));
+  with_dtype(norm.dtype, [&](auto dtype) {
+    add_stages(norm, builder, measure<dtype>, settle_statistics, write_results<dtype, false>);
+  });
 }
 
 void prepare_batch_norm_backward(const BatchNormArgs& norm, Builder& builder) {
   builder.reads(norm.mean, norm.channels);
   builder.reads(norm.variance, norm.channels);
-  builder.reads(norm.y, norm.rows * norm.channels);
+  builder.reads(array_of(norm.y, norm.dtype), elements_of(norm));
   builder.writes(norm.scale_gradient, norm.channels);
   builder.writes(norm.shift_gradient, norm.channels);
-  builder.writes(norm.x_gradient, norm.rows * norm.channels);
-  add_stages(norm, builder, correlate, settle_gradients, write_results<true>);
+  builder.writes(array_of(norm.x_gradient, norm.dtype), elements_of(norm));
+  with_dtype(norm.dtype, [&](auto dtype) {
+    add_stages(norm, builder, correlate<dtype>, settle_gradients, write_results<dtype, true>);
+  });
 }
 
 }  // namespace ct::cpu

@@ -69,7 +69,15 @@ class CpuDevice final : public Device {
             {"host_memory", "1"}};
   }
 
-  bool supports(Kernel kernel, DType) override {
+  bool supports(Kernel kernel, DType dtype) override {
+    // The others are bound by arithmetic, so it costs little that the planner widens their
+    // operands.
+    constexpr Kernel kTake16Bits[] = {
+        Kernel::gemv,       Kernel::batch_norm,          Kernel::batch_norm_backward,
+        Kernel::layer_norm, Kernel::layer_norm_backward, Kernel::cross_entropy};
+    if (dtype != DType::float32 &&
+        !std::count(std::begin(kTake16Bits), std::end(kTake16Bits), kernel))
+      return false;
     const ct_call call{static_cast<i32>(kernel), 0, nullptr};
     return device_->prepare(&call, nullptr);
   }

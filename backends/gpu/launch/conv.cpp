@@ -72,21 +72,55 @@ bool has_wide_groups(const ConvArgs& call) {
          aligned(call.x, call.weights, call.y);
 }
 
-void plan_correlation(Planner& planner, const ConvArgs& call, bool backward) {
+// Matrix cores read each group's channels in chunks of 8.
+i32 padded_group(const ConvArgs& call, i32 channels) {
+  return i32(round_up(channels / call.groups, call.dtype == DType::float32 ? 1 : 8));
+}
+
+// Replaces x or y by a padded copy, if it needs one.
+void pad_images(Planner& planner, ConvArgs& call, bool outputs) {
+  Real*& images = outputs ? call.y : call.x;
+  i32& channels = outputs ? call.out_channels : call.in_channels;
+  const i64 own = channels / call.groups, padded = padded_group(call, channels);
+  if (call.dtype == DType::float32 || (own == padded && aligned(images))) return;
+  const i64 cells = outputs ? i64{call.height.output} * call.width.output
+                            : i64{call.height.input} * call.width.input;
+  images =
+      padded_copy(planner, images, {{own, 1}, {call.groups, own}, {call.batch * cells, channels}});
+  channels = i32(padded * call.groups);
+}
+
+const Real* padded_weights(Planner& planner, const ConvArgs& call) {
+  const i64 ins = call.in_channels / call.groups, outs = call.out_channels / call.groups;
+  if (call.dtype == DType::float32 || ((ins | outs) % 8 == 0 && aligned(call.weights)))
+    return call.weights;
+  return padded_copy(planner, call.weights,
+                     {{outs, 1},
+                      {call.groups, outs},
+                      {ins, call.out_channels, round_up(ins, 8)},
+                      {i64{call.height.size} * call.width.size, ins * call.out_channels}});
+}
+
+void plan_correlation(Planner& planner, ConvArgs call, bool backward) {
   if (is_depthwise(call)) return plan_depthwise(planner, call, backward);
+  ConvParameters p{};
+  p.weights = padded_weights(planner, call);
+  p.group_pitch = padded_group(call, call.out_channels);
+  p.weight_pitch = p.group_pitch * call.groups;
+  const i64 all_taps = i64{call.height.size} * call.width.size;
+  const i64 tap_weights = i64{padded_group(call, call.in_channels)} * p.weight_pitch;
+  planner.narrow(all_taps * tap_weights, "weights", kMaxLaunchFloats);
+  pad_images(planner, call, backward);
   const std::vector<Chunk> chunks = chunks_of(planner, call);
-  const i32 tap_weights = call.in_channels / call.groups * call.out_channels;
   const AxisParts heights = backward ? backward_axis(call.height, call.width.size * tap_weights)
                                      : forward_axis(call.height);
   const AxisParts widths =
       backward ? backward_axis(call.width, tap_weights) : forward_axis(call.width);
-  ConvParameters p{};
   p.images = images_of(call, backward);
-  p.weights = call.weights;
   p.backward = backward;
 
   const i64 columns = p.images.target_channels / call.groups;
-  Result result = contiguous_result(backward ? call.x : call.y,
+  Result result = contiguous_result(backward ? call.x : call.y, call.result_dtype,
                                     call.batch * heights[0].target_extent * widths[0].target_extent,
                                     p.images.target_channels, call.epilogue);
   result.destination.wide &= columns % 4 == 0;
@@ -94,11 +128,12 @@ void plan_correlation(Planner& planner, const ConvArgs& call, bool backward) {
   const auto matrices = [&](const ConvAxis& height, const ConvAxis& width) {
     return i64{call.groups} * height.phase_count.value * width.phase_count.value;
   };
-  const Tiling tiling = choose_tiling(
-      planner, Family::ConvParameters,
-      {chunks[0].images * positions, columns,
-       most_taps(heights) * most_taps(widths) * p.images.group_channels.value,
-       matrices(heights[0], widths[0]), result.destination.wide && has_wide_groups(call)});
+  const Tiling tiling =
+      choose_tiling(planner, Family::ConvParameters,
+                    {chunks[0].images * positions, columns,
+                     most_taps(heights) * most_taps(widths) * p.images.group_channels.value,
+                     matrices(heights[0], widths[0]),
+                     result.destination.wide && has_wide_groups(call), call.dtype});
 
   const SplitK sum(planner, result, tiling.splits());
   for (const Chunk& chunk : chunks) {
@@ -106,12 +141,13 @@ void plan_correlation(Planner& planner, const ConvArgs& call, bool backward) {
     const i64 target_offset = backward ? chunk.x_offset : chunk.y_offset;
     p.grid = part.grid;
     p.grid.split_stride = sum.split_stride();
-    p.images.source =
-        backward ? advanced(call.y, chunk.y_offset) : advanced(call.x, chunk.x_offset);
+    p.images.source = backward ? advanced(call.y, chunk.y_offset, call.dtype)
+                               : advanced(call.x, chunk.x_offset, call.dtype);
     p.destination = sum.target().destination;
     p.destination.wide &= columns % 4 == 0;
-    p.destination.matrix.values = advanced(p.destination.matrix.values, target_offset);
-    p.destination.epilogue = advanced(p.destination.epilogue, target_offset);
+    p.destination.matrix.values =
+        advanced(p.destination.matrix.values, target_offset, p.destination.dtype);
+    p.destination.epilogue = advanced(p.destination.epilogue, target_offset, p.destination.dtype);
     for (const ConvAxis& height : heights) {
       for (const ConvAxis& width : widths) {
         p.images.height = height;
@@ -131,24 +167,33 @@ void plan_conv_backward_data(Planner& planner, const ConvArgs& call) {
   plan_correlation(planner, call, true);
 }
 
-void plan_conv_backward_weights(Planner& planner, const ConvArgs& call) {
-  if (is_depthwise(call)) return plan_depthwise_weights(planner, call);
+void plan_conv_backward_weights(Planner& planner, const ConvArgs& given) {
+  if (is_depthwise(given)) return plan_depthwise_weights(planner, given);
+  ConvArgs call = given;
+  pad_images(planner, call, false);
+  pad_images(planner, call, true);
   const std::vector<Chunk> chunks = chunks_of(planner, call);
   ConvWeightsParameters p{};
   p.images = images_of(call, false);
   p.images.height = forward_axis(call.height)[0];
   p.images.width = forward_axis(call.width)[0];
+  p.images.target_channels = given.out_channels;
+  p.gradient_pitch = call.out_channels;
+  p.group_pitch = call.out_channels / call.groups;
+  p.real_channels = given.in_channels / call.groups;
 
-  const i64 rows = i64{call.height.size} * call.width.size * p.images.group_channels.value;
-  const i64 columns = call.out_channels / call.groups;
+  const i64 taps = i64{call.height.size} * call.width.size,
+            rows = taps * p.images.group_channels.value;
+  const i64 columns = given.out_channels / call.groups;
   const i64 positions = i64{call.height.output} * call.width.output;
-  const Tiling tiling = choose_tiling(
-      planner, Family::ConvWeightsParameters,
-      {rows, columns, chunks[0].images * positions, call.groups, has_wide_groups(call)});
+  const Tiling tiling = choose_tiling(planner, Family::ConvWeightsParameters,
+                                      {rows, columns, chunks[0].images * positions, call.groups,
+                                       has_wide_groups(call), call.dtype});
 
   // Each chunk of the batch brings its own splits to the one sum.
   const SplitK sum(planner,
-                   contiguous_result(call.weights, rows, call.out_channels, {}, call.bias_gradient),
+                   contiguous_result(call.weights, call.result_dtype, taps * p.real_channels,
+                                     given.out_channels, {}, call.bias_gradient),
                    tiling.splits() * chunks.size());
   p.grid = tiling.grid;
   p.grid.split_stride = sum.split_stride();
@@ -156,8 +201,8 @@ void plan_conv_backward_weights(Planner& planner, const ConvArgs& call) {
   p.destination.wide &= columns % 4 == 0;
   for (const Chunk& chunk : chunks) {
     p.grid.k = i32(chunk.images * positions);
-    p.images.source = advanced(call.x, chunk.x_offset);
-    p.gradient = advanced(call.y, chunk.y_offset);
+    p.images.source = advanced(call.x, chunk.x_offset, call.dtype);
+    p.gradient = advanced(call.y, chunk.y_offset, call.dtype);
     planner.launch(tiling.entry, tiling.blocks_per_matrix() * call.groups, p);
     for (Trained* array : {&p.destination.matrix, &p.destination.column_sums}) {
       array->values = advanced(array->values, tiling.splits() * sum.split_stride());

@@ -44,10 +44,10 @@ inline Cells cells_of(i64 images, const WindowAxis& height, const WindowAxis& wi
 }
 
 template <class Arguments>
-Arguments for_chunk(Arguments call, const Chunk& chunk, bool backward) {
-  call.x = advanced(call.x, chunk.x_offset);
-  call.y = advanced(call.y, chunk.y_offset);
-  call.epilogue = advanced(call.epilogue, backward ? chunk.x_offset : chunk.y_offset);
+Arguments for_chunk(Arguments call, const Chunk& chunk, bool backward, DType result_dtype) {
+  call.x = advanced(call.x, chunk.x_offset, backward ? result_dtype : call.dtype);
+  call.y = advanced(call.y, chunk.y_offset, backward ? call.dtype : result_dtype);
+  call.epilogue = advanced(call.epilogue, backward ? chunk.x_offset : chunk.y_offset, result_dtype);
   return call;
 }
 

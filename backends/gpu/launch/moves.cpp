@@ -61,8 +61,9 @@ void plan_update(Planner& planner, const UpdateArgs& call) {
   i64 blocks = 0;
   for (int i = 0; i < call.count; ++i) {
     const Parameter& array = call.parameters[i];
-    const bool wide = array.size % 4 == 0 &&
-                      aligned(array.value, array.gradient, array.first_moment, array.second_moment);
+    const bool wide =
+        array.size % 4 == 0 &&
+        aligned(array.value, array.gradient, array.first_moment, array.second_moment, array.narrow);
     p.wide |= u32{wide} << i;
     p.first_blocks[i] = u32(blocks);
     blocks += ceil_divide(array.size, kUpdatesPerBlock);

@@ -58,11 +58,30 @@ Variant read_variant(const Options& options) {
   return variant;
 }
 
+template <class Arguments>
+auto dtype_of(const Arguments& call, int) -> decltype(call.dtype) {
+  return call.dtype;
+}
+template <class Arguments>
+DType dtype_of(const Arguments&, ...) {
+  return DType::float32;
+}
+
+template <class Arguments>
+void plan_checked(Planner& planner, Kernel kernel, void (*plan)(Planner&, const Arguments&),
+                  const Arguments& call) {
+  if (!can_plan(kernel, dtype_of(call, 0), planner.device)) {
+    throw Error(CT_INVALID, std::string(kKernelNames[int(kernel)]) +
+                                ": this device has no matrix cores for that dtype.");
+  }
+  plan(planner, call);
+}
+
 void plan_call(Planner& planner, const ct_call& call) {
   switch (static_cast<Kernel>(call.kernel)) {
 #define CT_CALL(name, Arguments, ...) \
   case Kernel::name:                  \
-    return plan_##name(planner, arguments_of<Arguments>(call));
+    return plan_checked(planner, Kernel::name, plan_##name, arguments_of<Arguments>(call));
 #include "crosstrain/calls.def"
 #undef CT_CALL
   }
@@ -70,7 +89,20 @@ void plan_call(Planner& planner, const ct_call& call) {
 
 }  // namespace
 
-bool can_plan(Kernel kernel) {
+bool can_plan(Kernel kernel, DType dtype, const DeviceTraits& device) {
+  constexpr Kernel kOnMatrixCores[] = {Kernel::gemm,
+                                       Kernel::conv,
+                                       Kernel::conv_backward_data,
+                                       Kernel::conv_backward_weights,
+                                       Kernel::attention,
+                                       Kernel::attention_backward,
+                                       Kernel::recurrent,
+                                       Kernel::recurrent_backward};
+  const bool lacks_them = dtype == DType::float16
+                              ? !device.float16_matrices
+                              : dtype == DType::bfloat16 && !device.bfloat16_matrices;
+  if (lacks_them && std::count(std::begin(kOnMatrixCores), std::end(kOnMatrixCores), kernel))
+    return false;
   switch (kernel) {
 #define CT_CALL(name, ...) \
   case Kernel::name:       \
@@ -83,7 +115,7 @@ bool can_plan(Kernel kernel) {
 
 LaunchPlan plan_launches(const ct_call& call, const DeviceTraits& device, ct_address workspace,
                          const Options& options) {
-  if (!can_plan(Kernel{call.kernel})) {
+  if (!can_plan(Kernel{call.kernel}, DType::float32, device)) {
     throw Error(CT_INVALID,
                 "there is no kernel " + std::to_string(call.kernel) + ". Reinstall crosstrain.");
   }

@@ -50,12 +50,15 @@ i64 Planner::choose_splits(i64 terms, i64 threads, i64 least_terms) const {
 
 LaunchPlan Planner::finish() {
   const size_t prefix = std::strlen("ct_");
-  plan_.variant =
-      plan_.launches.empty() ? kernel_ : kEntryNames[int(plan_.launches[0].entry)] + prefix;
+  const auto main =
+      std::find_if(plan_.launches.begin(), plan_.launches.end(),
+                   [](const Launch& launch) { return launch.entry != Entry::ct_pad; });
+  plan_.variant = main == plan_.launches.end() ? kernel_ : kEntryNames[int(main->entry)] + prefix;
   i64 blocks = 0;
   for (const Launch& launch : plan_.launches) {
-    if (launch.entry == plan_.launches[0].entry) blocks += launch.blocks[0];
+    if (launch.entry == main->entry) blocks += launch.blocks[0];
   }
+  if (main != plan_.launches.begin()) note("padded");
   plan_.variant += ", " + std::to_string(blocks) + (blocks == 1 ? " block" : " blocks") + remarks_;
   return std::move(plan_);
 }

@@ -101,7 +101,16 @@ bool aligned(Pointers... pointers) {
 inline bool aligned(const Epilogue& epilogue) {
   return aligned(epilogue.bias, epilogue.addend, epilogue.forward_output);
 }
-inline int width_of(bool wide) { return wide ? 4 : 1; }
+inline int width_of(bool wide, DType dtype = DType::float32) {
+  return wide ? 16 / size_of(dtype) : 1;
+}
+inline bool fills_vectors(i64 count, DType dtype) { return count % width_of(true, dtype) == 0; }
+
+// Of the two that CT_ANY_WIDTH makes.
+inline Entry entry_for(bool wide, DType dtype, Entry usual, Entry of_eight) {
+  return width_of(wide, dtype) == 8 ? of_eight : usual;
+}
+#define CT_ENTRY_FOR(name, wide, dtype) entry_for(wide, dtype, Entry::name, Entry::name##_x8)
 
 // A device address further on. An absent array stays absent.
 template <class T>
@@ -109,9 +118,14 @@ T* advanced(T* pointer, i64 elements) {
   const auto address = reinterpret_cast<uintptr_t>(pointer);
   return reinterpret_cast<T*>(pointer ? address + elements * sizeof(T) : address);
 }
-inline Epilogue advanced(Epilogue epilogue, i64 elements) {
-  epilogue.addend = advanced(epilogue.addend, elements);
-  epilogue.forward_output = advanced(epilogue.forward_output, elements);
+template <class T>
+T* advanced(T* reals, i64 elements, DType dtype) {
+  const auto address = reinterpret_cast<uintptr_t>(reals);
+  return reinterpret_cast<T*>(reals ? address + elements * size_of(dtype) : address);
+}
+inline Epilogue advanced(Epilogue epilogue, i64 elements, DType dtype) {
+  epilogue.addend = advanced(epilogue.addend, elements, dtype);
+  epilogue.forward_output = advanced(epilogue.forward_output, elements, dtype);
   return epilogue;
 }
 
@@ -131,6 +145,15 @@ inline i64 vectors_in_a_line(bool wide) { return 32 / width_of(wide); }
 
 void plan_depthwise(Planner& planner, const ConvArgs& call, bool backward);
 void plan_depthwise_weights(Planner& planner, const ConvArgs& call);
+
+// A dense copy of a 16-bit array in workspace, with zeros to fill `padded`. Axis 0 is the fastest,
+// and is padded to a multiple of 8.
+struct PadAxis {
+  i64 extent;
+  i64 stride;
+  i64 padded = extent;
+};
+Real* padded_copy(Planner& planner, const Real* source, std::vector<PadAxis> axes);
 
 // Sorts each row of `p.x`. Without `p.indices`, it returns the sorted keys.
 const u64* sort_rows(Planner& planner, SortParameters p, i64 rows, i64 columns);

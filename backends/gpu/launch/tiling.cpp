@@ -17,9 +17,12 @@ struct TiledKernel {
   int thread_rows;
   int thread_columns;
   int width;
+  DType dtype =
+      DType::float32;  // any other runs on matrix cores, with a wave's share for a thread's
 
   std::string name() const {
-    return std::string(entry_name.substr(entry_name.find_first_of("123456789")));
+    const std::string_view sizes = entry_name.substr(entry_name.find_first_of("123456789"));
+    return std::string(dtype == DType::float32 ? sizes : sizes.substr(0, sizes.rfind('_')));
   }
 };
 
@@ -49,8 +52,22 @@ constexpr double kLeavingCycles = 155;  // for each result that a thread of a lo
 constexpr int kSmallTileSide = 32;
 constexpr i64 kMaxWorkspaceFloats = 1 << 24;
 
-double estimate_cycles(const Planner& planner, const TiledKernel& kernel, const GemmShape& shape,
-                       i64 tiles, i64 splits, i64 steps) {
+// For matrix cores. These are estimates from published rates, which no measurement has checked.
+constexpr double kMatrixTerms = 1024;  // multiply-adds each cycle
+constexpr double kCachedHalves = 20;   // 16-bit operands from the cache each cycle
+
+double matrix_cycles(const Planner& planner, const TiledKernel& kernel, i64 blocks, i64 steps) {
+  const double results = kernel.rows * kernel.columns;
+  const double step =
+      kernel.k * std::max(results / kMatrixTerms, (kernel.rows + kernel.columns) / kCachedHalves);
+  const double ends = kSetUpCost + results / kFloatsPerCycle / 2;
+  const i64 each = ceil_divide(blocks, planner.device.compute_units),
+            resident = 512 / kernel.threads;
+  return std::max(each * (steps * step + ends),
+                  ceil_divide(each, resident) * (steps + 2) * kMemoryLatency);
+}
+
+double plain_cycles(const Planner& planner, const TiledKernel& kernel, i64 all_blocks, i64 steps) {
   const int sums = kernel.thread_rows * kernel.thread_columns;
   const int terms = kernel.k * kernel.rows * kernel.columns / (sums * kernel.threads);
   const int loads = (kernel.rows + kernel.columns) * kernel.k / (kernel.threads * kernel.width);
@@ -59,7 +76,7 @@ double estimate_cycles(const Planner& planner, const TiledKernel& kernel, const 
       loads * kGlobalLoadCost + kStepCost;
   const double ends = kSetUpCost + sums * kResultCost;
 
-  const i64 blocks = ceil_divide(tiles * splits, planner.device.compute_units);
+  const i64 blocks = ceil_divide(all_blocks, planner.device.compute_units);
   const i64 resident_blocks = (sums > 32 ? 256 : 512) / kernel.threads;  // as registers allow
   const double issuing = blocks * kernel.threads * (steps * step + ends) / kLanes;
   const double pace = planner.device.wave_size / kLoneWaveLanes;
@@ -68,7 +85,13 @@ double estimate_cycles(const Planner& planner, const TiledKernel& kernel, const 
       steps * std::max(kMemoryLatency, pace * step) + pace * ends + kMemoryLatency + leaving;
   const double waiting = ceil_divide(blocks, resident_blocks) * lone_block;
   // The longer of the two rules, but they never overlap perfectly.
-  double cycles = std::sqrt(std::hypot(issuing * issuing, waiting * waiting));
+  return std::sqrt(std::hypot(issuing * issuing, waiting * waiting));
+}
+
+double estimate_cycles(const Planner& planner, const TiledKernel& kernel, const GemmShape& shape,
+                       i64 tiles, i64 splits, i64 steps) {
+  const auto model = kernel.dtype == DType::float32 ? plain_cycles : matrix_cycles;
+  double cycles = model(planner, kernel, tiles * splits, steps);
   if (splits > 1) {
     const double floats = 2.0 * splits * shape.matrices * shape.rows * shape.columns;
     cycles += kLaunchCycles + floats / (kFloatsPerCycle * planner.device.compute_units);
@@ -76,13 +99,15 @@ double estimate_cycles(const Planner& planner, const TiledKernel& kernel, const 
   return cycles;
 }
 
-std::vector<TiledKernel> candidates(const Planner& planner, Family family, bool wide) {
+std::vector<TiledKernel> candidates(const Planner& planner, Family family, const GemmShape& shape) {
   std::vector<TiledKernel> fitting;
   for (const TiledKernel& kernel : kTiledKernels) {
-    if (kernel.family != family || (kernel.width == 4 && !wide)) continue;
+    if (kernel.family != family || kernel.dtype != shape.dtype ||
+        (kernel.width == 4 && !shape.wide))
+      continue;
     if (kernel.name() == planner.variant.tile) return {kernel};
-    if (planner.device.small_tiles && kernel.rows > kSmallTileSide) continue;
-    if (kernel.width == width_of(wide)) fitting.push_back(kernel);
+    if (planner.device.small_tiles && kernel.width < 8 && kernel.rows > kSmallTileSide) continue;
+    if (kernel.width == 8 || kernel.width == width_of(shape.wide)) fitting.push_back(kernel);
   }
   return fitting;
 }
@@ -114,7 +139,7 @@ Tiling choose_tiling(const Planner& planner, Family family, const GemmShape& sha
 
   Tiling best{};
   double least = std::numeric_limits<double>::infinity();
-  for (const TiledKernel& kernel : candidates(planner, family, shape.wide)) {
+  for (const TiledKernel& kernel : candidates(planner, family, shape)) {
     grid.row_tiles = divisor(ceil_divide(shape.rows, kernel.rows));
     grid.column_tiles = divisor(ceil_divide(shape.columns, kernel.columns));
     const i64 tiles = shape.matrices * grid.row_tiles.value * grid.column_tiles.value;
@@ -149,12 +174,13 @@ bool aligned(const Destination& destination) {
          aligned(sums.values, sums.first_moment, sums.second_moment);
 }
 
-Result contiguous_result(float* values, i64 rows, i64 columns, const Epilogue& epilogue,
+Result contiguous_result(Real* values, DType dtype, i64 rows, i64 columns, const Epilogue& epilogue,
                          float* column_sums) {
   Destination destination{};
   destination.matrix.values = values;
   destination.column_sums.values = column_sums;
   destination.epilogue = epilogue;
+  destination.dtype = dtype;
   destination.wide = columns % 4 == 0 && aligned(destination);
   return {destination, 1, 1, rows, columns, {0, 0, columns, 1}};
 }
@@ -176,7 +202,7 @@ SplitK::SplitK(Planner& planner, const Result& result, i64 splits)
 void SplitK::finish() const {
   if (splits_ == 1) return;
   constexpr i64 kSplitsPerThread = 8;
-  const bool wide = result_.destination.wide;
+  const bool wide = result_.destination.wide && result_.columns % 4 == 0;
   const i64 lines = result_.outer * result_.inner * result_.rows;
   SplitKParameters p{};
   p.groups = make_groups(planner_, lines + (result_.destination.column_sums.values ? 1 : 0),
@@ -191,6 +217,7 @@ void SplitK::finish() const {
   p.inner = divisor(result_.inner);
   p.strides = result_.strides;
   p.destination = result_.destination;
+  p.destination.wide = wide;
   planner_.launch(Entry::ct_split_k_reduce, blocks_of(p.groups), p);
   planner_.note("split " + std::to_string(splits_) + " ways");
 }

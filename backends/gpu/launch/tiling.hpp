@@ -13,6 +13,7 @@ struct GemmShape {
   i64 k;
   i64 matrices;
   bool wide;  // both operands and the result can move four floats at a time
+  DType dtype;
 };
 
 struct Tiling {
@@ -50,7 +51,7 @@ struct Result {
   MatrixStrides strides;
 };
 
-Result contiguous_result(float* values, i64 rows, i64 columns, const Epilogue& epilogue,
+Result contiguous_result(Real* values, DType dtype, i64 rows, i64 columns, const Epilogue& epilogue,
                          float* column_sums = nullptr);
 
 // Stands between a GEMM and its result. With one split, the GEMM writes the result itself.

@@ -16,6 +16,7 @@ CT_INLINE F truth(Mask mask) {
 template <class F>
 CT_INLINE F activate(Activation activation, F x) {
   if (activation == Activation::relu) return x < 0.0f ? F{} : x;  // this way round keeps a NaN
+  if (activation == Activation::relu6) return maths::clamp(x, 0.0f, 6.0f);
   if (activation == Activation::sigmoid) return maths::sigmoid(x);
   if (activation == Activation::tanh) return maths::tanh(x);
   return x;
@@ -32,9 +33,32 @@ CT_INLINE F multiply_no_nan(F a, F b) {
 template <class F>
 CT_INLINE F activation_backward(Activation activation, F gradient, F output) {
   if (activation == Activation::relu) return output <= 0.0f ? F{} : gradient;
+  if (activation == Activation::relu6)
+    return ((output <= 0.0f) | (output >= 6.0f)) ? F{} : gradient;
   if (activation == Activation::sigmoid) return multiply_no_nan(gradient, output * (1.0f - output));
   if (activation == Activation::tanh) return multiply_no_nan(gradient, 1.0f - output * output);
   return gradient;
+}
+
+// GELU is x Φ(x). Its approximate form has a logistic curve for Φ, here of this argument.
+template <class F>
+CT_INLINE F gelu_logit(F x) {
+  return x * (x * x * 0.0713548163f + 1.59576912f);
+}
+template <class F>
+CT_INLINE F normal_distribution(F x) {
+  return maths::erf(x * 0.707106781f) * 0.5f + 0.5f;
+}
+template <class F>
+CT_INLINE F gelu_slope(F x) {
+  x = maths::clamp(x, -20.0f, 20.0f);
+  return normal_distribution(x) + x * maths::exp(x * x * -0.5f) * 0.398942280f;
+}
+template <class F>
+CT_INLINE F approximate_gelu_slope(F x) {
+  x = maths::clamp(x, -20.0f, 20.0f);
+  const F share = maths::sigmoid(gelu_logit(x));
+  return share + x * share * (1.0f - share) * (x * x * 0.214064449f + 1.59576912f);
 }
 
 // Whether `candidate`, seen later, replaces `best` in a maximum: the first of equals stays, and so

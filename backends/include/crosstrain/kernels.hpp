@@ -5,6 +5,10 @@
 
 namespace ct {
 
+// Only a dtype tells how far apart Reals lie, so 16-bit code never does arithmetic on these
+// pointers.
+using Real = float;
+
 enum class ElementOp : i32 {
   constant,  // the instruction's immediate bits
   position,  // the element's row-major position in the iteration shape, as an int32

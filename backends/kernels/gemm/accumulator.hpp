@@ -55,11 +55,7 @@ class Accumulator {
     CT_ROLLED for (int pass = 0; pass < kPasses; ++pass) {
       const int first_row = pass * kStagedRows;
       if (first_row >= tile.rows) break;
-      device::barrier();
-      CT_EACH(constant_pass, kPasses) {
-        if (pass == constant_pass) stage(constant_pass);
-      }
-      device::barrier();
+      stage(pass);
       const int rows = lesser(tile.rows - first_row, kStagedRows);
       const auto offset_of = [&](int row) {
         return row < rows ? row_offset(first_row + row) : kNowhere;
@@ -85,6 +81,24 @@ class Accumulator {
       sum += load_shared_vector<1>(memory_.floats + part * Tile::kColumns + thread_);
     }
     writer.column_sum(offset + thread_, sum);
+  }
+
+  // Puts some rows of the sums in shared memory, for any thread to read.
+  CT_INLINE void stage(int pass) const {
+    device::barrier();
+    CT_EACH(constant_pass, kPasses) {
+      if (pass == constant_pass) store_own_sums(constant_pass);
+    }
+    device::barrier();
+  }
+
+  template <int kWidth>
+  CT_INLINE Vector<kWidth> staged(int row, int column) const {
+    const float* first = memory_.floats + staged_offset(row, column);
+    Vector<kWidth> sums = load_shared_vector<kWidth>(first);
+    CT_EACH(other, Tile::kSlices - 1)
+    sums += load_shared_vector<kWidth>(first + (other + 1) * kStagedFloats);
+    return sums;
   }
 
  private:
@@ -139,7 +153,7 @@ class Accumulator {
     }
   }
 
-  CT_INLINE void stage(int pass) const {
+  CT_INLINE void store_own_sums(int pass) const {
     constexpr int kPassRows = Tile::kThreadRows / kPasses;
     float* first = memory_.floats + slice_ * kStagedFloats +
                    staged_offset(4 * coordinate_.down, 4 * coordinate_.across);
@@ -171,12 +185,7 @@ class Accumulator {
       }
       CT_EACH(i, kAtOnce) {
         if (offsets[i] == kNowhere) continue;
-        const float* staged = memory_.floats + staged_offset(row + i * kRowStep, column);
-        Vector<kWidth> vector = load_shared_vector<kWidth>(staged);
-        CT_EACH(other, Tile::kSlices - 1) {
-          vector += load_shared_vector<kWidth>(staged + (other + 1) * kStagedFloats);
-        }
-        writer.matrix(offsets[i] + column, loaded[i], vector);
+        writer.matrix(offsets[i] + column, loaded[i], staged<kWidth>(row + i * kRowStep, column));
       }
     }
   }

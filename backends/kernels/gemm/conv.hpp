@@ -79,6 +79,17 @@ CT_INLINE Reach tap_reach(const ConvImages& images, const Digits& tap) {
                   tap.low);
 }
 
+// A part with `origin` added, or if it does not exist, one that is outside from anywhere.
+CT_INLINE Reach shifted(const Reach& reach, const Reach& origin, bool exists) {
+  constexpr u32 kOutside = 2 * kMaxAxisSpan;
+  return {exists ? reach.y + origin.y : kOutside, reach.x + origin.x, reach.offset + origin.offset};
+}
+
+// Where a data gradient finds the weights of a tap and an out channel.
+CT_INLINE u32 backward_weight(const ConvImages& images, const Digits& tap) {
+  return tap.high * images.height.weight_step + tap.middle * images.width.weight_step + tap.low;
+}
+
 // Gathers the windows. A thread's lines keep their Reach, and its K brings a new one each step.
 template <class Tile>
 class WindowReader {
@@ -90,14 +101,12 @@ class WindowReader {
       : images_(images), k_left_(tile.k - load_at.k) {
     CT_EACH(load, kLoads) {
       const int line = load_at.line + load * Tile::kLineStep;
-      const Reach reach = line_reach(u32(tile.first_row) + line);
-      lines_[load] = {line < tile.rows ? reach.y + origin.y : kOutside, reach.x + origin.x,
-                      reach.offset + origin.offset};
+      lines_[load] = shifted(line_reach(u32(tile.first_row) + line), origin, line < tile.rows);
     }
   }
 
   CT_INLINE void fetch(Panel<Tile, Tile::kRows>& panel, Reach reach) {
-    if (k_left_ <= 0) reach.y = kOutside;
+    reach = shifted(reach, {}, k_left_ > 0);
     CT_EACH(load, kLoads) {
       const Reach& line = lines_[load];
       panel.vectors[load] = {};
@@ -112,7 +121,6 @@ class WindowReader {
 
  private:
   static constexpr int kLoads = Panel<Tile, Tile::kRows>::kLoads;
-  static constexpr u32 kOutside = 2 * kMaxAxisSpan;
 
   const ConvImages& images_;
   int k_left_;
@@ -129,15 +137,14 @@ class WeightReader {
   CT_INLINE WeightReader(const ConvParameters& p, const BlockTile& tile, u32 first_weight)
       : load_at(load_coordinate<Tile>(p.backward)),
         p_(p),
-        line_stride_(p.backward ? p.images.source_channels : 1),
+        line_stride_(p.backward ? p.weight_pitch : 1),
         first_(first_weight + (tile.first_column + load_at.line) * line_stride_),
-        forward_offset_(u32(tile.first_k + load_at.k) * p.images.target_channels),
+        forward_offset_(u32(tile.first_k + load_at.k) * p.weight_pitch),
         lines_left_(device::pinned(tile.columns - load_at.line)),
         k_left_(tile.k - load_at.k) {}
 
   CT_INLINE void fetch(Panel<Tile, Tile::kColumns>& panel, const Digits& tap) {
-    const u32 backward_offset = tap.high * p_.images.height.weight_step +
-                                tap.middle * p_.images.width.weight_step + tap.low;
+    const u32 backward_offset = backward_weight(p_.images, tap);
     const u32 offset = first_ + (p_.backward ? backward_offset : forward_offset_);
     CT_EACH(load, (Panel<Tile, Tile::kColumns>::kLoads)) {
       const int line = load * Tile::kLineStep;
@@ -147,7 +154,7 @@ class WeightReader {
             load_vector<Tile::kWidth>(nearby(p_.weights, offset + line * line_stride_));
       }
     }
-    forward_offset_ += u32{Tile::kStepK} * p_.images.target_channels;
+    forward_offset_ += u32{Tile::kStepK} * p_.weight_pitch;
     k_left_ -= Tile::kStepK;
   }
 
@@ -159,6 +166,44 @@ class WeightReader {
   const int lines_left_;
   int k_left_;
 };
+
+// The main loops in float32. kernels/matrix/gemm.hpp has those for matrix cores.
+template <class Tile>
+CT_INLINE void multiply_windows(Accumulator<Tile>& sums, const ConvParameters& p,
+                                const BlockTile& tile, const Reach& origin, u32 first_weight,
+                                const Divisor& taps_across) {
+  const ConvImages& images = p.images;
+  const LoadCoordinate load_at = load_coordinate<Tile>(true);
+  WindowReader<Tile> windows(images, tile, load_at, origin, [&](u32 row) {
+    return position_reach(images, digits_of(row, images.height.positions, images.width.positions));
+  });
+  WeightReader<Tile> weights(p, tile, first_weight);
+  Odometer tap(tile.first_k + load_at.k, Tile::kStepK, taps_across, images.group_channels);
+  sums.multiply(tile.k, load_at, weights.load_at, [&](auto& left, auto& right) {
+    windows.fetch(left, tap_reach(images, tap.digits));
+    weights.fetch(right, tap.digits);
+    tap.advance();
+  });
+}
+
+template <class Tile>
+CT_INLINE void multiply_gradients(Accumulator<Tile>& sums, const ConvWeightsParameters& p,
+                                  const BlockTile& tile, const Reach& origin, i64 first_gradient) {
+  const ConvImages& images = p.images;
+  MatrixReader<Tile> gradient(p.gradient + first_gradient, 1, p.gradient_pitch, false, tile.columns,
+                              tile.k);
+  const LoadCoordinate& load_at = gradient.load_at;
+  WindowReader<Tile> windows(images, tile, load_at, origin, [&](u32 row) {
+    return tap_reach(images, digits_of(row, images.width.phases[0].taps, images.group_channels));
+  });
+  Odometer position(tile.first_k + load_at.k, Tile::kStepK, images.height.positions,
+                    images.width.positions);
+  sums.multiply(tile.k, load_at, load_at, [&](auto& left, auto& right) {
+    windows.fetch(left, position_reach(images, position.digits));
+    gradient.fetch(right);
+    position.advance();
+  });
+}
 
 template <class Tile>
 CT_INLINE void tiled_gemm(const ConvParameters& p, u32 block) {
@@ -172,25 +217,14 @@ CT_INLINE void tiled_gemm(const ConvParameters& p, u32 block) {
   const int k = down.tap_count * across.tap_count * images.group_channels.value;
   tile.k = lesser(tile.k, k - tile.first_k);
 
-  const LoadCoordinate load_at = load_coordinate<Tile>(true);
-  const Reach origin = reach_of(images, 0, down.origin, across.origin, source_channel);
-  WindowReader<Tile> windows(images, tile, load_at, origin, [&](u32 row) {
-    return position_reach(images, digits_of(row, height.positions, width.positions));
-  });
-  WeightReader<Tile> weights(
-      p, tile,
-      down.first_weight + across.first_weight + (p.backward ? source_channel : target_channel));
-  Odometer tap(tile.first_k + load_at.k, Tile::kStepK, across.taps, images.group_channels);
-
-  Accumulator<Tile> sums(false);
-  sums.multiply(tile.k, load_at, weights.load_at, [&](auto& left, auto& right) {
-    windows.fetch(left, tap_reach(images, tap.digits));
-    weights.fetch(right, tap.digits);
-    tap.advance();
-  });
+  typename Tile::Sums sums(false);
+  multiply_windows(sums, p, tile, reach_of(images, 0, down.origin, across.origin, source_channel),
+                   down.first_weight + across.first_weight + matrix.high * p.group_pitch,
+                   across.taps);
 
   const u32 channel = target_channel + tile.first_column;
-  sums.store(tile, Writer<Honours::epilogue>(p.destination), channel, [&](int row) {
+  const Writer<Honours::epilogue> writer(p.destination, result_dtype<Tile>(p.destination));
+  sums.store(tile, writer, channel, [&](int row) {
     u32 cell = tile.first_row + row;
     if (height.target_step != 1 || width.target_step != 1) {
       const Digits position = digits_of(cell, height.positions, width.positions);
@@ -211,27 +245,25 @@ CT_INLINE void tiled_gemm(const ConvWeightsParameters& p, u32 block) {
   const i64 first_channel = tile.matrix * p.grid.columns + tile.first_column;
   const i64 channels = images.target_channels;
 
-  MatrixReader<Tile> gradient(p.gradient + tile.first_k * channels + first_channel, 1, channels,
-                              false, tile.columns, tile.k);
-  const LoadCoordinate& load_at = gradient.load_at;
   const Reach origin = reach_of(images, 0, height.phases[0].origin, width.phases[0].origin,
                                 tile.matrix * images.group_channels.value);
-  WindowReader<Tile> windows(images, tile, load_at, origin, [&](u32 row) {
-    return tap_reach(images, digits_of(row, width.phases[0].taps, images.group_channels));
-  });
-  Odometer position(tile.first_k + load_at.k, Tile::kStepK, height.positions, width.positions);
-
   const Destination& to = p.destination;
-  Accumulator<Tile> sums(to.column_sums.values && tile.first_row == 0);
-  sums.multiply(tile.k, load_at, load_at, [&](auto& left, auto& right) {
-    windows.fetch(left, position_reach(images, position.digits));
-    gradient.fetch(right);
-    position.advance();
-  });
+  typename Tile::Sums sums(to.column_sums.values && tile.first_row == 0);
+  multiply_gradients(
+      sums, p, tile, origin,
+      i64{tile.first_k} * p.gradient_pitch + tile.matrix * p.group_pitch + tile.first_column);
 
   const i64 first = tile.split_offset + first_channel;
-  const Writer<Honours::nothing> writer(to);
-  sums.store(tile, writer, 0, [&](int row) { return first + (tile.first_row + row) * channels; });
+  const Writer<Honours::nothing> writer(to, result_dtype<Tile>(to));
+  sums.store(tile, writer, 0, [&](int row) {
+    u32 line = tile.first_row + row;
+    if (Tile::kDType != DType::float32) {
+      const Division tap = divide(line, images.group_channels);
+      if (tap.remainder >= p.real_channels) return kNowhere;
+      line = tap.quotient * p.real_channels + tap.remainder;
+    }
+    return first + line * channels;
+  });
   sums.store_column_sums(tile, writer, first);
 }
 

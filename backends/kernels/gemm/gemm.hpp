@@ -6,12 +6,15 @@
 
 namespace ct::kernels {
 
-template <class Tile>
-CT_INLINE MatrixReader<Tile> read_operand(const GemmOperand& operand, Division matrix,
-                                          const BlockTile& tile, int first_line, int lines) {
-  const float* first = operand.values + matrix.quotient * operand.outer_stride +
-                       matrix.remainder * operand.inner_stride + first_line * operand.line_stride +
-                       tile.first_k * operand.k_stride;
+template <class Tile, int kLines>
+CT_INLINE typename Tile::template Reader<kLines> read_operand(const GemmOperand& operand,
+                                                              Division matrix,
+                                                              const BlockTile& tile, int first_line,
+                                                              int lines) {
+  const auto* first = reinterpret_cast<const typename Tile::Element*>(operand.values) +
+                      matrix.quotient * operand.outer_stride +
+                      matrix.remainder * operand.inner_stride + first_line * operand.line_stride +
+                      tile.first_k * operand.k_stride;
   return {first, operand.line_stride, operand.k_stride, operand.k_major != 0, lines, tile.k};
 }
 
@@ -30,11 +33,11 @@ template <class Tile>
 CT_INLINE void tiled_gemm(const GemmParameters& p, u32 block) {
   const BlockTile tile = block_tile_of<Tile>(p.grid, block);
   const Division matrix = divide(tile.matrix, p.inner);
-  auto a = read_operand<Tile>(p.a, matrix, tile, tile.first_row, tile.rows);
-  auto b = read_operand<Tile>(p.b, matrix, tile, tile.first_column, tile.columns);
+  auto a = read_operand<Tile, Tile::kRows>(p.a, matrix, tile, tile.first_row, tile.rows);
+  auto b = read_operand<Tile, Tile::kColumns>(p.b, matrix, tile, tile.first_column, tile.columns);
 
-  Accumulator<Tile> sums(p.destination.column_sums.values && tile.first_row == 0);
-  sums.multiply(tile.k, a.load_at, b.load_at, [&](auto& left, auto& right) {
+  typename Tile::Sums sums(p.destination.column_sums.values && tile.first_row == 0);
+  sums.multiply(tile.k, a.load_at, b.load_at, [&](auto&& left, auto&& right) {
     a.fetch(left);
     b.fetch(right);
   });
@@ -46,7 +49,9 @@ CT_INLINE void tiled_gemm(const GemmParameters& p, u32 block) {
     moved.matrix = pinned(moved.matrix);
     moved.column_sums = pinned(moved.column_sums);
   }
-  const Writer<Honours::optimizer> writer(kPins ? moved : p.destination);
+  constexpr Honours kHonours =
+      Tile::kDType == DType::float32 ? Honours::optimizer : Honours::epilogue;
+  const Writer<kHonours> writer(kPins ? moved : p.destination, result_dtype<Tile>(p.destination));
   const i64 corner = tile.split_offset + matrix.quotient * p.c_strides.outer +
                      matrix.remainder * p.c_strides.inner + tile.first_row * p.c_strides.row +
                      tile.first_column;

@@ -22,13 +22,13 @@ CT_INLINE void split_k_reduce(const SplitKParameters& p, u32 block) {
   sum = group_sum(p.groups, sum);
   if (!lane.leads()) return;
 
-  const Writer<Honours::optimizer> writer(p.destination);
+  const Writer<Honours::optimizer> writer(p.destination, p.destination.dtype);
   if (lane.line == p.matrix_lines) return writer.column_sum(column, sum);
   const Division row = divide(lane.line, p.rows);
   const Division matrix = divide(row.quotient, p.inner);
   const i64 offset = matrix.quotient * p.strides.outer + matrix.remainder * p.strides.inner +
                      row.remainder * p.strides.row + column;
-  writer.matrix(offset, writer.operands<kWidth>(offset, column), sum);
+  writer.finish(offset, column, sum);
 }
 
 CT_INLINE void ct_split_k_reduce(const SplitKParameters& p, u32 block) {

@@ -32,12 +32,22 @@ CT_INLINE TileCoordinate in_pairs(u32 thread) {
   return {pair.across, pair.down + pair.down % kPatchRows + int(thread % 2)};
 }
 
-// A block sums kRows × kColumns results, kDepth terms a step, loading kWidth floats at a time.
+template <class Tile>
+class Accumulator;
+template <class Tile>
+class MatrixReader;
+
+// A block sums kRows × kColumns results, kStepK terms a step, loading kWidth floats at a time.
 // A thread holds kThreadRows × kThreadColumns of them, as 4 × 4 squares spread evenly over the
 // tile. Where there are more threads than that takes, slices of them share out each step's terms.
 template <int kThreads_, int kRows_, int kColumns_, int kStepK_, int kThreadRows_,
           int kThreadColumns_, int kWidth_>
 struct Tile {
+  using Element = float;
+  using Sums = Accumulator<Tile>;
+  template <int kLines>
+  using Reader = MatrixReader<Tile>;
+  static constexpr DType kDType = DType::float32;
   static constexpr int kThreads = kThreads_, kRows = kRows_, kColumns = kColumns_;
   static constexpr int kStepK = kStepK_, kWidth = kWidth_;
   static constexpr int kThreadRows = kThreadRows_, kThreadColumns = kThreadColumns_;
@@ -121,9 +131,13 @@ struct BlockTile {
 
 template <class Tile>
 CT_INLINE BlockTile block_tile_of(const TileGrid& grid, u32 block) {
-  const Division column = divide(block, grid.column_tiles);
-  const Division row = divide(column.quotient, grid.row_tiles);
-  const Division split = divide(row.quotient, grid.splits);
+  // Matrix cores outrun memory unless the larger operand is read once, so the smaller one's tiles
+  // go round fastest.
+  const bool rows_first = Tile::kDType != DType::float32 && grid.rows < grid.columns;
+  const Division fast = divide(block, rows_first ? grid.row_tiles : grid.column_tiles);
+  const Division slow = divide(fast.quotient, rows_first ? grid.column_tiles : grid.row_tiles);
+  const Division split = divide(slow.quotient, grid.splits);
+  const Division &row = rows_first ? fast : slow, &column = rows_first ? slow : fast;
   BlockTile tile;
   tile.matrix = split.quotient;
   tile.first_row = row.remainder * Tile::kRows;
@@ -136,11 +150,18 @@ CT_INLINE BlockTile block_tile_of(const TileGrid& grid, u32 block) {
   return tile;
 }
 
+template <class Tile>
+CT_INLINE DType result_dtype(const Destination& destination) {
+  return Tile::kDType == DType::float32 ? DType::float32 : destination.dtype;
+}
+
 // Reads a strided matrix panel by panel. What lies beyond its edges is zero.
 template <class Tile>
 class MatrixReader {
  public:
   const LoadCoordinate load_at;
+
+  static CT_INLINE int first_line_across() { return load_coordinate<Tile>(false).line; }
 
   // `first` is the block's first element, and `lines` and `k` count from there.
   CT_INLINE MatrixReader(const float* first, i64 line_stride, i64 k_stride, bool k_major, int lines,

@@ -36,7 +36,7 @@ def train(flags: argparse.Namespace) -> int:
         index = options.device_id if options.HasField("device_id") else None
         device = _training_device(flags, wish, index)
         weights = split_commas(flags.weights or ",".join(options.weights))
-        solver = Solver(settings, device, weights, flags.snapshot)
+        solver = Solver(settings, device, weights, flags.snapshot, _compute_dtype(flags))
         effects = {
             signal.SIGINT: flags.sigint_effect or "stop",
             _system.HANGUP: flags.sighup_effect or "snapshot",
@@ -81,7 +81,7 @@ def _load(flags: argparse.Namespace, phase: int) -> tuple[Network, Device]:
     state = make_state(phase, flags.level, split_commas(flags.stage))
     definition = read_definition(flags.model, state)
     device = _device(flags.gpu)
-    network = Network(definition, new_seed())
+    network = Network(definition, new_seed(), compute_dtype=_compute_dtype(flags))
     describe(network)
     if device.uses_host_memory:
         network.check_memory(2)
@@ -91,6 +91,10 @@ def _load(flags: argparse.Namespace, phase: int) -> tuple[Network, Device]:
         if paths and not loaded.issuperset(layer.parameters):
             log.warning(f"{flags.weights} has no layer '{layer.name}', so it is untrained.")
     return network, device
+
+
+def _compute_dtype(flags: argparse.Namespace) -> str:
+    return (flags.policy or "float32").removeprefix("mixed_")
 
 
 def _device(gpus: str | None) -> Device:

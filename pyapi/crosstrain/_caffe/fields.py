@@ -68,7 +68,8 @@ MESSAGES = {
     # Caffe skips the last field, which is crosstrain's own.
     "SolverState": """1 iter int32, 2 learned_net string, 3 history Blob*, 4 current_step int32,
         7001 crosstrain Continuation""",
-    "Continuation": "1 seed uint64, 2 layer string*, 3 position uint64*, 4 recent_loss double*",
+    "Continuation": """1 seed uint64, 2 layer string*, 3 position uint64*, 4 recent_loss double*,
+        5 loss_scale float, 6 finite_steps int32""",
 }
 
 _OLD_TRANSFORM = "2 scale float=1, 3 mean_file string, 5 crop_size uint32, 6 mirror bool"

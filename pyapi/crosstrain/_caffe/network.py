@@ -42,7 +42,11 @@ class Flow:
 
     @property
     def loss(self) -> Tensor:
-        terms = [ops.sum(top.tensor) * top.loss_weight for top in self.tops if top.loss_weight]
+        terms = [
+            ops.sum(ops.cast(top.tensor, "float32")) * top.loss_weight
+            for top in self.tops
+            if top.loss_weight
+        ]
         return functools.reduce(ops.add, terms, ops.full((), 0.0))
 
     def update_statistics(self) -> None:
@@ -53,10 +57,17 @@ class Flow:
 class Network:
     """A test net takes the parameters of each layer that has a namesake in `trained`."""
 
-    def __init__(self, definition: Definition, seed: int, trained: Network | None = None) -> None:
+    def __init__(
+        self,
+        definition: Definition,
+        seed: int,
+        trained: Network | None = None,
+        compute_dtype: str = "float32",
+    ) -> None:
+        self.compute_dtype: str = trained.compute_dtype if trained else compute_dtype
         self.name = definition.name
         self.place = definition.place
-        self.seed = seed
+        self.seed: int = seed
         self.trained = trained
         self.shared: dict[str, Parameter] = {}
         self.input_shapes: dict[str, Shape] = {}

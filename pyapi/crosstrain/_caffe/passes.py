@@ -73,7 +73,8 @@ class Forward:
         reports = self._learn(loss)
         loss = whole_batch_mean(loss)  # so that all ranks stop together if it is not finite
         self._draw.assign_add(1)
-        return [loss, *(channels_first(flow.blobs[name]) for name in network.outputs), *reports]
+        outputs = (ops.cast(flow.blobs[name], "float32") for name in network.outputs)
+        return [loss, *map(channels_first, outputs), *reports]
 
     def _learn(self, loss: Tensor) -> list[Tensor]:
         return []
@@ -103,7 +104,7 @@ class Training(Forward):
 
     def __init__(self, network: Network, feed: Feed, workspace: Workspace, solver: Message) -> None:
         super().__init__(network, feed, workspace)
-        self.optimizer = Optimizer(solver, network.parameters)
+        self.optimizer = Optimizer(solver, network.parameters, network.compute_dtype == "float16")
         self._passes: int = solver.iter_size
         self._sums = list(map(zeros_like, self.optimizer.learning)) if self._passes > 1 else []
         self._update: Plan | None = None
@@ -140,6 +141,8 @@ class Training(Forward):
     def _learn(self, loss: Tensor) -> list[Tensor]:
         variables = [parameter.variable for parameter in self.optimizer.learning]
         state = [parameter.variable for parameter in self.network.parameters]
+        if scaling := self.optimizer.scaling:
+            loss = loss * scaling.scale
         summed = whole_batch_gradients(loss, variables, state)
         found = [
             ops.full(variable.shape, 0.0) if gradient is None else gradient

@@ -27,7 +27,12 @@ from crosstrain._training.randomness import new_seed
 
 class Solver:
     def __init__(
-        self, settings: Settings, device: Device, weights: Sequence[str] = (), snapshot: str = ""
+        self,
+        settings: Settings,
+        device: Device,
+        weights: Sequence[str] = (),
+        snapshot: str = "",
+        compute_dtype: str = "float32",
     ) -> None:
         self._solver = solver = settings.solver
         state = snapshots.read_state(snapshot) if snapshot else None
@@ -45,7 +50,7 @@ class Solver:
         self._snapshot_iteration = -1
         self._first_loss: float | None = None
 
-        self.network = network = Network(settings.training_net(), seed)
+        self.network = network = Network(settings.training_net(), seed, compute_dtype=compute_dtype)
         tests = [Network(definition, seed, network) for definition in settings.test_nets()]
         for each in (network, *tests):
             describe(each)
@@ -256,6 +261,9 @@ class Solver:
             position=[feed.position(s, self.iteration * solver.iter_size) for s in feed.streams],
             recent_loss=self._recent_losses,
         )
+        if scaling := self._training.optimizer.scaling:
+            continuation.loss_scale = scaling.scale.numpy().item()
+            continuation.finite_steps = scaling.finite_steps.numpy().item()
         step = rates.steps_before(solver, self.iteration)
         log.info("sgd_solver.cpp:273", f"Snapshotting solver state to {kind} file {path}")
         state = snapshots.State(self.iteration, weights_path, history, step, continuation)
@@ -270,6 +278,10 @@ class Solver:
         feed, saved = self._training.feed, state.continuation
         if saved:
             self._recent_losses.extend(filter(math.isfinite, saved.recent_loss))
+        scaling = self._training.optimizer.scaling
+        if saved and scaling and 0 < saved.loss_scale < math.inf:
+            scaling.scale.assign(saved.loss_scale)
+            scaling.finite_steps.assign(saved.finite_steps)
         # Otherwise the place in the data follows from the iteration, at today's batch size.
         if saved and list(saved.layer) == [stream.name for stream in feed.streams]:
             step = self.iteration * self._solver.iter_size

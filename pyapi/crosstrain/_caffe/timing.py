@@ -68,7 +68,10 @@ def _planned(network: Network, device: Device) -> Plan:
     zero = ops.full((), 0, "int32")
     with trace() as effects:
         flow = network.run(Flow(inputs, feeds, zero, Variable(0)))
-        loss, outputs = flow.loss, [flow.blobs[name] for name in network.outputs]
+        loss, outputs = (
+            flow.loss,
+            [ops.cast(flow.blobs[name], "float32") for name in network.outputs],
+        )
         seeds = [(loss, ops.full((), 1.0))]
         if not any(top.loss_weight for top in flow.tops):  # as Caffe does, go back all the same
             seeds = [(y, Variable(np.ones(y.shape, np.float32))) for y in outputs]

@@ -14,6 +14,7 @@ from crosstrain._graph import ops
 from crosstrain._graph.ops.updates import OptimizerStep
 from crosstrain._graph.tensor import Tensor, scope
 from crosstrain._graph.variable import Variable
+from crosstrain._training.loss_scaling import LossScale, only_if
 
 # How many arrays of history each keeps for a parameter.
 SOLVERS = {"SGD": 1, "Nesterov": 1, "AdaGrad": 1, "RMSProp": 1, "AdaDelta": 2, "Adam": 2}
@@ -21,7 +22,8 @@ _NATIVE = {"SGD": "momentum", "Nesterov": "nesterov", "Adam": "adam"}
 
 
 class Optimizer:
-    def __init__(self, solver: Message, parameters: Sequence[Parameter]) -> None:
+    def __init__(self, solver: Message, parameters: Sequence[Parameter], scales_loss: bool) -> None:
+        self.scaling = LossScale() if scales_loss else None
         self._solver = solver
         self._parameters = parameters
         self.learning = [parameter for parameter in parameters if parameter.spec.lr_mult]
@@ -39,27 +41,32 @@ class Optimizer:
         with scope("solver"):
             rate = rate_at(solver, self.iteration)
             reports, share = [rate], ops.full((), 1 / solver.iter_size)
+            factor = self.scaling.adapt(gradients) if self.scaling else None
+            if factor is not None:
+                gradients = [ops.where(factor == 0.0, 0.0, g * factor) for g in gradients]
             if solver.clip_gradients >= 0:
                 norm = ops.sqrt(sum((ops.sum(ops.square(g)) for g in gradients), 0.0))
                 limit = solver.clip_gradients
                 share = share * ops.where(norm > limit, limit / norm, 1.0)
                 reports.append(norm)
-            for parameter, gradient in zip(self.learning, gradients, strict=True):
-                value, multiplier = parameter.variable, parameter.spec.lr_mult
-                gradient = gradient * share
-                if decay := solver.weight_decay * parameter.spec.decay_mult:
-                    is_l1 = solver.regularization_type == "L1"
-                    gradient = gradient + (ops.sign(value) if is_l1 else value) * decay
-                moments = self._moments[parameter]
-                if solver.type not in _NATIVE:
-                    value.assign_sub(self._direction(gradient, *moments) * (rate * multiplier))
-                    continue
-                step = OptimizerStep(
-                    _NATIVE[solver.type], solver.momentum, solver.momentum2, solver.delta
-                )
-                step.apply(gradient, rate * multiplier, self.iteration, [value, *moments])
+            with only_if(None if factor is None else factor != 0.0):
+                for parameter, gradient in zip(self.learning, gradients, strict=True):
+                    self._update(parameter, gradient * share, rate * parameter.spec.lr_mult)
             self.iteration.assign_add(1)
         return reports
+
+    def _update(self, parameter: Parameter, gradient: Tensor, rate: Tensor) -> None:
+        solver, value, moments = self._solver, parameter.variable, self._moments[parameter]
+        if decay := solver.weight_decay * parameter.spec.decay_mult:
+            is_l1 = solver.regularization_type == "L1"
+            gradient = gradient + (ops.sign(value) if is_l1 else value) * decay
+        if solver.type in _NATIVE:
+            step = OptimizerStep(
+                _NATIVE[solver.type], solver.momentum, solver.momentum2, solver.delta
+            )
+            step.apply(gradient, rate, self.iteration, [value, *moments])
+        else:
+            value.assign_sub(self._direction(gradient, *moments) * rate)
 
     def _direction(self, gradient: Tensor, squares: Variable, *steps: Variable) -> Tensor:
         solver, squared = self._solver, ops.square(gradient)

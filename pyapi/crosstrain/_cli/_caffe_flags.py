@@ -24,6 +24,8 @@ def add_shared_flags(parser: Any) -> None:
     add_flag(parser, "weights", "the .caffemodel files to load, separated by commas")
     add_flag(parser, "stage", "the net's stages, separated by commas")
     add_flag(parser, "level", "the net's level", type=_whole)
+    policies = ["float32", "mixed_bfloat16", "mixed_float16"]
+    add_flag(parser, "policy", "the width of the arithmetic (default: float32)", choices=policies)
     add_flag(parser, "log_dir", "a folder for a copy of the log")
     for name in ("logtostderr", "alsologtostderr"):  # the log always goes there
         add_switch(parser, name, argparse.SUPPRESS)

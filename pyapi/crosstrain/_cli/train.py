@@ -8,7 +8,16 @@ from crosstrain._convnet import config
 from crosstrain._convnet.options import Options, flag_of
 
 _SIGNAL_FLAGS = {"sigint_effect": "stop", "sighup_effect": "snapshot"}
-_CAFFE_FLAGS = ("solver", "snapshot", "weights", "stage", "level", "log_dir", *_SIGNAL_FLAGS)
+_CAFFE_FLAGS = (
+    "solver",
+    "snapshot",
+    "weights",
+    "stage",
+    "level",
+    "policy",
+    "log_dir",
+    *_SIGNAL_FLAGS,
+)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -1,18 +1,29 @@
 """The element types. Other widths of integers become int32, and float64 becomes float32."""
 
-from typing import Any, NamedTuple
+import functools
+from dataclasses import dataclass
+from typing import Any
 
-import ml_dtypes
 import numpy as np
 from numpy.typing import NDArray
 
 from crosstrain._graph.foreign import host_array
 
 
-class DType(NamedTuple):
-    numpy: np.dtype[Any]
+@dataclass(frozen=True)
+class DType:
+    name: str
+    size: int
     kind: str  # bool, integer or float. Kernels compute integers in int32, and the rest in float32.
     rank: int  # in promotion
+
+    @functools.cached_property
+    def numpy(self) -> np.dtype[Any]:
+        if self.name != "bfloat16":
+            return np.dtype(self.name)
+        import ml_dtypes  # which takes 8 MB, so only those who use it pay
+
+        return np.dtype(ml_dtypes.bfloat16)
 
 
 STRING = "string"  # of text, which stays on the host: see host.py
@@ -27,15 +38,19 @@ class _Table(dict[str, DType]):
 
 
 DTYPES = _Table(
-    bool=DType(np.dtype(np.bool_), "bool", 0),
-    uint8=DType(np.dtype(np.uint8), "integer", 1),
-    int32=DType(np.dtype(np.int32), "integer", 2),
-    bfloat16=DType(np.dtype(ml_dtypes.bfloat16), "float", 3),
-    float16=DType(np.dtype(np.float16), "float", 3),
-    float32=DType(np.dtype(np.float32), "float", 4),
-    float64=DType(np.dtype(np.float64), "float", 5),  # only for the totals of metrics
+    (each.name, each)
+    for each in [
+        DType("bool", 1, "bool", 0),
+        DType("uint8", 1, "integer", 1),
+        DType("int32", 4, "integer", 2),
+        DType("bfloat16", 2, "float", 3),
+        DType("float16", 2, "float", 3),
+        DType("float32", 4, "float", 4),
+        DType("float64", 8, "float", 5),  # only for the totals of metrics
+    ]
 )
-_NAMES = {each.numpy: name for name, each in DTYPES.items() if name != "float64"}
+HALVES = "bfloat16", "float16"
+_NAMES = {np.dtype(name): name for name in DTYPES if name not in ("bfloat16", "float64")}
 _BY_KIND = {"i": "int32", "u": "int32", "f": "float32"}
 
 
@@ -48,12 +63,13 @@ def is_integer(dtype: str) -> bool:
 
 
 def size_of(dtype: str) -> int:
-    return DTYPES[dtype].numpy.itemsize
+    return DTYPES[dtype].size
 
 
 def name_of(dtype: np.dtype[Any]) -> str | None:
     """The dtype that stands for one of NumPy's, or None unless that holds real numbers."""
-    return _NAMES.get(dtype) or _BY_KIND.get(dtype.kind)
+    known = _NAMES.get(dtype) or _BY_KIND.get(dtype.kind)
+    return known or ("bfloat16" if dtype.name == "bfloat16" else None)
 
 
 def standard_dtype(dtype: Any) -> str:
@@ -61,11 +77,13 @@ def standard_dtype(dtype: Any) -> str:
     if dtype is str or (isinstance(dtype, str) and dtype in (STRING, "str")):
         return STRING
     try:
-        found = name_of(np.dtype(dtype))
+        is_ours = isinstance(dtype, str) and dtype in DTYPES
+        found = name_of(DTYPES[dtype].numpy if is_ours else np.dtype(dtype))
     except TypeError:
         found = None
     if found is None:
-        raise ValueError(f"Expected one of the dtypes {', '.join(_NAMES.values())}, got {dtype!r}.")
+        names = ", ".join(name for name in DTYPES if name != "float64")
+        raise ValueError(f"Expected one of the dtypes {names}, got {dtype!r}.")
     return found
 
 

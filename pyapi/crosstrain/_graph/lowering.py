@@ -14,6 +14,12 @@ class Lowering(Protocol):
     def dense(self, tensor: Tensor) -> View:
         """Where an input lies in row-major order. It is copied if need be."""
 
+    def aligned(self, tensor: Tensor, dense: bool = False) -> View:
+        """An input with `has_aligned_rows`, which keeps them. It is copied if need be."""
+
+    def aligned_output(self, tensor: Tensor) -> View:
+        """New row-major memory for a result, which starts on 16 bytes."""
+
     def modifiable(self, tensor: Tensor) -> View:
         """A dense copy that the op may change. It is elided if nothing else needs the value."""
 

@@ -36,6 +36,9 @@ class Effects:
     checked_labels: set[Tensor] = field(default_factory=set)
     reads: dict[tuple[int, int], Tensor] = field(default_factory=dict)  # by variable and value
     is_eager: bool = False  # whether it only looks at a branch or a loop, outside any step
+    is_exported: bool = (
+        False  # whether it is for another runtime: in float32, and without fused ops
+    )
 
     @property
     def tensors(self) -> list[Tensor]:
@@ -49,6 +52,10 @@ _effects: ContextVar[Effects | None] = ContextVar("effects", default=None)
 
 def current_effects() -> Effects | None:
     return _effects.get()
+
+
+def is_exporting() -> bool:
+    return (effects := _effects.get()) is not None and effects.is_exported
 
 
 @contextlib.contextmanager

@@ -26,8 +26,10 @@ _snapshots: weakref.WeakValueDictionary[int, Snapshot] = weakref.WeakValueDictio
 def before_changing(variables: Iterable[Variable]) -> None:
     """The tensors that were made from these variables keep their present values."""
     tick()
-    for variable in variables if _snapshots else ():
-        if (snapshot := _snapshots.pop(id(variable), None)) is not None:
+    for variable in variables:
+        for copy in variable._narrow_copies:
+            copy.is_stale = True
+        if _snapshots and (snapshot := _snapshots.pop(id(variable), None)) is not None:
             snapshot.settled()
 
 
@@ -35,6 +37,7 @@ class Variable(Tensor):
     """State that ops read as a tensor. Its value lives on the device that used it last."""
 
     _is_lent = False  # to another library, which may change it unseen
+    _narrow_copies: tuple[NarrowCopy, ...] = ()
 
     def __init__(
         self, value: Any, dtype: Any = None, trainable: bool = True, name: str = "variable"
@@ -47,9 +50,11 @@ class Variable(Tensor):
         self._buffers: dict[Device, Buffer] = {}
 
     def numpy(self) -> NDArray[Any]:
-        if current_effects() is not None:
-            raise unknown_while_tracing(f"the variable '{self.name}'")
-        return self._read()
+        if (effects := current_effects()) is None:
+            return self._read()
+        if effects.is_eager and self.dtype != "float64":
+            return ops.as_tensor(self).numpy()
+        raise unknown_while_tracing(f"the variable '{self.name}'")
 
     def _read(self) -> NDArray[Any]:
         if isinstance(self._home, np.ndarray):
@@ -61,6 +66,11 @@ class Variable(Tensor):
         if self._is_lent:
             before_changing([self])
         return snapshot
+
+    def _narrow_copy(self, dtype: str) -> NarrowCopy:
+        if all(copy.dtype != dtype for copy in self._narrow_copies):
+            self._narrow_copies += (NarrowCopy(self, dtype),)
+        return next(copy for copy in self._narrow_copies if copy.dtype == dtype)
 
     def assign(self, value: Any) -> Variable:
         """Set the value now, or inside a trace, each time that the step runs."""
@@ -85,12 +95,12 @@ class Variable(Tensor):
     def assign_add(self, value: Any) -> Variable:
         if current_effects() is None:
             return self.assign(self._widened() + host_array(value, self.name))
-        return self.assign(self + value)
+        return self.assign(ops.cast(self, self.dtype) + value)
 
     def assign_sub(self, value: Any) -> Variable:
         if current_effects() is None:
             return self.assign(self._widened() - host_array(value, self.name))
-        return self.assign(self - value)
+        return self.assign(ops.cast(self, self.dtype) - value)
 
     def _widened(self) -> NDArray[Any]:
         """Bytes would wrap around."""
@@ -129,10 +139,21 @@ class Variable(Tensor):
     def __getstate__(self) -> tuple[dict[str, Any], dict[str, Any]]:
         """A copy has the value, and no share in device memory."""
         slots = {name: getattr(self, name) for name in Tensor.__slots__}
-        return {**self.__dict__, "_home": self._read(), "_buffers": {}, "_is_lent": False}, slots
+        own = dict(_home=self._read(), _buffers={}, _is_lent=False, _narrow_copies=())
+        return {**self.__dict__, **own}, slots
 
     def __repr__(self) -> str:
         return f"<Variable '{self.name}' shape={self.shape} dtype={self.dtype}>"
+
+
+class NarrowCopy(Variable):
+    """A float32 variable's value in 16 bits. Plans keep it up to date."""
+
+    def __init__(self, source: Variable, dtype: str) -> None:
+        Tensor.__init__(self, source.shape, dtype)
+        self.name, self.trainable = source.name, False
+        self.source, self.is_stale = source, True
+        self._home, self._buffers = np.zeros(source.shape, DTYPES[dtype].numpy), {}
 
 
 class Total(Variable):

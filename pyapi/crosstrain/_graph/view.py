@@ -18,6 +18,7 @@ class Storage:
     nbytes: int
     owner: Any = None  # a variable, an array of constants, outside samples or a fault word
     alias: View | None = None  # set when it turns out that it can lie inside another storage
+    is_aligned: bool = False  # whether a kernel relies on its starting on 16 bytes
 
     @property
     def root(self) -> Storage:
@@ -39,6 +40,11 @@ class View:
         return View(
             Storage(math.prod(shape) * size_of(dtype), owner), dtype, shape, dense_strides(shape)
         )
+
+    @staticmethod
+    def pitched(shape: Shape, dtype: str, pitch: int) -> View:
+        """A view of a new storage, whose rows lie `pitch` apart."""
+        return View.dense((*shape[:-1], pitch), dtype).narrowed(len(shape) - 1, 0, shape[-1])
 
     @staticmethod
     def whole(storage: Storage) -> View:
@@ -73,6 +79,13 @@ class View:
                 return False
             expected *= extent
         return True
+
+    @property
+    def has_aligned_rows(self) -> bool:
+        """Whether each row is contiguous, and starts on a multiple of 8 elements."""
+        steps = [stride for n, stride in zip(self.shape[:-1], self.strides, strict=False) if n > 1]
+        starts = (each // size_of(self.dtype) for each in self.start)
+        return self.strides[-1] == 1 and not any(x % 8 for x in (*steps, *starts))
 
     @property
     def fills_temporary(self) -> bool:

@@ -4,7 +4,6 @@ from collections.abc import Callable
 
 _INSTEAD = {
     "applications": "Save the network from Keras as a .keras file, and load_model() that.",
-    "mixed_precision": "Everything is computed in float32. Remove the line.",
     "ImageDataGenerator": "Use utils.image_dataset_from_directory() and the Random layers.",
     "InputSpec": "Check the shape in build(), or remove the line.",
     **dict.fromkeys(("get_value", "eval"), "Call the tensor's numpy()."),

@@ -40,6 +40,8 @@ def relu(
     x = ops.as_float(x)
     if negative_slope and not threshold and max_value is None:
         return nonlinear.leaky_relu(x, negative_slope)
+    if max_value == 6 and not threshold and not negative_slope:
+        return nonlinear.relu6(x)
     y = nonlinear.threshold(x, threshold, 0.0) if threshold else ops.relu(x)
     if max_value is not None:
         y = ops.minimum(ops.maximum(y, 0.0), max_value)

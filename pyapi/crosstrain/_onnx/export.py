@@ -63,4 +63,5 @@ def _traced(function: Function, inputs: Sequence[Input], batch: int) -> _Trace:
         for each in inputs
     ]
     with trace() as effects:
+        effects.is_exported = True
         return _Trace(tensors, function(tensors), effects)

@@ -45,7 +45,21 @@ def _zero_if_zero(add: Builder, x: str, result: str) -> str:
     return add("Where", add("Equal", x, zero), zero, result)
 
 
+def _gelu(add: Builder, x: str) -> str:
+    curve = add("Erf", add("Mul", x, _number(add, math.sqrt(0.5))))
+    return add("Mul", add("Mul", x, add("Add", curve, _number(add, 1))), _number(add, 0.5))
+
+
+def _approximate_gelu(add: Builder, x: str) -> str:
+    cubic = add("Add", x, add("Mul", add("Pow", x, _number(add, 3)), _number(add, 0.044715)))
+    curve = add("Tanh", add("Mul", cubic, _number(add, math.sqrt(2 / math.pi))))
+    return add("Mul", add("Mul", x, add("Add", curve, _number(add, 1))), _number(add, 0.5))
+
+
 COMPOSED: dict[str, Callable[..., str]] = {
+    "approximate_gelu": _approximate_gelu,
+    "gelu": _gelu,
+    "relu6": lambda add, x: add("Clip", x, _number(add, 0), _number(add, 6)),
     "expm1": _expm1,
     "floor_divide": _floor_divide,
     "log1p": _log1p,

@@ -238,10 +238,9 @@ def _reduce(add: Builder, y: Tensor, op: reductions.Reduce) -> str:
     return value if scale == 1 else add("Mul", value, add.constant(scale, np.float32))
 
 
-def _norm(add: Builder, y: Tensor, op: norms.BatchNorm | norms.LayerNorm) -> str:
-    x, *affine = map(add.name, y.inputs)
-    last = y.inputs[0].ndim - 1
-    over = dict(axes=list(range(last)), keepdims=0) if affine else dict(axes=[last])
+def _batch_norm(add: Builder, y: Tensor, op: norms.BatchNorm) -> str:
+    x, scale, shift = map(add.name, y.inputs)
+    over = dict(axes=list(range(y.inputs[0].ndim - 1)), keepdims=0)
     mean = add("ReduceMean", x, **over)
     if y.key == "mean":
         return mean
@@ -250,10 +249,7 @@ def _norm(add: Builder, y: Tensor, op: norms.BatchNorm | norms.LayerNorm) -> str
     if y.key == "variance":
         return variance
     deviation = add("Sqrt", add("Add", variance, add.constant(op.epsilon, np.float32)))
-    if y.key == "inverse_deviation":
-        return add("Reciprocal", deviation)
-    normal = add("Div", centred, deviation)
-    return add("Add", add("Mul", normal, affine[0]), affine[1]) if affine else normal
+    return add("Add", add("Mul", add("Div", centred, deviation), scale), shift)
 
 
 def _loop(add: Builder, y: Tensor, op: Loop) -> str:
@@ -331,8 +327,7 @@ _RULES: dict[type, Callable[[Builder, Tensor, Any], str]] = {
     indexing.Scatter: _scatter,
     indexing.Sort: _sort,
     indexing.ScatterAdd: _scatter_add,
-    norms.BatchNorm: _norm,
-    norms.LayerNorm: _norm,
+    norms.BatchNorm: _batch_norm,
     probabilities.Softmax: lambda add, y, op: add("Softmax", add.name(y.inputs[0]), axis=-1),
     MatMul: lambda add, y, op: add("MatMul", *map(add.name, y.inputs)),
     reductions.Reduce: _reduce,

@@ -21,10 +21,10 @@ def coalesce_copies(calls: CallList, pinned: Container[Storage]) -> None:
             calls.remove(copy)
         elif source.overlaps(target):
             continue
-        elif _is_free(target, pinned) and _can_stay(calls, copy, source, target):
+        elif _may_move(target, source, pinned) and _can_stay(calls, copy, source, target):
             calls.remove(copy)
             calls.alias(target.storage, source)
-        elif _is_free(source, pinned) and _can_start_there(calls, copy, source, target):
+        elif _may_move(source, target, pinned) and _can_start_there(calls, copy, source, target):
             calls.remove(copy)
             calls.alias(source.storage, target)
 
@@ -36,8 +36,9 @@ def _ends(call: Call) -> tuple[View, View] | None:
     return (source.in_root(), target.in_root()) if source.dtype == target.dtype else None
 
 
-def _is_free(view: View, pinned: Container[Storage]) -> bool:
-    return view.fills_temporary and view.storage not in pinned
+def _may_move(view: View, home: View, pinned: Container[Storage]) -> bool:
+    is_in_line = not view.storage.is_aligned or not any(x % 16 for x in home.start)
+    return view.fills_temporary and view.storage not in pinned and is_in_line
 
 
 def _can_stay(calls: CallList, copy: Call, source: View, target: View) -> bool:

@@ -17,7 +17,12 @@ def flops(call: Call) -> int:
     if not isinstance(call, KernelCall):
         return 0
     args = call.args
-    if call.kernel == "gemm":
+    if call.kernel.startswith("attention"):
+        scores = args.batch * args.heads * args.queries * args.keys // (2 if args.causal else 1)
+        return scores * (args.key_size + args.value_size) * (5 if args.output_gradient else 2)
+    if call.kernel.startswith("recurrent"):
+        return 2 * args.batch * args.steps * args.weights.size
+    if call.kernel in ("gemm", "gemv"):
         update = _PER_PARAMETER[args.update.optimizer] if args.update else 0
         return args.c.size * (2 * args.k + update)
     if hasattr(args, "height"):

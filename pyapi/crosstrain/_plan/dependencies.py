@@ -4,7 +4,7 @@ Two calls depend on each other if their accesses overlap, and one of them change
 """
 
 import itertools
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
 from crosstrain._graph.view import Storage, View
@@ -55,9 +55,19 @@ class CallList:
         for root in {use.view.storage.root for use in self._uses_by_call.pop(call)}:
             self._uses[root] = [use for use in self._uses[root] if use.call is not call]
 
+    def replace(self, call: Call, others: Sequence[Call]) -> None:
+        position = self._positions[call]
+        self.remove(call)
+        for index, other in enumerate(others):
+            self.put(other, (*position, index - 2**62))
+
+    def holds(self, dtypes: Collection[str]) -> bool:
+        return any(use.view.dtype in dtypes for uses in self._uses.values() for use in uses)
+
     def alias(self, storage: Storage, home: View) -> None:
         """Let a temporary lie inside other memory."""
         storage.alias = home
+        home.storage.root.is_aligned |= storage.is_aligned
         self._uses.setdefault(home.storage.root, []).extend(self._uses.pop(storage, ()))
 
     def uses(self, view: View) -> list[Use]:

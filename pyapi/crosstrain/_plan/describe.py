@@ -55,7 +55,11 @@ def work_of(call: Call) -> str:
 
 def _sizes(call: KernelCall, args: Struct) -> str:
     kernel = call.kernel
-    if kernel == "gemm":
+    if kernel.startswith("attention"):
+        return f"{args.batch}x{args.heads} heads of {args.queries}x{args.keys}x{args.key_size}"
+    if kernel.startswith("recurrent"):
+        return f"{args.cell} of {args.batch}x{args.steps}x{args.units}"
+    if kernel in ("gemm", "gemv"):
         count, sizes = args.outer * args.inner, f"{args.m}x{args.k} by {args.k}x{args.n}"
         return sizes if count == 1 else f"{count} of {sizes}"
     if hasattr(args, "height"):

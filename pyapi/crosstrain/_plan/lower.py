@@ -29,7 +29,7 @@ from crosstrain._plan.epilogues import Producer, absorb
 from crosstrain._plan.segments import Launcher
 from crosstrain._plan.simplify import simplify
 from crosstrain._plan.updates import batch_updates, fuse_updates_into_gemms
-from crosstrain._plan.widening import Supports, widened
+from crosstrain._plan.widening import Supports, widen
 
 # Up to this size, a filled array is kept as a constant instead of being written on each step.
 _LARGEST_CONSTANT_FILL = 4096
@@ -104,6 +104,8 @@ class Lowerer:
         self.calls.append(end := Exit([*kept, *owned]))
         if self._fuses:
             merge_bias_sums(self.calls)
+        widen(self.calls, self._supports)
+        if self._fuses:
             coalesce_copies(self.calls, pinned)
             fuse_updates_into_gemms(self.calls)
         batch_updates(self.calls)
@@ -128,6 +130,17 @@ class Lowerer:
                 copy = self.copied(view)
             self._dense_copies[tensor] = copy
         return self._dense_copies[tensor]
+
+    def aligned(self, tensor: Tensor, dense: bool = False) -> View:
+        view = self.dense(tensor) if dense else self.view(tensor)
+        view = view if view.has_aligned_rows else self.copied(view)
+        view.storage.root.is_aligned = True
+        return view
+
+    def aligned_output(self, tensor: Tensor) -> View:
+        view = self.output(tensor)
+        view.storage.is_aligned = True
+        return view
 
     def modifiable(self, tensor: Tensor) -> View:
         view = self.view(tensor)
@@ -179,11 +192,10 @@ class Lowerer:
 
     def emit(self, kernel: str, epilogue_of: Tensor | None = None, **fields: Any) -> None:
         call = KernelCall(kernel, self._scope, **fields)
-        calls = widened(call, self._supports)
-        for each in calls:
-            self.calls.append(each)
-        if epilogue_of is not None and calls[-1] is call:
-            self._producers[epilogue_of] = Producer(call, epilogue_of.shape[-1])
+        self.calls.append(call)
+        if epilogue_of is not None:
+            is_dense = self._views[epilogue_of].is_dense
+            self._producers[epilogue_of] = Producer(call, epilogue_of.shape[-1], is_dense)
 
     def gathered(self, tensors: Sequence[Tensor]) -> View:
         row, start = View.dense((sum(x.size for x in tensors),), "float32"), 0

@@ -11,9 +11,9 @@ from crosstrain._graph.dtypes import DTYPES
 from crosstrain._graph.ops.batches import Samples
 from crosstrain._graph.tensor import Placeholder, Tensor
 from crosstrain._graph.trace import Effects
-from crosstrain._graph.variable import Variable, before_changing
+from crosstrain._graph.variable import NarrowCopy, Variable, before_changing
 from crosstrain._graph.view import Storage, View
-from crosstrain._plan import arena
+from crosstrain._plan import arena, narrow_copies
 from crosstrain._plan.calls import Call, FaultWord, HostCall, KernelCall, LoopCall
 from crosstrain._plan.describe import describe
 from crosstrain._plan.schedule import schedule
@@ -51,6 +51,7 @@ class Plan:
         self.schedule = schedule(outputs, effects or Effects(), supports, fuse, replacements or {})
         storages = self.schedule.storages
         self.variables = [s.owner for s in storages if isinstance(s.owner, Variable)]
+        self._copies = [x for x in self.variables if isinstance(x, NarrowCopy)]
         self._faults = [s for s in storages if isinstance(s.owner, FaultWord)]
         self._constants = [s for s in storages if isinstance(s.owner, np.ndarray)]
         self._fixed: Buffer | None = None  # the fault words, then the constants
@@ -86,7 +87,10 @@ class Plan:
 
     def program(self, sample_addresses: Mapping[Samples, int] | None = None) -> Segments:
         """The native program, ready to run now. It lasts until the next call."""
+        narrow_copies.refresh(self._copies, self.workspace.device)
         before_changing(self.schedule.changed)
+        for copy in self._copies:
+            copy.is_stale = copy.source._is_lent
         return self.compiled(sample_addresses)
 
     def compiled(self, sample_addresses: Mapping[Samples, int] | None = None) -> Segments:

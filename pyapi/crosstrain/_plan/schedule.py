@@ -8,7 +8,7 @@ from crosstrain._graph.tensor import Placeholder, Tensor
 from crosstrain._graph.trace import BatchStore, Effects
 from crosstrain._graph.variable import Variable
 from crosstrain._graph.view import Storage, View
-from crosstrain._plan import arena, metric_updates
+from crosstrain._plan import arena, metric_updates, narrow_copies
 from crosstrain._plan.calls import Call, KernelCall
 from crosstrain._plan.lower import Lowerer
 from crosstrain._plan.widening import Supports
@@ -49,7 +49,12 @@ def schedule(
     roots = [*outputs, *assignments, *values.values()]
     roots += [tensor for total, summands, _ in totals for tensor in (total, summands)]
     roots += [tensor for store in effects.stores for tensor in store]
-    lowerer = Lowerer(roots, supports, fuse, replacements)
+    copies = narrow_copies.copies_for(roots, replacements)
+    narrowed = narrow_copies.assignments_to(list(copies.values()), values)
+    assignments |= narrowed
+    values |= narrowed
+    roots += [*narrowed, *narrowed.values()]
+    lowerer = Lowerer(roots, supports, fuse, {**replacements, **copies})
     calls, view_of = lowerer.calls, lowerer.result
     changed = {view_of(variable).storage for variable in assignments}
 

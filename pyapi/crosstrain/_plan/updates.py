@@ -14,6 +14,8 @@ def fuse_updates_into_gemms(calls: CallList) -> None:
         if not isinstance(gemm, KernelCall) or not is_plain_gemm(gemm):
             continue
         args = gemm.args
+        if args.a.dtype != "float32":
+            continue
         gradients = {"": args.c, **({"bias_": args.column_sums} if args.column_sums else {})}
         updates = [update for x in gradients.values() if (update := _only_user(calls, gemm, x))]
         if len(updates) < len(gradients) or updates[0].args.rule != updates[-1].args.rule:
@@ -43,7 +45,13 @@ def _only_user(calls: CallList, gemm: Call, gradient: View) -> KernelCall | None
     call = uses[1].call
     if not isinstance(call, KernelCall) or call.kernel != "update":
         return None
-    return call if call.args.parameters[0].gradient.is_same_memory(gradient) else None
+    (parameter,) = call.args.parameters
+    is_plain = not parameter.narrow and not call.args.gradient_scale
+    return call if is_plain and parameter.gradient.is_same_memory(gradient) else None
+
+
+def _settings(update: KernelCall) -> tuple[object, object]:
+    return update.args.rule, update.args.gradient_scale
 
 
 def batch_updates(calls: CallList) -> None:
@@ -58,7 +66,7 @@ def batch_updates(calls: CallList) -> None:
             group = groups[index]
             has_room = len(group) < LIMITS["kMaxParameters"]
             is_in_time = calls.position(call) < deadlines[index]
-            if has_room and is_in_time and group[0].args.rule == call.args.rule:
+            if has_room and is_in_time and _settings(group[0]) == _settings(call):
                 group.append(call)
                 deadlines[index] = min(deadlines[index], deadline)
                 break

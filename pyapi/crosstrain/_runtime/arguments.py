@@ -12,7 +12,7 @@ _ENUMS = {
     name: {member: number for number, member in enumerate(members)}
     for name, members in _LAYOUTS["enums"].items()
 }
-_POINTEES = dict(float="float32", double="float64", i32="int32", u32="int32")
+_POINTEES = dict(float="float32", double="float64", i32="int32", u32="int32", u8="bool")
 
 LIMITS: dict[str, int] = _LAYOUTS["limits"]
 ELEMENT_OPERAND_COUNTS: dict[str, int] = _LAYOUTS["operand_counts"]
@@ -27,6 +27,10 @@ class Field(NamedTuple):
     @property
     def is_operand(self) -> bool:
         return self.type == "Array" or self.type.endswith("*")
+
+    @property
+    def is_real(self) -> bool:
+        return self.type.endswith("Real*")
 
     @property
     def dtype(self) -> str | None:
@@ -155,8 +159,29 @@ def pack(call: Call) -> Template:
     """An operand without a `dtype` is taken to have the right one, or else float32."""
     kernel = KERNELS[call.kernel]
     packed, operands = bytearray(kernel.arguments._size), list[tuple[int, Any]]()
-    _write(packed, 0, kernel.arguments.of(call.fields), operands)
+    fields = kernel.arguments.of(call.fields)
+    _write(packed, 0, fields, operands)
+    for name, dtypes in real_dtypes(call.kernel, fields).items():
+        if len(dtypes) > 1:
+            raise TypeError(f"{call.kernel}: expected one {name}, got {sorted(dtypes)}.")
+        struct.pack_into("i", packed, fields._fields[name].offset, DTYPE_NUMBERS[dtypes.pop()])
     return Template(kernel.number, bytes(packed), operands)
+
+
+def reals(kernel: str, fields: Struct) -> Iterator[tuple[str, Any]]:
+    """Each Real operand of a call, after the name of the field that says its dtype."""
+    for path, holder, name in fields.operands() if "dtype" in fields._fields else ():
+        if holder._fields[name].is_real:
+            is_result = path.startswith("epilogue.") or access_mode(kernel, path) != "read"
+            key = "result_dtype" if is_result and "result_dtype" in fields._fields else "dtype"
+            yield key, getattr(holder, name)
+
+
+def real_dtypes(kernel: str, fields: Struct) -> dict[str, set[str]]:
+    found: dict[str, set[str]] = {}
+    for key, operand in reals(kernel, fields):
+        found.setdefault(key, set()).add(getattr(operand, "dtype", "") or "float32")
+    return found
 
 
 def _write(packed: bytearray, start: int, values: Struct, operands: list[tuple[int, Any]]) -> None:

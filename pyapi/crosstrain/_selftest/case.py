@@ -1,13 +1,15 @@
 """What a case is made of: one kernel call, with host arrays where the call has pointers."""
 
 import zlib
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, replace
 from typing import Any
 
 import ml_dtypes as ml_dtypes  # which teaches NumPy the name bfloat16
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
+
+from crosstrain._runtime.arguments import KERNELS, reals
 
 Fields = dict[str, Any]
 Random = np.random.Generator
@@ -37,7 +39,7 @@ class Case:
 
     A float may be off by `tolerance` times the largest expected value of its array, or times
     `least_magnitude` where that is more. A 16-bit float may also round the other way.
-    Integers must be exact.
+    Integers must be exact. `build` gives Reals as float32, and they are then rounded to `dtype`.
     """
 
     kernel: str
@@ -46,12 +48,41 @@ class Case:
     settings: Mapping[str, Any]
     tolerance: float = 1e-5
     least_magnitude: float = 0.0
+    dtype: str = "float32"
+    result_dtype: str | None = None  # if it differs
+    is_widened: bool = False  # whether the rounded values are handed over in float32
 
     def __str__(self) -> str:
-        return f"{self.kernel}-{self.name}"
+        suffix = "".join(f"_{x}" for x in (self.dtype, self.result_dtype) if x)
+        return f"{self.kernel}-{self.name}{'' if self.dtype == 'float32' else suffix}"
 
     def fields(self) -> Fields:
-        return self.build(np.random.default_rng(zlib.crc32(str(self).encode())), **self.settings)
+        fields = self.build(np.random.default_rng(zlib.crc32(str(self).encode())), **self.settings)
+        if self.dtype != "float32":
+            for key, array in reals(self.kernel, KERNELS[self.kernel].arguments.of(fields)):
+                dtype = self.dtype if key == "dtype" else self.result_dtype or self.dtype
+                array.values = converted(array.values, dtype)
+                array.values = converted(array.values, "float32" if self.is_widened else dtype)
+        return fields
+
+
+def in_16_bits(cases: Iterable[Case], names: str, result_dtype: str | None = None) -> list[Case]:
+    """The cases of these names, in each 16-bit dtype."""
+    return [
+        replace(case, dtype=dtype, result_dtype=result_dtype)
+        for case in cases
+        if case.name in names.split()
+        for dtype in ("bfloat16", "float16")
+    ]
+
+
+def converted(values: NDArray[Any], dtype: DTypeLike) -> NDArray[Any]:
+    """Floats in another width, with poison where they had it."""
+    with np.errstate(over="ignore", invalid="ignore"):
+        result = values.astype(dtype)
+    old, new = poison_of(values.dtype), poison_of(dtype)
+    result.view(new.dtype)[values.view(old.dtype) == old] = new
+    return result
 
 
 def table(

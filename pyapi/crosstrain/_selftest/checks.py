@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import re
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -10,7 +11,7 @@ from crosstrain._runtime.device import Device
 from crosstrain._selftest.case import Case, map_arrays, name_arrays
 from crosstrain._selftest.cases import CASES, QUICK_CASES
 from crosstrain._selftest.cases.card_sized import card_sized_cases
-from crosstrain._selftest.reference import Reference
+from crosstrain._selftest.reference import Reference, supported
 from crosstrain._selftest.runner import MismatchError, PlacedCase, Placement, Results, compare
 
 # Some ROCm releases replay a graph wrongly only once it has about 200 nodes.
@@ -42,7 +43,7 @@ class SelfTest:
         self.reference = Reference()
         self._open_device = open_device
         self._quick = quick
-        self._cases = QUICK_CASES if quick else CASES
+        self._cases = supported(self.device, QUICK_CASES if quick else CASES)
         self._placements = placements
 
     def checks(self) -> dict[str, Callable[[], Outcome]]:
@@ -61,7 +62,7 @@ class SelfTest:
         return {**checks, "graph replay": self.check_replay}
 
     def check_kernel(self, kernel: str) -> Outcome:
-        cases = self._cases + card_sized_cases(self.device)
+        cases = self._cases + supported(self.device, card_sized_cases(self.device))
         return self._compare(self.device, [case for case in cases if case.kernel == kernel])
 
     def check_instruction_set(self, name: str) -> Outcome:
@@ -73,7 +74,8 @@ class SelfTest:
         cases = [
             case
             for case, call, usual in self._usual_plans
-            if f"_{name}," in usual["entries.0"] + "," or _plan(device, call) != usual
+            if re.search(f"_{name}(_b?f16)?(,|$)", usual["entries.0"])
+            or _plan(device, call) != usual
         ]
         if not cases:
             return Outcome(0, skipped_because="no case takes it on this device")
@@ -87,7 +89,8 @@ class SelfTest:
             if facts["replay"] != "graph":
                 return Outcome(0, skipped_because=facts["replay_obstacle"])
             launched, _ = _run_long_program(self._open_device(graphs="0"))
-            for case, actual, expected in zip(QUICK_CASES, replayed, launched, strict=True):
+            cases = supported(self.device, QUICK_CASES)
+            for case, actual, expected in zip(cases, replayed, launched, strict=True):
                 compare(dataclasses.replace(case, tolerance=0), actual, expected)
         except MismatchError as error:
             return Outcome(1, [f"a graph differs from direct launches in {error}"])
@@ -119,7 +122,7 @@ def _plan(device: Device, call: Call) -> dict[str, str]:
 def _run_long_program(device: Device) -> tuple[list[Results], dict[str, str]]:
     """Every kernel, then counter updates, where a lost or overlapped call changes a count."""
     with device.lock:
-        placed = [PlacedCase(device, case) for case in QUICK_CASES]
+        placed = [PlacedCase(device, case) for case in supported(device, QUICK_CASES)]
         calls = [each.call for each in placed]
         update_metrics = next(call for call in calls if call.kernel == "update_metrics")
         program = device.compile(calls + [update_metrics] * (_REPLAY_CALLS - len(calls)))

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from crosstrain._runtime.arguments import Call
 from crosstrain._runtime.device import Device, Pointer
-from crosstrain._selftest.case import Array, Case, map_arrays, name_arrays, poison_of
+from crosstrain._selftest.case import Array, Case, converted, map_arrays, name_arrays, poison_of
 
 Results = dict[str, NDArray[Any]]
 
@@ -17,6 +17,7 @@ Results = dict[str, NDArray[Any]]
 # bare     every array is an allocation of its own size, for tools that watch allocations
 Placement = Literal["aligned", "shifted", "bare"]
 
+_NEED_ALIGNMENT = "attention", "attention_backward", "recurrent", "recurrent_backward"
 _GUARD_BYTES = 512
 # Each array's guards hold this signalling NaN plus the array's number. Arithmetic passes a quiet
 # NaN on unchanged, so with one shared value an overrun would rewrite a guard with its own bits.
@@ -62,6 +63,8 @@ class PlacedCase:
 
     def __init__(self, device: Device, case: Case, placement: Placement = "aligned") -> None:
         self.case = case
+        if placement == "shifted" and case.kernel in _NEED_ALIGNMENT:
+            placement = "aligned"
         fields = case.fields()
         self._names = name_arrays(fields)
         # Some arrays stay aligned, to catch a kernel that checks one pointer and trusts the rest.
@@ -117,11 +120,14 @@ def _differences(case: Case, values: NDArray[Any], reference: NDArray[Any]) -> N
         )
     is_16_bit = values.itemsize == 2
     with np.errstate(over="ignore", invalid="ignore"):
-        narrow = reference.astype(values.dtype)
+        is_exact = reference.dtype == np.float64
+        narrow = reference.astype(values.dtype) if is_exact else converted(reference, values.dtype)
         actual, expected = values.astype(float), (narrow if is_16_bit else reference).astype(float)
     magnitude = np.abs(expected[np.isfinite(expected)]).max(initial=case.least_magnitude)
     rounding = float(np.spacing(np.ones((), values.dtype))) if is_16_bit and case.tolerance else 0
-    close = np.isclose(actual, expected, rounding, case.tolerance * magnitude, equal_nan=True)
+    denormal = float(np.spacing(np.zeros((), values.dtype))) if rounding else 0
+    slack = max(case.tolerance * magnitude, denormal)
+    close = np.isclose(actual, expected, rounding, slack, equal_nan=True)
     return ~close | (_is_poison(values) != _is_poison(narrow))
 
 

@@ -126,7 +126,7 @@ def index_limits(roots: Iterable[Tensor], batch: Sequence[Tensor]) -> list[Index
         is_label = isinstance(node.op, CrossEntropy) and node.inputs[1].dtype == "int32"
         if not is_label and not isinstance(node.op, Gather):
             continue
-        table, indices = node.inputs
+        table, indices = node.inputs[:2]
         path, ignored = [], []
         while _keeps_values(indices) or (is_label and _replaces_some(indices)):
             if (label := _replaced_label(indices)) is None:

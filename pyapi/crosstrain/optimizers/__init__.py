@@ -6,6 +6,7 @@ from crosstrain._keras.absent import explaining as _explaining
 from crosstrain._keras.config import serialize
 from crosstrain._keras.identifiers import deserializer as _deserializer
 from crosstrain._keras.optimizers import Optimizer, get
+from crosstrain._keras.optimizers.loss_scale import LossScaleOptimizer
 from crosstrain._keras.optimizers.rules import (
     SGD,
     Adadelta,
@@ -31,6 +32,7 @@ __all__ = [
     "Adamax",
     "Lamb",
     "Lion",
+    "LossScaleOptimizer",
     "Nadam",
     "Optimizer",
     "RMSprop",

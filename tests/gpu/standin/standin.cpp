@@ -90,6 +90,14 @@ void apply_visibility(const char* variable) {
   visible = kept;
 }
 
+// The code object says which kernels exist, so this only has to choose their layout.
+ct::sim::MatrixCores matrix_cores_of(const Card& card) {
+  using ct::sim::MatrixCores;
+  if (card.wave_size == 64) return MatrixCores::gfx90a;
+  if (card.architecture[0] == 's') return MatrixCores::sm_80;
+  return card.architecture < "gfx12" ? MatrixCores::gfx11 : MatrixCores::gfx12;
+}
+
 const Driver& simulator() { return current_card()->simulator->driver; }
 
 Result judge(const Image& image, const Card& card) {
@@ -252,7 +260,8 @@ Result make_context(Card& card) {
   if (!library) violation(ct::system::library_error());
   card.simulator =
       convert<decltype(&ct_get_simulator)>(ct::system::find_symbol(library, "ct_get_simulator"))();
-  card.machine = card.simulator->create({card.wave_size, card.memory, 1, false});
+  card.machine =
+      card.simulator->create({card.wave_size, card.memory, 1, false, matrix_cores_of(card)});
   return kSuccess;
 }
 

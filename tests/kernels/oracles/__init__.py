@@ -3,10 +3,10 @@
 import numpy as np
 
 from crosstrain._selftest.case import map_arrays, name_arrays
-from kernels.oracles import elementwise, gemm_conv_pool, moves, rows, updates
+from kernels.oracles import elementwise, gemm_conv_pool, moves, rows, sequences, updates
 from kernels.oracles.memory import Memory, Struct
 
-_MODULES = (elementwise, moves, gemm_conv_pool, rows, updates)
+_MODULES = (elementwise, moves, gemm_conv_pool, rows, sequences, updates)
 
 
 def expected_results(case):

@@ -36,11 +36,26 @@ def float_to_int(x):
     return np.trunc(np.clip(np.where(np.isnan(x), 0, x), -(2**31), 2**31 - 128)).astype(np.int32)
 
 
+erfc = np.vectorize(math.erfc, otypes=[float])
+
+
+def tanh_gelu(x):
+    return x / 2 * (1 + np.tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x**3)))
+
+
 FLOAT_OPS = {
     **{name: getattr(np, name) for name in ELEMENT_OPERAND_COUNTS if hasattr(np, name)},
     **{name: function for name, function in ACTIVATIONS.items() if name},
     **{f"{name}_backward": function for name, function in BACKWARD_ACTIVATIONS.items()},
     "erf": np.vectorize(math.erf, otypes=[float]),
+    "gelu": lambda x: x * erfc(-x / math.sqrt(2)) / 2,
+    "gelu_slope": lambda x: (
+        erfc(-x / math.sqrt(2)) / 2 + x * np.exp(-x * x / 2) / math.sqrt(2 * math.pi)
+    ),
+    "approximate_gelu": tanh_gelu,
+    "approximate_gelu_slope": lambda x: (
+        tanh_gelu(x + 1e-20j).imag / 1e-20 + 0 * x
+    ),  # a complex step
     "multiply_no_nan": multiply_no_nan,
     "zero_or_divide": lambda a, b: np.where(a == 0, 0, a / b),
     "float_to_int": float_to_int,

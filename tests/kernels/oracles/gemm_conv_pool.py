@@ -7,7 +7,15 @@ import numpy as np
 from kernels.oracles.epilogue import finish
 from kernels.oracles.updates import apply_rule
 
-KERNELS = ["gemm", "conv", "conv_backward_data", "conv_backward_weights", "pool", "pool_backward"]
+KERNELS = [
+    "gemm",
+    "gemv",
+    "conv",
+    "conv_backward_data",
+    "conv_backward_weights",
+    "pool",
+    "pool_backward",
+]
 
 
 def gemm(call):
@@ -29,6 +37,9 @@ def gemm(call):
         apply_rule(call.update, weights, (a @ b)[0, 0], call.first_moment, call.second_moment)
     else:
         finish(call.epilogue, a @ b, call.c, positions(call.c, call.c_strides, call.m, call.n))
+
+
+gemv = gemm
 
 
 def taps(call):

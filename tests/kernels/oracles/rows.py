@@ -31,14 +31,21 @@ def batch_norm_backward(call):
 
 
 def layer_norm(call):
-    call.inverse_deviation[:] = (call.x.var(1) + call.epsilon) ** -0.5
-    call.y[:] = (call.x - call.x.mean(1, keepdims=True)) * call.inverse_deviation[:, None]
+    mean = call.x.mean(1, keepdims=True) if call.centres else np.zeros((call.rows, 1))
+    inverse = (((call.x - mean) ** 2).mean(1, keepdims=True) + call.epsilon) ** -0.5
+    call.statistics[:] = np.hstack([mean, inverse])
+    y = (call.x - mean) * inverse * (1 if call.scale is None else call.scale)
+    finish(call.epilogue, y + (0 if call.shift is None else call.shift), call.y)
 
 
 def layer_norm_backward(call):
-    g, y = call.gradient, call.y
-    centred = g - g.mean(1, keepdims=True) - y * (g * y).mean(1, keepdims=True)
-    call.x[:] = centred * call.inverse_deviation[:, None]
+    mean, inverse = np.hsplit(call.statistics, 2)
+    normal, g = (call.x - mean) * inverse, call.y * (1 if call.scale is None else call.scale)
+    if call.scale_gradient is not None:
+        call.scale_gradient[:], call.shift_gradient[:] = (call.y * normal).sum(0), call.y.sum(0)
+    level = g.mean(1, keepdims=True) if call.centres else 0
+    centred = g - level - normal * (g * normal).mean(1, keepdims=True)
+    finish(call.epilogue, centred * inverse, call.x_gradient)
 
 
 def log_softmax(x):
@@ -60,13 +67,17 @@ def cross_entropy(call):
         targets = (np.arange(call.classes) == call.labels[:, None]).astype(float)
         valid = targets.any(1)
     call.fault[0] = not valid.all()
-    logs = log_softmax(call.logits)
+    logits = call.logits[:, : call.classes]
+    logs = log_softmax(logits)
     if call.loss is not None:
         call.loss[:] = -np.where(targets != 0, targets * logs, 0).sum(1)
     if call.gradient is not None:
-        call.gradient[:] = call.scale * (np.exp(logs) * targets.sum(1, keepdims=True) - targets)
+        scale = call.scale * (1 if call.row_scales is None else call.row_scales[:, None])
+        call.gradient[:, : call.classes] = scale * (
+            np.exp(logs) * targets.sum(1, keepdims=True) - targets
+        )
     if call.hit is not None:
-        call.hit[:] = valid & (call.logits.argmax(1) == targets.argmax(1))
+        call.hit[:] = valid & (logits.argmax(1) == targets.argmax(1))
 
 
 def reduce(call):

@@ -21,8 +21,14 @@ def apply_rule(rule, value, gradient, first, second):
 
 
 def update(call):
+    scale = 1 if call.gradient_scale is None else call.gradient_scale.item()
     for each in call.parameters:
-        apply_rule(call.rule, each.value, each.gradient, each.first_moment, each.second_moment)
+        if scale:
+            apply_rule(
+                call.rule, each.value, each.gradient * scale, each.first_moment, each.second_moment
+            )
+        if each.narrow is not None:
+            each.narrow[:] = each.value
 
 
 def update_metrics(call):

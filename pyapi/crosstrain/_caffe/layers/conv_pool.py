@@ -53,14 +53,14 @@ def _convolve(layer: Layer, x: Tensor, is_transposed: bool) -> Tensor:
             windows.append(Window(extent, count, size, stride, dilation, pad))
     leading = (channels, outputs // groups) if is_transposed else (outputs, channels // groups)
     weights = layer.parameter(0, Layout.of((*leading, *sizes), (2, 3, 1, 0)), name, "weight_filler")
-    height, width = windows
+    x, weights, (height, width) = layer.rounded(x), layer.rounded(weights), windows
     if is_transposed:
         y = ops.convolve_transposed(x, weights, height, width, groups)
     else:
         y = ops.convolve(x, weights, height, width)
     check_shape(shape_of(y), "its top")
     if options.bias_term:
-        y = y + layer.parameter(1, Layout.of((outputs,)), name, "bias_filler")
+        y = y + layer.rounded(layer.parameter(1, Layout.of((outputs,)), name, "bias_filler"))
     return y
 
 

@@ -26,10 +26,10 @@ def inner_product(layer: Layer, x: Tensor) -> Tensor:
         layout = Layout((width, outputs), (*split, outputs), (*order, len(split)))
     else:
         layout = Layout((outputs, width), (outputs, *split), (*(a + 1 for a in order), 0))
-    weights = ops.reshape(layer.parameter(0, layout, name, "weight_filler"), (width, outputs))
-    y = ops.reshape(x, (-1, width)) @ weights
+    weights = layer.rounded(layer.parameter(0, layout, name, "weight_filler"))
+    y = ops.reshape(layer.rounded(x), (-1, width)) @ ops.reshape(weights, (width, outputs))
     if options.bias_term:
-        y = y + layer.parameter(1, Layout.of((outputs,)), name, "bias_filler")
+        y = y + layer.rounded(layer.parameter(1, Layout.of((outputs,)), name, "bias_filler"))
     return channels_last(ops.reshape(y, (*shape[:axis], outputs)))
 
 

@@ -15,6 +15,8 @@ from crosstrain._caffe.parameters import Parameter
 from crosstrain._caffe.prototxt import Place
 from crosstrain._caffe.schema import Message
 from crosstrain._graph import ops
+from crosstrain._graph.dtypes import HALVES
+from crosstrain._graph.ops.elementwise import autocast
 from crosstrain._graph.tensor import Placeholder, Tensor
 from crosstrain._jobs.layouts import Layout
 from crosstrain._jobs.sizes import check_shape
@@ -36,6 +38,11 @@ class LayerType(NamedTuple):
 
 
 TYPES: dict[str, LayerType] = {}
+# These leave a 16-bit blob as it is. The others work in float32.
+_KEEP_16_BITS = {
+    *("Convolution", "Deconvolution", "InnerProduct", "Pooling", "BatchNorm", "Scale", "ReLU"),
+    *("Dropout", "Eltwise", "Split", "Concat", "Slice", "Crop", "Flatten", "Reshape"),
+}
 _USE_INPUT = "Use an Input layer, and feed it through crosstrain.caffe.Net."
 _USE_KERAS = "Write this net with crosstrain's Keras layers."
 _UNSUPPORTED = {
@@ -105,6 +112,8 @@ class Layer:
 
     def apply(self, flow: Flow) -> list[Tensor]:
         bottoms = [flow.blobs[name] for name in self.spec.bottom]
+        if self.spec.type not in _KEEP_16_BITS:
+            bottoms = [ops.cast(x, "float32") if x.dtype in HALVES else x for x in bottoms]
         for index, propagates in enumerate(self.spec.propagate_down):
             if not propagates:
                 bottoms[index] = ops.stop_gradient(bottoms[index])
@@ -117,6 +126,10 @@ class Layer:
         if self.spec.blobs:
             self._check_count("blobs", len(self.spec.blobs), *[len(self.parameters)] * 2)
         return tops[: len(self.top_names)]
+
+    def rounded(self, x: Tensor) -> Tensor:
+        """In the width that the net's GEMMs and convolutions take."""
+        return autocast(ops.as_tensor(x), self.network.compute_dtype)
 
     def error(self, message: str, field: str = "", within: str | int = 0) -> JobError:
         """Points at a field's repeat number `within`, or at the field `within` of it."""

@@ -8,7 +8,7 @@ from crosstrain._graph.composed.arithmetic import EPSILON, clip, divide_no_nan
 from crosstrain._graph.extents import shapes_differ
 from crosstrain._graph.operators import public
 from crosstrain._graph.ops.arguments import as_axis
-from crosstrain._graph.ops.elementwise import is_result_of
+from crosstrain._graph.ops.elementwise import before_widening, is_result_of
 from crosstrain._graph.ops.probabilities import Softmax
 from crosstrain._graph.ops.views import Reshape, Transpose
 from crosstrain._graph.tensor import Tensor
@@ -17,6 +17,7 @@ from crosstrain._graph.trace import current_effects
 
 def softmax_logits(output: Tensor, axis: int = -1) -> Tensor | None:
     """What a softmax along the axis turned into `output`, if one did."""
+    output = before_widening(output)
     op, is_last = output.op, axis in (-1, output.ndim - 1)
     if isinstance(op, Softmax):
         return output.inputs[0] if is_last else None
@@ -30,11 +31,12 @@ def softmax_logits(output: Tensor, axis: int = -1) -> Tensor | None:
 
 
 def _sigmoid_logits(output: Tensor) -> Tensor | None:
+    output = before_widening(output)
     op = output.op
     if isinstance(op, Reshape | Transpose):
         logits = _sigmoid_logits(output.inputs[0])
         return None if logits is None else op(logits)
-    return output.inputs[0] if is_result_of(output, "sigmoid") else None
+    return ops.cast(output.inputs[0], "float32") if is_result_of(output, "sigmoid") else None
 
 
 def _logits(output: Tensor, behind: Tensor | None, from_logits: bool) -> Tensor | None:
@@ -51,7 +53,7 @@ def _logits(output: Tensor, behind: Tensor | None, from_logits: bool) -> Tensor 
 
 def _class_logits(output: Any, from_logits: bool, axis: int) -> tuple[Tensor, bool]:
     """Logits with the classes last, and whether they are the logs of clipped probabilities."""
-    output = ops.as_float(output)
+    output = ops.cast(output, "float32")
     axis = as_axis(axis, output.ndim, "crossentropy")
     logits = _logits(output, softmax_logits(output, axis), from_logits)
     if logits is not None:
@@ -73,7 +75,7 @@ def complement(probabilities: Tensor) -> Tensor:
 def log_probabilities(output: Any, from_logits: bool, axis: int) -> Tensor:
     """With the classes last."""
     logits, is_normalised = _class_logits(output, from_logits, axis)
-    return logits if is_normalised else ops.log_softmax(logits)
+    return logits if is_normalised else ops.log_softmax(ops.cast(logits, "float32"))
 
 
 def as_labels(target: Any) -> Tensor:
@@ -122,7 +124,7 @@ def sparse_categorical_crossentropy(
 
 @public()
 def binary_crossentropy(target: Any, output: Any, from_logits: bool = False) -> Tensor:
-    target, output = ops.as_float(target), ops.as_float(output)
+    target, output = ops.cast(target, "float32"), ops.cast(output, "float32")
     _check_same_shape("binary_crossentropy", target, output)
     logits = _logits(output, _sigmoid_logits(output), from_logits)
     if logits is None:

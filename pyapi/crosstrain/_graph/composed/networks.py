@@ -1,14 +1,14 @@
 """Softmax, normalisation and attention, as functions of tensors."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 from crosstrain._graph import ops
 from crosstrain._graph.composed.arithmetic import EPSILON, rsqrt
-from crosstrain._graph.composed.arrays import repeat, tri
-from crosstrain._graph.composed.einsum import einsum
 from crosstrain._graph.operators import public
 from crosstrain._graph.ops.arguments import as_axes
+from crosstrain._graph.ops.flash_attention import attention_with_weights, by_head
 from crosstrain._graph.tensor import Tensor
 
 
@@ -56,11 +56,23 @@ def layer_normalization(
 ) -> Tensor:
     x = ops.as_float(x)
     axes = as_axes(axis, x.ndim, "layer_normalization")
+    return normalised(x, axes, EPSILON if epsilon is None else epsilon, gamma, beta)
+
+
+def normalised(
+    x: Tensor, axes: Sequence[int], epsilon: float, scale: Any, shift: Any, centres: bool = True
+) -> Tensor:
+    """Layer normalisation or RMSNorm. A scale and a shift that run along the axes are fused in."""
     last = range(x.ndim - len(axes), x.ndim)
     moved = ops.moveaxis(x, axes, last)
-    rows = ops.reshape(moved, (*moved.shape[: last.start], -1))
-    rows = ops.layer_norm(rows, EPSILON if epsilon is None else epsilon)
-    return _scaled(ops.moveaxis(ops.reshape(rows, moved.shape), last, axes), axes, gamma, beta)
+    extents = moved.shape[last.start :]
+    given = [None if each is None else ops.cast(each, "float32") for each in (scale, shift)]
+    fuses = list(axes) == sorted(axes) and all(a is None or a.shape == extents for a in given)
+    fused = [ops.reshape(a, -1) if fuses and a is not None else None for a in given]
+    rows = ops.reshape(moved, (*moved.shape[: last.start], math.prod(extents)))
+    rows = ops.layer_norm(rows, epsilon, fused[0], fused[1], centres)
+    y = ops.moveaxis(ops.reshape(rows, moved.shape), last, axes)
+    return y if fuses else _scaled(y, tuple(axes), scale, shift)
 
 
 @public()
@@ -68,8 +80,13 @@ def rms_normalization(
     x: Any, scale: Any = None, axis: Any = -1, epsilon: float | None = None
 ) -> Tensor:
     x = ops.as_float(x)
-    power = ops.mean(ops.square(x), axis, keepdims=True)
-    y = x * rsqrt(power + (EPSILON if epsilon is None else epsilon))
+    axes, epsilon = (
+        sorted(as_axes(axis, x.ndim, "rms_normalization")),
+        EPSILON if epsilon is None else epsilon,
+    )
+    if axes[0] == x.ndim - len(axes):
+        return normalised(x, axes, epsilon, scale, None, centres=False)
+    y = normalised(x, axes, epsilon, None, None, centres=False)
     return y if scale is None else y * scale
 
 
@@ -82,19 +99,40 @@ def dot_product_attention(
     mask: Any = None,
     scale: float | None = None,
     is_causal: bool = False,
+    flash_attention: bool | None = None,
 ) -> Tensor:
-    """Of (batch, steps, heads, features). Groups of the query's heads may share a key's head."""
-    query, key, value = map(ops.as_float, (query, key, value))
-    if not query.ndim == key.ndim == value.ndim == 4 or query.shape[2] % key.shape[2]:
-        raise ValueError(
-            "dot_product_attention: expected shapes (batch, steps, heads, features), "
-            f"got {query.shape}, {key.shape} and {value.shape}."
-        )
-    if (group := query.shape[2] // key.shape[2]) > 1:
-        key, value = repeat(key, group, 2), repeat(value, group, 2)
-    scale = 1 / math.sqrt(query.shape[3]) if scale is None else scale
-    scores = einsum("bthf,bshf->bhts", query * scale, key)
-    scores = scores if bias is None else scores + bias
-    for allowed in (mask, tri(query.shape[1], key.shape[1]) if is_causal else None):
-        scores = scores if allowed is None else ops.where(allowed, scores, -1e30)
-    return einsum("bhts,bshf->bthf", ops.softmax(scores), value)
+    """`softmax(scale · query keyᵀ + bias) value`, without storing the scores.
+
+    Args:
+        query: (batch, queries, heads, size).
+        key: (batch, keys, key heads, size). Groups of the query's heads may share a key head.
+        value: (batch, keys, key heads, any size).
+        bias: added to the scores. It broadcasts to (batch, heads, queries, keys).
+        mask: broadcasts alike, and is true where a query may see a key. A query that sees none
+            gets the mean of the values.
+        scale: by default, 1 / sqrt(size).
+        is_causal: whether query i sees only the keys up to i.
+        flash_attention: False takes the plain path, which stores the scores.
+    """
+    options: dict[str, Any] = dict(bias=bias, mask=mask, causal=is_causal, scale=scale)
+    if flash_attention is False:
+        output, _ = attention_with_weights(query, key, value, **options)
+    else:
+        output = ops.attention(query, key, value, **options)
+    if mask is None:
+        return output
+    sees = sees_a_key(ops.cast(mask, "bool"), output.shape[1], is_causal)
+    return ops.where(sees, output, mean_value(ops.cast(value, output.dtype), output.shape[2]))
+
+
+def sees_a_key(mask: Tensor, queries: int, is_causal: bool) -> Tensor:
+    """From a mask over (batch, heads, queries, keys), one over (batch, queries, heads, 1)."""
+    mask = ops.reshape(mask, (1,) * (4 - mask.ndim) + mask.shape)
+    sees = ops.max(mask, -1, keepdims=True)
+    if is_causal:
+        sees &= ops.argmax(mask, -1, keepdims=True) <= ops.position((queries, 1))
+    return ops.swapaxes(sees, 1, 2)
+
+
+def mean_value(value: Tensor, heads: int) -> Tensor:
+    return ops.swapaxes(by_head(ops.mean(value, 1, keepdims=True), heads), 1, 2)

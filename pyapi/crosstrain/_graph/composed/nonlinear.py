@@ -1,12 +1,13 @@
 """Activation functions."""
 
-import math
 from typing import Any
 
 from crosstrain._graph import ops
 from crosstrain._graph.composed.arithmetic import divide_no_nan
 from crosstrain._graph.operators import public
 from crosstrain._graph.ops.arguments import as_axis
+from crosstrain._graph.ops.elementwise import approximate_gelu, exact_gelu
+from crosstrain._graph.ops.elementwise import relu6 as relu6
 from crosstrain._graph.tensor import Tensor
 
 
@@ -14,12 +15,6 @@ from crosstrain._graph.tensor import Tensor
 def leaky_relu(x: Any, negative_slope: float = 0.2) -> Tensor:
     x = ops.as_float(x)
     return ops.where(x >= 0.0, x, x * negative_slope)
-
-
-@public()
-def relu6(x: Any) -> Tensor:
-    x = ops.as_float(x)
-    return ops.where(x >= 6.0, 6.0, ops.relu(x))
 
 
 @public()
@@ -69,12 +64,7 @@ def mish(x: Any) -> Tensor:
 
 @public()
 def gelu(x: Any, approximate: bool = True) -> Tensor:
-    x = ops.as_float(x)
-    if approximate:
-        curve = ops.tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x**3))
-    else:
-        curve = ops.erf(x * math.sqrt(0.5))
-    return (0.5 * x) * (1.0 + curve)
+    return approximate_gelu(x) if approximate else exact_gelu(x)
 
 
 @public()

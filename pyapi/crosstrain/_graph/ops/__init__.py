@@ -47,6 +47,7 @@ from crosstrain._graph.ops.elementwise import (
     tanh,
     where,
 )
+from crosstrain._graph.ops.flash_attention import attention
 from crosstrain._graph.ops.indexing import gather, get_item, scatter_add
 from crosstrain._graph.ops.leaves import as_tensor, fill_value, full
 from crosstrain._graph.ops.loops import scan, while_loop
@@ -78,6 +79,7 @@ __all__ = [
     "argmin",
     "as_float",
     "as_tensor",
+    "attention",
     "batch_norm",
     "broadcast_to",
     "cast",

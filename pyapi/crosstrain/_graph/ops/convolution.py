@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from crosstrain._graph.extents import are_known, divide_up, larger, surely
 from crosstrain._graph.lowering import Lowering
 from crosstrain._graph.ops.elementwise import as_float, cast, common_dtype, gradient_dtype, position
+from crosstrain._graph.ops.views import pad_with_zeros, reshape, swapaxes
 from crosstrain._graph.tensor import Node, Op, Shape, Spec, Tensor
 
 
@@ -83,6 +84,37 @@ class Convolution(_Sliding):
         dtype = gradient_dtype(node.inputs[index])
         op = Convolution(self.height, self.width, self.groups, self.operands[index], dtype)
         return op(*(known[name] for name in op.operands))
+
+    @property
+    def may_expand(self) -> bool:
+        return (
+            self.computes == "x" and self.groups == 1 and self.height.stride * self.width.stride > 1
+        )
+
+    def expansion(self, node: Node, keys: Any, supports: Any) -> list[Tensor] | None:
+        """A strided stem's data gradient has too few channels to fill a tile. With the stride's
+        phases as further channels it is an unstrided one, followed by depth-to-space."""
+        (weights, y), windows = node.inputs, (self.height, self.width)
+        channels = weights.shape[2]
+        if channels > 4 or any(x.dilation > 1 or x.size < x.stride for x in windows):
+            return None
+        (down, across), (rows, columns) = zip(
+            *((x.stride, divide_up(x.size, x.stride)) for x in windows), strict=True
+        )
+        weights = pad_with_zeros(
+            weights, [*((0, -x.size % x.stride) for x in windows), (0, 0), (0, 0)]
+        )
+        weights = swapaxes(reshape(weights, (rows, down, columns, across, channels, -1)), 1, 2)
+        height = Window(self.height.output + rows - 1, self.height.output, rows)
+        width = Window(self.width.output + columns - 1, self.width.output, columns)
+        weights = reshape(weights, (rows, columns, down * across * channels, -1))
+        x = Convolution(height, width, 1, "x", self.dtype)(weights, y)
+        x = swapaxes(reshape(x, (-1, height.input, width.input, down, across, channels)), 2, 3)
+        x = reshape(x, (-1, height.input * down, width.input * across, channels))
+        ends = [each.padding + each.input for each in windows]
+        missing = [(0, max(end - n, 0)) for end, n in zip(ends, x.shape[1:3], strict=True)]
+        x = pad_with_zeros(x, [(0, 0), *missing, (0, 0)])
+        return [x[:, self.height.padding : ends[0], self.width.padding : ends[1]]]
 
     def lower(self, node: Node, lowering: Lowering) -> None:
         views = dict(zip(self.operands, map(lowering.dense, node.inputs), strict=True))

@@ -6,19 +6,27 @@ a 16-bit result is rounded only where it is stored.
 
 import math
 import operator
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
 import numpy as np
 
-from crosstrain._graph.dtypes import is_float, is_integer, name_of, promote, standard_dtype
+from crosstrain._graph.dtypes import HALVES, is_float, is_integer, name_of, promote, standard_dtype
 from crosstrain._graph.extents import surely
 from crosstrain._graph.lowering import Lowering
 from crosstrain._graph.operators import public
 from crosstrain._graph.ops.arguments import as_shape, broadcast_shapes
-from crosstrain._graph.ops.leaves import Alias, Fill, as_tensor, fill_value, full
-from crosstrain._graph.ops.views import Reshape, Transpose, broadcast_to, unbroadcast
+from crosstrain._graph.ops.leaves import (
+    Alias,
+    Fill,
+    Read,
+    as_tensor,
+    fill_value,
+    full,
+    is_guarding_range,
+)
+from crosstrain._graph.ops.views import Barrier, Reshape, Transpose, broadcast_to, unbroadcast
 from crosstrain._graph.tensor import Constant, Node, Op, Shape, Spec, Tensor, current_condition
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
@@ -34,6 +42,7 @@ _FOLDS: dict[str, Callable[..., Any]] = {
     "divide": operator.truediv,
     "negative": operator.neg,
 }
+_LARGEST_FLOAT16 = 65504.0
 # The operands that leave the other one as it is.
 _NEUTRAL = {"add": (0, 0), "multiply": (1, 1), "subtract": (None, 0), "divide": (None, 1)}
 
@@ -56,6 +65,40 @@ class Elementwise(Op):
         lowering.defer(node)
 
 
+@dataclass(frozen=True)
+class Autocast(Elementwise):
+    """A rounding that only a dtype policy asks for. It serves GEMM and its like. Elementwise ops
+    and casts, which gain nothing by it, take the value from before."""
+
+
+@public("_autocast")
+def autocast(x: Tensor, dtype: str) -> Tensor:
+    """A float in another width. Anything else stays as it is."""
+    if x.dtype == dtype or not is_float(x.dtype):
+        return x
+    x = unrounded(x)
+    if dtype in (x.dtype, "float32") or isinstance(x.op, Fill) or not x.size:
+        return cast(x, dtype)
+    return Autocast(f"round_to_{dtype}", x.shape, dtype)(x)
+
+
+def unrounded(x: Tensor) -> Tensor:
+    if x.dtype not in HALVES:
+        return x
+    if isinstance(x.op, Reshape) and (source := unrounded(x.inputs[0])) is not x.inputs[0]:
+        return x.op(source)
+    return x.inputs[0] if isinstance(x.op, Autocast) else x
+
+
+def before_widening(x: Tensor) -> Tensor:
+    """The 16-bit tensor that x is a cast of, or else x, for kernels that widen as they load."""
+    if x.dtype != "float32":
+        return x
+    if isinstance(x.op, Reshape) and (source := before_widening(x.inputs[0])) is not x.inputs[0]:
+        return x.op(source)
+    return x.inputs[0] if is_result_of(x, "copy") and x.inputs[0].dtype in HALVES else x
+
+
 def instruction(name: str, dtype: str, *operands: Tensor) -> Tensor:
     shape = broadcast_shapes(name.removeprefix("int_"), *(x.shape for x in operands))
     if 0 in shape:
@@ -67,7 +110,31 @@ def instruction(name: str, dtype: str, *operands: Tensor) -> Tensor:
     for index, neutral in enumerate(_NEUTRAL.get(name, ())):
         if neutral is not None and values[index] == neutral:
             return broadcast_to(cast(operands[1 - index], dtype), shape)
-    return Elementwise(name, shape, dtype)(*operands)
+    return _applied(Elementwise(name, shape, dtype), *operands)
+
+
+def _applied(op: Elementwise, *operands: Tensor) -> Tensor:
+    if op.dtype in HALVES and is_guarding_range() and _stays_wide(op, operands):
+        return autocast(replace(op, dtype="float32")(*operands), op.dtype)
+    return op(*operands)
+
+
+def _stays_wide(op: Elementwise, operands: Sequence[Tensor]) -> bool:
+    """Whether a 16-bit result keeps its float32 value behind it, for later ops to take.
+
+    Positions and angles then stay exact, and squares and mask constants escape float16's range.
+    """
+    if op.instruction.startswith(("round_to", "copy")):
+        return False
+    tensors = [x for x in operands if fill_value(x) is None and x.dtype != "bool"]
+    if all(x.dtype == "float32" for x in tensors):
+        return True
+    return op.dtype == "float16" and (
+        op.instruction in ("exp", "expm1", "power")
+        or (op.instruction == "multiply" and operands[0] is operands[1])
+        or any(_LARGEST_FLOAT16 < abs(fill_value(x) or 0) < math.inf for x in operands)
+        or any(x.dtype == "float32" and not isinstance(x.op, Read) for x in tensors)
+    )
 
 
 def is_result_of(tensor: Tensor, *instructions: str) -> bool:
@@ -90,13 +157,16 @@ def cast(x: Any, dtype: Any) -> Tensor:
     """Floats become integers by truncation, within the integers' range. Integers wrap around."""
     dtype = standard_dtype(dtype)
     x = as_tensor(x, may_round=not is_integer(dtype))
-    if x.dtype == dtype:
+    if x.dtype == dtype or (x := unrounded(x)).dtype == dtype:
         return x
+    promote(x.dtype, dtype)  # which refuses text
     if dtype == "uint8" and x.dtype != "uint8":
         bounded = bitwise_and(x, 255) if is_integer(x.dtype) else minimum(maximum(x, 0), 255)
         return instruction("copy", dtype, cast(bounded, "int32"))
     if (value := fill_value(x)) is not None:
         return full(x.shape, value, dtype)
+    if dtype in HALVES and is_guarding_range() and x.dtype != "bool" and x.size:
+        return autocast(cast(x, "float32"), dtype)
     if isinstance(x, Constant) and not is_float(x.dtype) and dtype != "int32":
         return Constant(x.array.astype(dtype))
     if dtype == "bool":
@@ -124,7 +194,7 @@ def as_float(x: Any) -> Tensor:
 
 def gradient_dtype(x: Tensor) -> str:
     """A gradient that is on its way to float32, as to a master weight, need not be rounded."""
-    while isinstance(x.op, Reshape | Transpose):
+    while isinstance(x.op, Reshape | Transpose | Barrier):
         x = x.inputs[0]
     is_narrowed = is_result_of(x, "round_to_bfloat16", "round_to_float16")
     return x.inputs[0].dtype if is_narrowed else x.dtype
@@ -150,7 +220,7 @@ def _promoted(*operands: Any) -> tuple[list[Tensor], str]:
         for x in operands
     ]
     dtype = promote("int32", common_dtype(*tensors))
-    return [_held_as(x, dtype) for x in tensors], dtype
+    return [_held_as(unrounded(x), dtype) for x in tensors], dtype
 
 
 def _holds_floats(x: Any) -> bool:
@@ -180,7 +250,7 @@ def _unary(name: str, rule: _Rule, is_public: bool = True) -> _Unary:
 
     def function(x: Any) -> Tensor:
         x = as_float(x)
-        return instruction(name, x.dtype, x)
+        return instruction(name, x.dtype, unrounded(x))
 
     return _named(function, name, is_public)
 
@@ -288,9 +358,13 @@ cos: _Unary = _unary("cos", lambda g, y, x: _times(-g, sin(x)))
 floor = _unary("floor", _no_gradient)
 _round = _unary("round", _no_gradient, is_public=False)
 relu = _unary("relu", lambda g, y, x: _relu_backward(g, y))
+relu6 = _unary("relu6", lambda g, y, x: _relu6_backward(g, y))
 sigmoid = _unary("sigmoid", lambda g, y, x: _sigmoid_backward(g, y))
 tanh = _unary("tanh", lambda g, y, x: _tanh_backward(g, y))
-# A gate turns the gradient after an activation into the one before it, given its output.
+# These turn the gradient after an activation into the one before it, given its output.
+_relu6_backward: _Binary = _binary(
+    "relu6_backward", lambda g, _, a, y: _relu6_backward(g, y), _no_gradient, is_public=False
+)
 _relu_backward: _Binary = _binary(
     "relu_backward", lambda g, _, a, y: _relu_backward(g, y), _no_gradient, is_public=False
 )
@@ -304,6 +378,20 @@ _tanh_backward: _Binary = _binary(
     "tanh_backward",
     lambda g, _, a, y: _tanh_backward(g, y),
     lambda g, _, a, y: _times(_times(g, a), y) * -2.0,
+    is_public=False,
+)
+exact_gelu = _unary("gelu", lambda g, y, x: _times(g, _gelu_slope(x)), is_public=False)
+_gelu_slope: _Unary = _unary(
+    "gelu_slope",
+    lambda g, y, x: _times(g, _times(2.0 - x * x, exp(-0.5 * x * x) / math.sqrt(2 * math.pi))),
+    is_public=False,
+)
+approximate_gelu = _unary(
+    "approximate_gelu", lambda g, y, x: _times(g, _approximate_gelu_slope(x)), is_public=False
+)
+_approximate_gelu_slope: _Unary = _unary(
+    "approximate_gelu_slope",
+    lambda g, y, x: _times(g, _approximate_gelu_curvature(x)),
     is_public=False,
 )
 less = _comparison("less", _integer("less", "bool"))
@@ -323,10 +411,18 @@ _RULES["select"] = (
 )
 
 
+def _approximate_gelu_curvature(x: Tensor) -> Tensor:
+    """The second derivative of x · sigmoid(a x + b x³)."""
+    x, a = minimum(maximum(cast(x, "float32"), -20.0), 20.0), math.sqrt(8 / math.pi)
+    b = 0.044715 * a
+    share, slope = sigmoid(x * (a + b * x * x)), a + 3 * b * x * x
+    return share * (1.0 - share) * (2 * slope + x * (slope * slope * (1.0 - 2 * share) + 6 * b * x))
+
+
 def where(condition: Any, x1: Any, x2: Any) -> Tensor:
     a, b = as_tensor(x1), as_tensor(x2)
     dtype = common_dtype(a, b)
-    choices = _held_as(a, dtype), _held_as(b, dtype)
+    choices = (_held_as(unrounded(x), dtype) for x in (a, b))
     return instruction("select", dtype, cast(condition, "bool"), *choices)
 
 
@@ -365,7 +461,9 @@ def round_even(x: Any) -> Tensor:
 @public()
 def square(x: Any) -> Tensor:
     (x,), dtype = _promoted(x)
-    return _Square("multiply", x.shape, dtype)(x, x) if is_float(dtype) and x.size else x * x
+    return (
+        _applied(_Square("multiply", x.shape, dtype), x, x) if is_float(dtype) and x.size else x * x
+    )
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from crosstrain._graph.extents import Unknown, are_known, shapes_differ, slice_l
 from crosstrain._graph.lowering import Lowering
 from crosstrain._graph.operators import public
 from crosstrain._graph.ops.arguments import as_axis, as_integer, broadcast_shapes
-from crosstrain._graph.ops.elementwise import cast, if_taken, position, where
+from crosstrain._graph.ops.elementwise import cast, if_taken, position, unrounded, where
 from crosstrain._graph.ops.leaves import as_tensor, full
 from crosstrain._graph.ops.views import expand_dims, moveaxis, reshape, take_slices
 from crosstrain._graph.tensor import Node, Op, Shape, Spec, Tensor
@@ -131,7 +131,7 @@ def gather(table: Any, indices: Any, axis: int = 0) -> Tensor:
         return full(shape, 0, dtype)
     if not table.size:
         raise IndexError(f"gather: expected a table with rows, got shape {table.shape}.")
-    return op(table, if_taken(indices))
+    return cast(op(unrounded(table), if_taken(indices)), table.dtype)
 
 
 def scatter_add(rows: Any, indices: Any, extent: int) -> Tensor:

@@ -1,12 +1,14 @@
 """Tensors made from Python and NumPy values, and from variables."""
 
-from collections.abc import Hashable, Mapping, Sequence
+import contextlib
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from crosstrain._graph.dtypes import is_integer, is_wide, standard_array, standard_dtype
+from crosstrain._graph.dtypes import HALVES, is_integer, is_wide, standard_array, standard_dtype
 from crosstrain._graph.extents import Inexact, Unknown
 from crosstrain._graph.foreign import host_array
 from crosstrain._graph.lowering import Lowering
@@ -18,6 +20,27 @@ from crosstrain._graph.view import View
 # Beyond these, an eager tensor is computed and forgets its history, so that a running value takes
 # neither more time nor more memory as it goes on.
 _MOST_MOMENTS, _MOST_ELEMENTS = 16, 1 << 27
+
+_weights_dtype: ContextVar[str | None] = ContextVar("weights_dtype", default=None)
+_guards_range: ContextVar[bool] = ContextVar("guards_range", default=False)
+
+
+@contextlib.contextmanager
+def autocasting(dtype: str | None, guards_range: bool = False) -> Iterator[None]:
+    """Inside, a variable that has `autocast` set is read in this dtype.
+
+    `guards_range` is for code that was not written with 16 bits in mind: see `_stays_wide`.
+    """
+    tokens = _weights_dtype.set(dtype), _guards_range.set(guards_range and dtype in HALVES)
+    try:
+        yield
+    finally:
+        _weights_dtype.reset(tokens[0])
+        _guards_range.reset(tokens[1])
+
+
+def is_guarding_range() -> bool:
+    return _guards_range.get()
 
 
 @dataclass(frozen=True)
@@ -127,7 +150,11 @@ def as_tensor(value: Any, may_round: bool = False) -> Tensor:
     if isinstance(value, Tensor):
         if value.node:
             return value if value._history is None else _bounded(value)
-        return _read(value) if hasattr(value, "_snapshot") else value
+        if not hasattr(value, "_snapshot"):
+            return value
+        if (dtype := _weights_dtype.get()) and getattr(value, "autocast", False):
+            return value._operate("_autocast", _read(value), dtype)
+        return _read(value)
     if isinstance(value, Unknown):
         return full((), value, "float32" if isinstance(value, Inexact) else "int32")
     if isinstance(value, list | tuple) and any(

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from crosstrain._graph.dtypes import is_float, promote
+from crosstrain._graph.dtypes import HALVES, is_float, promote
 from crosstrain._graph.extents import are_known, best_known, differ
 from crosstrain._graph.lowering import Lowering
 from crosstrain._graph.operators import public
@@ -18,6 +18,8 @@ from crosstrain._graph.tensor import Node, Op, Spec, Tensor
 from crosstrain._graph.view import View, collapse
 
 _TERMS_AT_A_TIME = 1 << 24
+# From here on, 16-bit rows are padded to start on 16 bytes, as a vocabulary's logits need.
+_LEAST_PADDED_WIDTH = 1024
 
 
 @dataclass(frozen=True)
@@ -44,7 +46,10 @@ class MatMul(Op):
             views[2] = View.dense(c.shape, c.dtype)
         if len(_stack(views)[0]) > 2:
             views[:2] = map(lowering.dense, node.inputs)
-        is_row_major = lowering.output(c, views[2]).is_dense
+        is_row_major = lowering.output(c, views[2]).is_dense or (c.ndim, views[2].strides[-1]) == (
+            2,
+            1,
+        )
         if views[2].strides[-1] != 1:  # kernels write along rows, and (ab)ᵀ is bᵀaᵀ
             swapped = (*range(c.ndim - 2), c.ndim - 1, c.ndim - 2)
             views = [views[index].transposed(swapped) for index in (1, 0, 2)]
@@ -72,6 +77,9 @@ def _operand(x: Tensor, lowering: Lowering) -> View:
 def _target(c: Tensor, lowering: Lowering) -> View:
     """New memory in the order that the product is read in, if its rows or columns stay whole."""
     order = lowering.order_of_use(c)
+    is_wide_and_odd = c.shape[-1] >= _LEAST_PADDED_WIDTH and c.shape[-1] % 8
+    if order == (0, 1) and c.dtype in HALVES and is_wide_and_odd and c.shape[0] > 1:
+        return View.pitched(c.shape, c.dtype, -(-c.shape[1] // 8) * 8)
     if order[-1] < c.ndim - 2 or 1 in c.shape[-2:]:
         return View.dense(c.shape, c.dtype)
     view = View.dense(tuple(c.shape[axis] for axis in order), c.dtype)

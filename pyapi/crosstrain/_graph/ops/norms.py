@@ -7,8 +7,12 @@ from typing import Any
 
 from crosstrain._graph.lowering import Lowering
 from crosstrain._graph.ops.elementwise import as_float, cast, sqrt, square
+from crosstrain._graph.ops.leaves import fill_value, full
 from crosstrain._graph.ops.reductions import mean, wide_sum
+from crosstrain._graph.ops.views import broadcast_to, concatenate
 from crosstrain._graph.tensor import Node, Op, Spec, Tensor
+from crosstrain._graph.trace import is_exporting
+from crosstrain._graph.view import View
 
 
 def row_fields(x: Tensor, last_axis: str = "columns") -> dict[str, Any]:
@@ -114,65 +118,105 @@ def batch_norm(x: Any, scale: Any, shift: Any, epsilon: float) -> tuple[Tensor, 
     return node.output(), node.output("mean"), node.output("variance")
 
 
+def _normalised(x: Tensor, epsilon: float, centres: bool) -> tuple[Tensor, Tensor, Tensor]:
+    """Along the last axis, in float32: the result, the mean and the inverse deviation."""
+    x = cast(x, "float32")
+    average = mean(x, -1, keepdims=True) if centres else full((*x.shape[:-1], 1), 0.0)
+    inverse = 1.0 / sqrt(mean(square(x - average), -1, keepdims=True) + epsilon)
+    return (x - average) * inverse, average, inverse
+
+
+def _unless_filled(x: Tensor, neutral: float, lowering: Lowering) -> View | None:
+    return None if fill_value(x) == neutral else lowering.dense(x)
+
+
 @dataclass(frozen=True)
 class LayerNorm(Op):
-    """Its other result is "inverse_deviation"."""
+    """Of (x, scale, shift). Its other result, "statistics", is only for its gradient's kernel."""
 
     epsilon: float
+    centres: bool
     optional_kernel = "layer_norm"
 
     def result(self, key: Any, *inputs: Tensor) -> Spec:
-        (x,) = inputs
-        return ((*x.shape[:-1], 1), "float32") if key else (x.shape, x.dtype)
+        x = inputs[0]
+        return ((*x.shape[:-1], 2), "float32") if key else (x.shape, x.dtype)
 
     def plain(self, key: Any, *inputs: Tensor) -> Tensor:
-        x = cast(inputs[0], "float32")
-        centred = x - mean(x, -1, keepdims=True)
-        inverse = 1.0 / sqrt(mean(square(centred), -1, keepdims=True) + self.epsilon)
-        return inverse if key else cast(centred * inverse, inputs[0].dtype)
+        x, scale, shift = inputs
+        normal, *statistics = _normalised(x, self.epsilon, self.centres)
+        return concatenate(statistics, -1) if key else cast(normal * scale + shift, x.dtype)
 
-    def gradient(self, node: Node, index: int, gradients: Mapping[Any, Tensor]) -> Tensor | None:
-        if "inverse_deviation" in gradients:
-            return super().gradient(node, index, gradients)
-        return LayerNormBackward()(node.output(), node.output("inverse_deviation"), gradients[None])
+    def gradients(
+        self, node: Node, indices: Sequence[int], gradients: Mapping[Any, Tensor]
+    ) -> list[Tensor | None]:
+        x, scale, _ = node.inputs
+        inputs = x, scale, node.output("statistics"), cast(gradients[None], x.dtype)
+        backward = Node(LayerNormBackward(self.epsilon, self.centres), inputs)
+        return [backward.output(BatchNormBackward.KEYS[index]) for index in indices]
 
     def lower(self, node: Node, lowering: Lowering) -> None:
+        x, scale, shift = node.inputs
         lowering.emit(
             "layer_norm",
-            x=lowering.dense(node.inputs[0]),
+            node.output(),
+            x=lowering.dense(x),
+            scale=_unless_filled(scale, 1, lowering),
+            shift=_unless_filled(shift, 0, lowering),
             y=lowering.output(node.output()),
-            inverse_deviation=lowering.output(node.output("inverse_deviation")),
-            epsilon=self.epsilon,
-            **row_fields(node.inputs[0]),
+            statistics=lowering.output(node.output("statistics")),
+            **vars(self),
+            **row_fields(x),
         )
 
 
 @dataclass(frozen=True)
 class LayerNormBackward(Op):
+    """Of (x, scale, statistics, the gradient at y), with BatchNormBackward's results."""
+
+    epsilon: float
+    centres: bool
     optional_kernel = "layer_norm_backward"
 
     def result(self, key: Any, *inputs: Tensor) -> Spec:
-        return inputs[0].shape, inputs[0].dtype
+        like = inputs[0 if key == "x_gradient" else 1]
+        return like.shape, like.dtype
 
     def plain(self, key: Any, *inputs: Tensor) -> Tensor:
-        y, inverse, g = (cast(each, "float32") for each in inputs)
-        centred = g - mean(g, -1, keepdims=True) - y * mean(g * y, -1, keepdims=True)
-        return cast(inverse * centred, inputs[0].dtype)
+        x, scale, _, gradient = inputs
+        normal, _, inverse = _normalised(x, self.epsilon, self.centres)
+        g = cast(gradient, "float32")
+        if key != "x_gradient":
+            return wide_sum(g * normal if key == "scale_gradient" else g, range(x.ndim - 1))
+        g = g * scale
+        level = mean(g, -1, keepdims=True) if self.centres else 0.0
+        return cast(inverse * (g - level - normal * mean(g * normal, -1, keepdims=True)), x.dtype)
 
     def lower(self, node: Node, lowering: Lowering) -> None:
-        y, inverse_deviation, gradient = map(lowering.dense, node.inputs)
+        x, scale, statistics, gradient = node.inputs
+        keys = BatchNormBackward.KEYS[: 1 if lowering.wanted(node).keys() == {"x_gradient"} else 3]
         lowering.emit(
             "layer_norm_backward",
-            y=y,
-            inverse_deviation=inverse_deviation,
-            gradient=gradient,
-            x=lowering.output(node.output()),
-            **row_fields(node.inputs[0]),
+            node.output("x_gradient"),
+            x=lowering.dense(x),
+            scale=_unless_filled(scale, 1, lowering),
+            statistics=lowering.dense(statistics),
+            y=lowering.dense(gradient),
+            **{key: lowering.output(node.output(key)) for key in keys},
+            **vars(self),
+            **row_fields(x),
         )
 
 
-def layer_norm(x: Any, epsilon: float) -> Tensor:
-    """x with zero mean and unit variance along its last axis."""
+def layer_norm(
+    x: Any, epsilon: float, scale: Any = None, shift: Any = None, centres: bool = True
+) -> Tensor:
+    """Normalises the last axis, then scales and shifts. Without `centres` it is RMSNorm."""
     x = as_float(x)
     check_rows("layer_norm", x)
-    return LayerNorm(float(epsilon))(x)
+    affine = [
+        broadcast_to(cast(neutral if each is None else each, "float32"), x.shape[-1:])
+        for each, neutral in ((scale, 1.0), (shift, 0.0))
+    ]
+    op = LayerNorm(float(epsilon), centres)
+    return op.plain(None, x, *affine) if is_exporting() else op(x, *affine)

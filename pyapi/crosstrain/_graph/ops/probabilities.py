@@ -4,18 +4,30 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from crosstrain._graph.dtypes import is_integer
+from crosstrain._graph.dtypes import HALVES, is_integer
 from crosstrain._graph.extents import shapes_differ
 from crosstrain._graph.lowering import Lowering
 from crosstrain._graph.operators import public
 from crosstrain._graph.ops import reductions
 from crosstrain._graph.ops.arguments import as_axis
 from crosstrain._graph.ops.assertions import refusing
-from crosstrain._graph.ops.elementwise import as_float, cast, exp, if_taken, log, position, where
+from crosstrain._graph.ops.elementwise import (
+    as_float,
+    autocast,
+    before_widening,
+    cast,
+    exp,
+    if_taken,
+    log,
+    position,
+    unrounded,
+    where,
+)
 from crosstrain._graph.ops.leaves import as_tensor, fill_value, full
 from crosstrain._graph.ops.norms import check_rows, row_fields
 from crosstrain._graph.ops.views import expand_dims, stop_gradient, swapaxes
 from crosstrain._graph.tensor import Node, Op, Spec, Tensor
+from crosstrain._graph.view import View
 
 
 @dataclass(frozen=True)
@@ -63,7 +75,7 @@ def softmax(x: Any, axis: int = -1) -> Tensor:
         return x
     check_rows("softmax", x)
     axis = as_axis(axis, x.ndim, "softmax")
-    return swapaxes(Softmax()(swapaxes(x, axis, -1)), axis, -1)
+    return autocast(swapaxes(Softmax()(swapaxes(unrounded(x), axis, -1)), axis, -1), x.dtype)
 
 
 @public()
@@ -75,7 +87,7 @@ def log_softmax(x: Any, axis: Any = -1) -> Tensor:
 
 @dataclass(frozen=True)
 class CrossEntropy(Op):
-    """Of (logits, int32 labels or float32 targets).
+    """Of (logits, int32 labels or float32 targets, and optionally each row's gradient scale).
 
     Its results are "loss", "hit", and for a float key, the loss's gradient times that number.
     One kernel call computes them all.
@@ -102,7 +114,8 @@ class CrossEntropy(Op):
         if key == "loss":
             return -reductions.sum(where(targets == 0.0, 0.0, targets * log_softmax(logits)), -1)
         mass = reductions.sum(targets, -1, keepdims=True)
-        return cast((exp(log_softmax(logits)) * mass - targets) * key, inputs[0].dtype)
+        scale = expand_dims(inputs[2], -1) * key if inputs[2:] else key
+        return cast((exp(log_softmax(logits)) * mass - targets) * scale, inputs[0].dtype)
 
     def gradient(self, node: Node, index: int, gradients: Mapping[Any, Tensor]) -> Tensor | None:
         if any(isinstance(key, float) for key in gradients):
@@ -113,12 +126,21 @@ class CrossEntropy(Op):
         if index == 1:
             return -expand_dims(gradient, -1) * log_softmax(node.inputs[0])
         scale = fill_value(gradient)
+        if scale is None and node.inputs[0].dtype in HALVES:  # unscaled, it might underflow
+            return Node(self, (*node.inputs, gradient)).output(1.0)
         return node.output(1.0) * expand_dims(gradient, -1) if scale is None else node.output(scale)
 
     def lower(self, node: Node, lowering: Lowering) -> None:
-        logits, truth = node.inputs
+        logits, truth, *row_scales = node.inputs
+        classes = logits.shape[-1]
+        rows = lowering.view(logits).reshaped((logits.size // classes, classes))
+        pitch = max(rows.strides[0], classes) if rows else classes
+        is_pitched = rows is not None and rows.strides == (pitch, 1) and pitch < classes + 8
+        pitch = pitch if is_pitched else classes
         common: dict[str, Any] = {
-            "logits": lowering.dense(logits),
+            "logits": rows if is_pitched else lowering.dense(logits),
+            "padding": pitch - classes,
+            "row_scales": lowering.dense(row_scales[0]) if row_scales else None,
             "labels" if truth.dtype == "int32" else "targets": lowering.dense(truth),
             "fault": lowering.fault(_bad_label(logits)),
             **row_fields(logits, "classes"),
@@ -131,7 +153,9 @@ class CrossEntropy(Op):
         if not scales:
             lowering.emit("cross_entropy", **common, **fields)
         for scale in scales:
-            gradient = lowering.output(wanted[scale])
+            gradient = lowering.output(
+                wanted[scale], View.pitched(logits.shape, logits.dtype, pitch)
+            )
             lowering.emit("cross_entropy", **common, **fields, gradient=gradient, scale=scale)
             fields = {}
 
@@ -141,7 +165,7 @@ def _bad_label(logits: Tensor) -> str:
 
 
 def _against(logits: Any, truth: Any, key: str) -> Tensor:
-    logits, truth = as_float(logits), as_tensor(truth)
+    logits, truth = before_widening(as_float(logits)), as_tensor(truth)
     if 0 in logits.shape[:-1]:
         return full(logits.shape[:-1], 0.0)
     check_rows("cross_entropy", logits)

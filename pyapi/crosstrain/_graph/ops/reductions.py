@@ -11,7 +11,7 @@ from crosstrain._graph.extents import surely
 from crosstrain._graph.lowering import Lowering
 from crosstrain._graph.operators import public
 from crosstrain._graph.ops.arguments import as_axes, as_axis
-from crosstrain._graph.ops.elementwise import as_float, cast, is_result_of, where
+from crosstrain._graph.ops.elementwise import as_float, cast, is_result_of, unrounded, where
 from crosstrain._graph.ops.leaves import as_tensor, fill_value, full
 from crosstrain._graph.ops.views import broadcast_to, reshape
 from crosstrain._graph.tensor import Node, Op, Spec, Tensor
@@ -63,7 +63,7 @@ class Reduce(Op):
 
 
 def _reduce(kind: str, x: Tensor, axis: Any, keepdims: bool, scale: float = 1.0) -> Tensor:
-    dtype = "int32" if is_integer(x.dtype) else "float32"
+    x, dtype = unrounded(x), "int32" if is_integer(x.dtype) else "float32"
     if is_result_of(x, "copy") and is_integer(x.inputs[0].dtype) == is_integer(x.dtype):
         x = x.inputs[0]  # the kernel widens it
     axes = as_axes(axis, x.ndim, kind)

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -50,6 +50,23 @@ class Contiguous(Op):
 
     def lower(self, node: Node, lowering: Lowering) -> None:
         lowering.bind(node.output(), lowering.dense(node.inputs[0]))
+
+
+@dataclass(frozen=True, eq=False)
+class Barrier(ViewOp):
+    """The same value, but the planner computes anew whatever is made from it."""
+
+    def result(self, key: Any, *inputs: Tensor) -> Spec:
+        return inputs[0].shape, inputs[0].dtype
+
+    def gradient(self, node: Node, index: int, gradients: Mapping[Any, Tensor]) -> Tensor:
+        return gradients[None]
+
+    def identity(self, keys: Sequence[Any]) -> Hashable:
+        return Barrier
+
+    def lower(self, node: Node, lowering: Lowering) -> None:
+        lowering.bind(node.output(), lowering.view(node.inputs[0]))
 
 
 @dataclass(frozen=True)

@@ -20,7 +20,9 @@ class InputLayer(Layer):
         **kwargs: Any,
     ) -> None:
         shape = kwargs.pop("input_shape", shape)
-        super().__init__(name=name, dtype="float32" if str(dtype) == "float64" else dtype, **kwargs)
+        super().__init__(
+            name=name, dtype="float32" if str(dtype) in ("float64", "None") else dtype, **kwargs
+        )
         if (shape is None) == (batch_shape is None) or (batch_shape and batch_size):
             raise ValueError(
                 f"{self._where}: expected either shape or batch_shape, such as shape=(784,)."

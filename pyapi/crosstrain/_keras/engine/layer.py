@@ -10,12 +10,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from crosstrain._graph import ops
-from crosstrain._graph.dtypes import is_float, standard_dtype
+from crosstrain._graph.dtypes import HALVES, is_float, standard_dtype
 from crosstrain._graph.extents import larger
+from crosstrain._graph.ops.elementwise import autocast as rounded
+from crosstrain._graph.ops.leaves import autocasting
 from crosstrain._graph.ops.views import Reshape
 from crosstrain._graph.tensor import Placeholder, Tensor, ancestors, scope
-from crosstrain._graph.trace import current_effects, untraced
-from crosstrain._keras import tree
+from crosstrain._graph.trace import current_effects, is_exporting, untraced
+from crosstrain._keras import policies, remat, tree
 from crosstrain._keras.config import is_ours, nested_config
 from crosstrain._keras.engine import signatures
 from crosstrain._keras.engine.eager import EagerPlans, is_array
@@ -49,6 +51,7 @@ class Layer(Stateful):
         activity_regularizer: Any = None,
         trainable: bool = True,
         dtype: Any = None,
+        autocast: bool = True,
         name: str | None = None,
         **kwargs: Any,
     ) -> None:
@@ -60,9 +63,9 @@ class Layer(Stateful):
             self._input_shape_argument = (width,)
         refuse_arguments(self._where, kwargs)
         with self._naming_errors():
-            self.dtype = standard_dtype(dtype or "float32")
-            if str(dtype) in ("float64", str(np.float64)):
-                raise ValueError("expected the dtype float32, got float64. Remove the argument.")
+            self._dtype_policy = policies.get(dtype)
+        self.autocast = autocast
+        self._remat_scope = remat.current_scope()
         self.activity_regularizer = activity_regularizer
         self._trainable = bool(trainable)
         self._weights = []
@@ -117,6 +120,8 @@ class Layer(Stateful):
             call = Call(self, *tree.map_leaves(lambda leaf: leaf, (args, kwargs)))
             outputs = connect(call, self._apply, self._declared_outputs(args, kwargs))
             self._calls.append(call)
+            if remat.current_scope():
+                self._remat_scope = remat.current_scope()
             return outputs
         tensors = (x for x in tree.flatten([args, kwargs]) if isinstance(x, Tensor))
         if current_effects() or any(isinstance(x, Placeholder) for x in ancestors(tensors)):
@@ -169,7 +174,7 @@ class Layer(Stateful):
         token = _enclosing.set((training,))
         try:
             with scope(self.name), self._naming_errors(), _repeating(self, self.built):
-                outputs = self.call(*args, **kwargs)
+                outputs = self._call_under_policy(args, kwargs)
                 self._penalise_activity(outputs)
                 outputs = self._with_masks(outputs, inputs, mask)
         finally:
@@ -183,11 +188,30 @@ class Layer(Stateful):
         if not is_array(value):
             return value
         x = ops.as_tensor(value)
-        if x.dtype == self.compute_dtype or not (
-            is_float(x.dtype) and is_float(self.compute_dtype)
+        # A model leaves that to its layers, one of which may want float32.
+        return self._in_own_width(x) if self.autocast and self._kind != "models" else x
+
+    def _in_own_width(self, x: Any) -> Any:
+        dtype = self.compute_dtype
+        if (
+            not isinstance(x, Tensor)
+            or x.dtype == dtype
+            or not (is_float(x.dtype) and is_float(dtype))
         ):
             return x
-        return with_mask(ops.cast(x, self.compute_dtype), x._keras_mask)
+        return with_mask(rounded(x, dtype), x._keras_mask)
+
+    def _call_under_policy(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        dtype, is_model = self.compute_dtype, self._kind == "models"
+        call = functools.partial(self.call, *args, **kwargs)
+        scope = None if is_model else remat.current_scope() or self._remat_scope
+        is_built_in = is_ours(type(self).call) and not hasattr(self, "function")
+        with autocasting(dtype if is_float(dtype) else None, guards_range=not is_built_in):
+            outputs = scope._run(self, call) if scope else call()
+        # A built-in layer may work in float32 inside. One that wraps others leaves it to them.
+        if dtype in HALVES and is_built_in and not is_model and not hasattr(self, "layer"):
+            return tree.map_leaves(self._in_own_width, outputs)
+        return outputs
 
     def _build_for(self, arguments: dict[str, Any]) -> None:
         if not self.built and type(self).build is not Layer.build:
@@ -200,7 +224,7 @@ class Layer(Stateful):
             for output in tree.flatten(outputs):
                 if isinstance(output, Tensor):
                     samples = larger(output.shape[0], 1) if output.ndim else 1
-                    self.add_loss(self.activity_regularizer(output) / samples)
+                    self.add_loss(self.activity_regularizer(ops.cast(output, "float32")) / samples)
 
     def _with_masks(self, outputs: Any, inputs: Any, mask: Any) -> Any:
         """The outputs, each carrying its mask. One that a sublayer has masked keeps that mask."""
@@ -239,6 +263,8 @@ class Layer(Stateful):
         regularizer: Any = None,
         constraint: Any = None,
         name: str | None = None,
+        *,
+        autocast: bool = True,
     ) -> Weight:
         if _repeats.get():
             raise ValueError(
@@ -249,11 +275,12 @@ class Layer(Stateful):
             raise TypeError(f"add_weight: expected the shape first, got {shape!r}. Write name=.")
         if shape is not None and None in tuple(shape):
             raise ValueError(f"expected known extents for the weight '{name}', got {tuple(shape)}.")
-        dtype = standard_dtype(dtype or "float32")
+        dtype = standard_dtype(dtype or self.variable_dtype)
         if initializer is None:
-            initializer = "glorot_uniform" if dtype == "float32" else "zeros"
+            initializer = "glorot_uniform" if is_float(dtype) else "zeros"
         name = name or f"variable_{len(self._weights)}"
         weight = Weight(initializer, () if shape is None else shape, dtype, trainable, name=name)
+        weight.autocast = autocast
         weight.path = f"{self.name}/{name}"
         weight.regularizer = regularizer
         weight.constraint = constraint
@@ -265,14 +292,15 @@ class Layer(Stateful):
         """Add a scalar to the model's loss. Call it from `call`."""
         if holds_symbolic(loss):
             raise TypeError(f"{self._where}: expected add_loss() inside a layer's call(). Move it.")
-        self._losses += [ops.if_taken(ops.as_float(term)) for term in tree.flatten(loss)]
+        self._losses += [ops.if_taken(ops.cast(term, "float32")) for term in tree.flatten(loss)]
 
     @property
     def losses(self) -> list[Tensor]:
         """What `add_loss` was given in the last call, then the weights' penalties."""
         added = [loss for member in self._family() for loss in member._losses]
         penalised = [weight for weight in self.trainable_weights if weight.regularizer]
-        return added + [ops.as_float(w.regularizer(w)) for w in penalised if w.regularizer]
+        wide = {w: ops.cast(w, "float32") if w.dtype in HALVES else w for w in penalised}
+        return added + [ops.as_float(w.regularizer(wide[w])) for w in penalised if w.regularizer]
 
     def get_weights(self) -> list[NDArray[Any]]:
         return [weight.numpy() for weight in self.weights]
@@ -307,8 +335,33 @@ class Layer(Stateful):
         return signatures.shapes_of(connect(Call(self, (inputs,), {}), self._apply))
 
     @property
+    def dtype_policy(self) -> policies.DTypePolicy:
+        return self._dtype_policy
+
+    @dtype_policy.setter
+    def dtype_policy(self, policy: Any) -> None:
+        """Its sublayers that shared the old policy follow. Weights that exist keep their dtype."""
+        old, new = self._dtype_policy, policies.get(policy)
+        for member in self._family():
+            if getattr(member, "_dtype_policy", None) == old and not hasattr(member, "batch_shape"):
+                member._dtype_policy = new
+
+    @property
     def compute_dtype(self) -> str:
-        return self.dtype
+        dtype = self._dtype_policy.compute_dtype
+        return "float32" if dtype in HALVES and is_exporting() else dtype
+
+    @property
+    def variable_dtype(self) -> str:
+        return self._dtype_policy.variable_dtype
+
+    @property
+    def dtype(self) -> str:
+        return self.variable_dtype
+
+    @property
+    def input_dtype(self) -> str:
+        return self.compute_dtype
 
     @property
     def input(self) -> Any:
@@ -331,9 +384,10 @@ class Layer(Stateful):
             if name in config:
                 config[name] = nested_config(value)
         accepted = signatures.parameters_of(type(self).__init__)
-        for name in ("name", "trainable"):
+        own = dict(name=self.name, trainable=self.trainable, dtype=self._dtype_policy.name)
+        for name, value in own.items():
             if name in accepted or signatures.takes_any_keyword(type(self).__init__):
-                config[name] = getattr(self, name)
+                config[name] = value
         return config
 
     def __getstate__(self) -> dict[str, Any]:

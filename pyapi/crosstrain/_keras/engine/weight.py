@@ -7,7 +7,7 @@ from contextvars import ContextVar
 from typing import Any
 
 from crosstrain._graph import ops
-from crosstrain._graph.dtypes import standard_dtype
+from crosstrain._graph.dtypes import HALVES, standard_dtype
 from crosstrain._graph.ops.arguments import as_shape
 from crosstrain._graph.tensor import Tensor
 from crosstrain._graph.trace import untraced
@@ -38,6 +38,7 @@ class Weight(Variable):
         shape: Any = None,
         dtype: Any = None,
         trainable: bool = True,
+        autocast: bool = True,
         *,
         name: str | None = None,
     ) -> None:
@@ -51,11 +52,13 @@ class Weight(Variable):
                 if _numbers_left.get() < 0:
                     raise ValueError(f"'{name}' of shape {shape} is larger than the file holds.")
                 dtype = standard_dtype(dtype or "float32")
-                value = initializers.get(initializer)(as_shape(shape, name), dtype=dtype)
+                drawn_in = "float32" if dtype in HALVES else dtype
+                value = initializers.get(initializer)(as_shape(shape, name), dtype=drawn_in)
             super().__init__(value, dtype, trainable, name)
         if shape is not None:
             self._check_shape(as_shape(shape, name))
         self.path = name
+        self.autocast = autocast  # whether a layer reads it in the layer's compute_dtype
         self.regularizer: Callable[[Tensor], Any] | None = None
         self.constraint: Callable[[Tensor], Any] | None = None
         # Freezing a layer changes `trainable`, but not the order of its weights.

@@ -8,7 +8,9 @@ from typing import Any
 
 from crosstrain._graph import ops
 from crosstrain._graph.composed import noise
+from crosstrain._graph.composed.networks import mean_value, sees_a_key
 from crosstrain._graph.ops.arguments import as_axes
+from crosstrain._graph.ops.flash_attention import Dropout, attention_with_weights
 from crosstrain._graph.tensor import Tensor
 from crosstrain._keras import checks, regularizers
 from crosstrain._keras.config import Configurable
@@ -17,6 +19,7 @@ from crosstrain._keras.layers.activation import MASKED_SCORE
 from crosstrain._keras.layers.dense import EinsumDense
 from crosstrain._keras.layers.regularization import _Random
 from crosstrain._keras.layers.weighted import _Weighted
+from crosstrain._training.shard import current_shard
 
 
 class _Attending(_Random):
@@ -33,70 +36,22 @@ class _Attending(_Random):
         return weights * noise.dropout_factors(uniform, weights.shape, self.dropout)
 
 
-class MultiHeadAttention(_Attending, _Weighted):
-    """Scaled dot-product attention in several heads, between projections in and out.
+class _Headed(_Attending, _Weighted):
+    """Scaled dot-product attention in several heads, between projections in and out."""
 
-    Call it as `layer(query, value, key=value)`. The scores have the shape
-    (batch, heads, query steps, key steps), and `attention_mask` that shape without the heads.
-    """
+    use_bias: bool
+    flash_attention: bool | None
+    _projection_penalty: Any
+    _axes: tuple[int, ...]
 
-    def __init__(
-        self,
-        num_heads: int,
-        key_dim: int,
-        value_dim: int | None = None,
-        dropout: float = 0.0,
-        use_bias: bool = True,
-        output_shape: Any = None,
-        attention_axes: Any = None,
-        *,
-        kernel_initializer: Any = "glorot_uniform",
-        bias_initializer: Any = "zeros",
-        kernel_regularizer: Any = None,
-        bias_regularizer: Any = None,
-        activity_regularizer: Any = None,
-        kernel_constraint: Any = None,
-        bias_constraint: Any = None,
-        seed: int | None = None,
-        **kwargs: Any,
-    ) -> None:
-        super().__init__(**kwargs)
-        self.num_heads = checks.count(self, "num_heads", num_heads)
-        self.key_dim = checks.count(self, "key_dim", key_dim)
-        self.value_dim = checks.count(
-            self, "value_dim", key_dim if value_dim is None else value_dim
-        )
-        self.use_bias = use_bias
-        extents = output_shape if isinstance(output_shape, list | tuple) else [output_shape]
-        self._output_shape = output_shape and [
-            checks.count(self, "output_shape", extent) for extent in extents
-        ]
-        self.attention_axes = attention_axes
-        if attention_axes is not None:
-            self.attention_axes = checks.axes(self, "attention_axes", attention_axes)
-        self._set_dropout(dropout, seed)
-        self._describe("kernel", kernel_initializer, kernel_regularizer, kernel_constraint)
-        self._describe("bias", bias_initializer, bias_regularizer, bias_constraint)
-        self._projection_penalty = regularizers.get(activity_regularizer)
-
-    def build(self, query_shape: Any, value_shape: Any = None, key_shape: Any = None) -> None:
+    def _project(self, inputs: Any, queries: Any, keys: Any, values: Any, outputs: Any) -> None:
+        query_shape, key_shape, value_shape = inputs
         if value_shape is None:
             raise TypeError("expected a query and a value. For self-attention, call layer(x, x).")
-        shapes.expect(query_shape, "batch", "steps", "...", "features")
-        rank = len(query_shape)
-        given = range(1, rank - 1) if self.attention_axes is None else self.attention_axes
-        self._axes = as_axes(given, rank, "attention_axes")
-        if {0, rank - 1} & set(self._axes):
-            raise ValueError(
-                f"expected attention_axes between the batch and the features of {query_shape}, "
-                f"got {self.attention_axes}."
-            )
-        keys, values = (self.num_heads, self.key_dim), (self.num_heads, self.value_dim)
-        self.query_dense = self._projection("query", query_shape[-1:], keys)
+        self.query_dense = self._projection("query", query_shape[-1:], queries)
         self.key_dense = self._projection("key", (key_shape or value_shape)[-1:], keys)
         self.value_dense = self._projection("value", value_shape[-1:], values)
-        outputs = self._output_shape or query_shape[-1:]
-        self.output_dense = self._projection("attention_output", values, outputs)
+        self.output_dense = self._projection("attention_output", (queries[0], values[1]), outputs)
 
     def _pass_setting_on(self, name: str, value: Any) -> None:
         if name != "activity_regularizer":
@@ -119,6 +74,7 @@ class MultiHeadAttention(_Attending, _Weighted):
             activity_regularizer=self._projection_penalty,
             trainable=self.trainable,
             name=name,
+            dtype=self.dtype_policy,
             **options,
         )
         with layer._naming_errors():
@@ -140,43 +96,75 @@ class MultiHeadAttention(_Attending, _Weighted):
     ) -> Any:
         key = value if key is None else key
         self._check_inputs(query, key, value)
-        k, v = self._by_head(self.key_dense(key)), self._by_head(self.value_dense(value))
+        q, k, v = self.query_dense(query), self.key_dense(key), self.value_dense(value)
         targets, sources = ([x.shape[axis] for axis in self._axes] for x in (query, key))
-        q = self.query_dense(query) * (1 / math.sqrt(self.key_dim))
-        *stack, rows, _ = self._by_head(q).shape
+        others = [n for axis, n in enumerate(q.shape[:-2]) if axis not in self._axes]
+        heads = q.shape[-2]
 
-        masks = [] if attention_mask is None else [ops.cast(attention_mask, "bool")]
-        masks += [] if query_mask is None else [ops.expand_dims(query_mask, -1)]
-        masks += [ops.expand_dims(m, -2) for m in (value_mask, key_mask) if m is not None]
-        may_hide_all = bool(masks)
-        masks += [_causal_mask(query.shape[1], key.shape[1])] if use_causal_mask else []
-        offsets, has_keys = _offsets([_for_each_head(m, stack, targets, sources) for m in masks])
-        sees = self._by_step(ops.broadcast_to(has_keys, (*stack, rows, 1)), targets)
+        def folded(*masks: Tensor | None) -> Tensor | None:
+            """Over (batch, heads, queries, keys), where the batch takes in the other axes."""
+            given = [
+                _for_each_head(m, (*others, heads), targets, sources)
+                for m in masks
+                if m is not None
+            ]
+            if not given:
+                return None
+            mask = functools.reduce(ops.logical_and, given)
+            if len(others) > 1:
+                mask = ops.broadcast_to(mask, (*others, *mask.shape[-3:]))
+            return ops.reshape(mask, (math.prod(mask.shape[:-3]), *mask.shape[-3:]))
+
+        is_causal = use_causal_mask and self._axes == (1,)
+        mask = folded(
+            None if attention_mask is None else ops.cast(attention_mask, "bool"),
+            *(ops.expand_dims(m, -2) for m in (value_mask, key_mask) if m is not None),
+            _causal_mask(query.shape[1], key.shape[1]) if use_causal_mask != is_causal else None,
+        )
+        # Apart from the keys' masks, or together they would be as large as the scores.
+        is_real = folded(None if query_mask is None else ops.expand_dims(query_mask, -1))
+        q, k, v = (self._as_sequences(x, others) for x in (q, k, v))
+        options: dict[str, Any] = dict(mask=mask, causal=is_causal)
+        if training and self.dropout:
+            options["dropout"] = self._draw(q.size // q.shape[3] * k.shape[1])
+        if return_attention_scores or self.flash_attention is False:
+            attended, weights = attention_with_weights(q, k, v, **options)
+        else:
+            attended = ops.attention(q, k, v, **options)
+
         # A query that may attend to nothing gets zeros, except where Keras takes its fused path,
         # which averages all the values.
         averages = query.ndim == 3 and not self.dropout and not return_attention_scores
-        if may_hide_all and averages:
-            q = ops.where(sees, q, 0.0)
-        weights = ops.softmax(ops.matmul(self._by_head(q), ops.swapaxes(k, -1, -2)) + offsets)
-        attended = self._by_step(ops.matmul(self._dropped(weights, training), v), targets)
-        if may_hide_all and not averages:
-            attended, weights = ops.where(sees, attended, 0.0), ops.where(has_keys, weights, 0.0)
-        outputs = self.output_dense(attended)
+        sees = [] if is_real is None else [sees_a_key(is_real, q.shape[1], False)]
+        sees += [sees_a_key(mask, q.shape[1], is_causal)] if averages and mask is not None else []
+        if sees:
+            otherwise = mean_value(v, heads) if averages else 0.0
+            attended = ops.where(functools.reduce(ops.logical_and, sees), attended, otherwise)
+        attended = ops.reshape(attended, (*others, *targets, *attended.shape[2:]))
+        places = range(len(others), attended.ndim - 2)
+        outputs = self.output_dense(ops.moveaxis(attended, places, self._axes))
         if not return_attention_scores:
             return outputs
-        return outputs, ops.reshape(weights, (*stack, *targets, *sources))
+        weights = weights if is_real is None else ops.where(is_real, weights, 0.0)
+        return outputs, ops.reshape(weights, (*others, heads, *targets, *sources))
 
-    def _by_head(self, x: Tensor) -> Tensor:
-        """From (..., heads, depth) to (..., heads, the attended axes as one, depth)."""
-        first = x.ndim - 1 - len(self._axes)
-        x = ops.moveaxis(x, self._axes, range(first, x.ndim - 1))
-        return ops.reshape(x, (*x.shape[:first], -1, x.shape[-1]))
+    def _as_sequences(self, x: Tensor, others: Sequence[int]) -> Tensor:
+        """From (..., heads, depth) to (other axes as one, attended ones as one, heads, depth)."""
+        x = ops.moveaxis(x, self._axes, range(len(others), x.ndim - 2))
+        attended = x.shape[len(others) : -2]
+        if x.shape[0] == 1:
+            x = ops.broadcast_to(x, (others[0], *x.shape[1:]))
+        return ops.reshape(
+            x, (math.prod(x.shape[: len(others)]), math.prod(attended), *x.shape[-2:])
+        )
 
-    def _by_step(self, x: Tensor, extents: Sequence[int]) -> Tensor:
-        """The reverse of `_by_head`."""
-        first = x.ndim - 2
-        x = ops.reshape(x, (*x.shape[:first], *extents, x.shape[-1]))
-        return ops.moveaxis(x, range(first, x.ndim - 1), self._axes)
+    def _draw(self, count: int) -> Dropout:
+        """For `count` weights. Each rank draws its own part of what the whole batch would."""
+        generator, shard = self.seed_generator, current_shard()
+        draw = ops.as_tensor(generator.draws)
+        generator.draws.assign_add(1)
+        first = shard.start and count // shard.rows * shard.start
+        return Dropout(self.dropout, generator.seed, draw, first)
 
     def _check_inputs(self, query: Tensor, key: Tensor, value: Tensor) -> None:
         projections = self.query_dense, self.key_dense, self.value_dense
@@ -186,6 +174,126 @@ class MultiHeadAttention(_Attending, _Weighted):
             raise ValueError(
                 f"expected a value for each key, got the shapes {value.shape} and {key.shape}."
             )
+
+
+class MultiHeadAttention(_Headed):
+    """Scaled dot-product attention in several heads, between projections in and out.
+
+    Call it as `layer(query, value, key=value)`, on (batch, steps, features). It stores no scores
+    unless it is asked to return them, as (batch, heads, query steps, key steps). `attention_mask`
+    has that shape without the heads.
+    """
+
+    def __init__(
+        self,
+        num_heads: int,
+        key_dim: int,
+        value_dim: int | None = None,
+        dropout: float = 0.0,
+        use_bias: bool = True,
+        output_shape: Any = None,
+        attention_axes: Any = None,
+        *,
+        flash_attention: bool | None = None,
+        kernel_initializer: Any = "glorot_uniform",
+        bias_initializer: Any = "zeros",
+        kernel_regularizer: Any = None,
+        bias_regularizer: Any = None,
+        activity_regularizer: Any = None,
+        kernel_constraint: Any = None,
+        bias_constraint: Any = None,
+        seed: int | None = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        self.num_heads = checks.count(self, "num_heads", num_heads)
+        self.key_dim = checks.count(self, "key_dim", key_dim)
+        self.value_dim = checks.count(
+            self, "value_dim", key_dim if value_dim is None else value_dim
+        )
+        self.use_bias, self.flash_attention = use_bias, flash_attention
+        extents = output_shape if isinstance(output_shape, list | tuple) else [output_shape]
+        self._output_shape = output_shape and [
+            checks.count(self, "output_shape", extent) for extent in extents
+        ]
+        self.attention_axes = attention_axes
+        if attention_axes is not None:
+            self.attention_axes = checks.axes(self, "attention_axes", attention_axes)
+        self._set_dropout(dropout, seed)
+        self._describe("kernel", kernel_initializer, kernel_regularizer, kernel_constraint)
+        self._describe("bias", bias_initializer, bias_regularizer, bias_constraint)
+        self._projection_penalty = regularizers.get(activity_regularizer)
+
+    def build(self, query_shape: Any, value_shape: Any = None, key_shape: Any = None) -> None:
+        shapes.expect(query_shape, "batch", "steps", "...", "features")
+        rank = len(query_shape)
+        given = range(1, rank - 1) if self.attention_axes is None else self.attention_axes
+        self._axes = as_axes(given, rank, "attention_axes")
+        if {0, rank - 1} & set(self._axes):
+            raise ValueError(
+                f"expected attention_axes between the batch and the features of {query_shape}, "
+                f"got {self.attention_axes}."
+            )
+        keys, values = (self.num_heads, self.key_dim), (self.num_heads, self.value_dim)
+        outputs = self._output_shape or query_shape[-1:]
+        self._project((query_shape, key_shape, value_shape), keys, keys, values, outputs)
+
+
+class GroupQueryAttention(_Headed):
+    """Attention in which groups of query heads share a key and a value head, as in Llama.
+
+    It is called as MultiHeadAttention is, on (batch, steps, features).
+
+    Args:
+        head_dim: the size of each head.
+        num_query_heads: a multiple of `num_key_value_heads`.
+        num_key_value_heads: 1 gives multi-query attention.
+        dropout: the rate at which weights are dropped in training.
+    """
+
+    def __init__(
+        self,
+        head_dim: int,
+        num_query_heads: int,
+        num_key_value_heads: int,
+        dropout: float = 0.0,
+        use_bias: bool = True,
+        *,
+        flash_attention: bool | None = None,
+        kernel_initializer: Any = "glorot_uniform",
+        bias_initializer: Any = "zeros",
+        kernel_regularizer: Any = None,
+        bias_regularizer: Any = None,
+        activity_regularizer: Any = None,
+        kernel_constraint: Any = None,
+        bias_constraint: Any = None,
+        seed: int | None = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        self.head_dim = checks.count(self, "head_dim", head_dim)
+        self.num_query_heads = checks.count(self, "num_query_heads", num_query_heads)
+        self.num_key_value_heads = checks.count(self, "num_key_value_heads", num_key_value_heads)
+        if num_query_heads % num_key_value_heads:
+            raise ValueError(
+                f"expected num_query_heads to be a multiple of num_key_value_heads, "
+                f"{num_key_value_heads}, got {num_query_heads}."
+            )
+        self.use_bias, self.flash_attention = use_bias, flash_attention
+        self._set_dropout(dropout, seed)
+        self._describe("kernel", kernel_initializer, kernel_regularizer, kernel_constraint)
+        self._describe("bias", bias_initializer, bias_regularizer, bias_constraint)
+        self._projection_penalty = regularizers.get(activity_regularizer)
+
+    def build(self, query_shape: Any, value_shape: Any = None, key_shape: Any = None) -> None:
+        shapes.expect(query_shape, "batch", "steps", "features")
+        self._axes = (1,)
+        heads, shared = (
+            (n, self.head_dim) for n in (self.num_query_heads, self.num_key_value_heads)
+        )
+        self._project(
+            (query_shape, key_shape, value_shape), heads, shared, shared, query_shape[-1:]
+        )
 
 
 class Attention(_Attending):

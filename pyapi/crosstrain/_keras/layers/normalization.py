@@ -6,6 +6,7 @@ from typing import Any
 
 from crosstrain._graph import ops
 from crosstrain._graph.composed.arithmetic import divide_no_nan
+from crosstrain._graph.composed.networks import normalised
 from crosstrain._graph.ops.arguments import as_axes, as_axis
 from crosstrain._graph.tensor import Tensor
 from crosstrain._keras import checks, initializers
@@ -84,11 +85,12 @@ class BatchNormalization(_Normalizing):
 
     def build(self, input_shape: Any) -> None:
         self._build_along(input_shape, self.axis)
-        self.moving_mean = self.add_weight(
-            self._extents, self.moving_mean_initializer, trainable=False, name="moving_mean"
-        )
-        self.moving_variance = self.add_weight(
-            self._extents, self.moving_variance_initializer, trainable=False, name="moving_variance"
+        self.moving_mean, self.moving_variance = (
+            self.add_weight(self._extents, first, "float32", False, name=name, autocast=False)
+            for name, first in [
+                ("moving_mean", self.moving_mean_initializer),
+                ("moving_variance", self.moving_variance_initializer),
+            ]
         )
 
     def call(self, inputs: Tensor, training: bool | None = None, mask: Any = None) -> Tensor:
@@ -105,8 +107,11 @@ class BatchNormalization(_Normalizing):
             weights = None if mask is None else self._to_last(_spread(mask, inputs))
             mean, variance = _moments(x, weights, range(x.ndim - 1), False, is_shared)
             y = self._rescaled((x - mean) / ops.sqrt(variance + self.epsilon))
+        # In float16 an overflow only skips a step, which must leave no trace here either.
+        is_sound = ops.sum(variance) < math.inf if x.dtype == "float16" else True
         for moving, latest in ((self.moving_mean, mean), (self.moving_variance, variance)):
-            moving.assign(moving * self.momentum + latest * (1 - self.momentum))
+            moved = moving * self.momentum + latest * (1 - self.momentum)
+            moving.assign(moved if is_sound is True else ops.where(is_sound, moved, moving))
         return self._from_last(y)
 
 
@@ -138,9 +143,36 @@ class LayerNormalization(_Normalizing):
 
     def call(self, inputs: Tensor) -> Tensor:
         x = self._to_last(inputs)
-        rows = ops.reshape(x, (*x.shape[: -len(self._axes)], math.prod(self._extents)))
-        y = ops.reshape(ops.layer_norm(rows, self.epsilon), x.shape)
-        return self._from_last(self._rescaled(y))
+        axes = range(x.ndim - len(self._axes), x.ndim)
+        return self._from_last(normalised(x, axes, self.epsilon, self.gamma, self.beta))
+
+
+class RMSNormalization(Layer):
+    """Divides each sample by its root mean square along `axis`, and multiplies by a learned scale.
+
+    Args:
+        axis: one axis or several. The output has the input's shape.
+        epsilon: added to the mean square.
+    """
+
+    supports_masking = True
+
+    def __init__(self, axis: Any = -1, epsilon: float = 1e-6, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.axis = checks.axes(self, "axis", axis)
+        self.epsilon = checks.number(self, "epsilon", epsilon, 0)
+
+    def build(self, input_shape: Any) -> None:
+        axes = sorted(as_axes(self.axis, len(input_shape), "axis"))
+        self.scale = self.add_weight([input_shape[axis] for axis in axes], "ones", name="scale")
+
+    def call(self, x: Tensor) -> Tensor:
+        axes = sorted(as_axes(self.axis, x.ndim, "axis"))
+        if (extents := tuple(x.shape[axis] for axis in axes)) != self.scale.shape:
+            raise ValueError(
+                f"expected the extents {self.scale.shape} along the axes, got {extents}."
+            )
+        return normalised(ops.as_float(x), axes, self.epsilon, self.scale, None, centres=False)
 
 
 class GroupNormalization(_Normalizing):
@@ -179,7 +211,7 @@ class GroupNormalization(_Normalizing):
         self.groups = channels if self.groups == -1 else self.groups
 
     def call(self, inputs: Tensor, mask: Any = None) -> Tensor:
-        x = self._to_last(inputs)
+        x = ops.cast(self._to_last(inputs), "float32")
         shape = x.shape[0], -1, self.groups, x.shape[-1] // self.groups
         grouped, weights = ops.reshape(x, shape), None
         if mask is not None:
@@ -206,7 +238,7 @@ class UnitNormalization(Layer):
 
 
 def unit_length(x: Tensor, axis: Any, least_length: float) -> Tensor:
-    squares = ops.sum(ops.square(ops.as_float(x)), axis, keepdims=True)
+    squares = ops.sum(ops.square(ops.cast(x, "float32")), axis, keepdims=True)
     return x * (1.0 / ops.sqrt(ops.maximum(squares, least_length**2)))
 
 
@@ -218,6 +250,8 @@ def _spread(mask: Any, inputs: Tensor) -> Tensor:
 def _moments(
     x: Tensor, weights: Tensor | None, axes: Sequence[int], keepdims: bool, over_ranks: bool = False
 ) -> tuple[Tensor, Tensor]:
+    x = ops.cast(x, "float32")
+
     def plain_mean(values: Tensor) -> Tensor:
         local = ops.mean(values, axes, keepdims)
         return whole_batch_mean(local) if over_ranks else local

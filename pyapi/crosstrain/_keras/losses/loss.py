@@ -9,6 +9,7 @@ from crosstrain._graph.tensor import Tensor
 from crosstrain._keras import checks
 from crosstrain._keras.config import Configurable, is_ours
 from crosstrain._keras.dtype_names import is_float_dtype, result_dtype
+from crosstrain._keras.engine.layer import with_mask
 from crosstrain._keras.losses.alignment import along_leading_axes, same_rank
 from crosstrain._keras.losses.weighting import Formula, built_in_name
 from crosstrain._keras.names import automatic_name
@@ -97,7 +98,7 @@ def _floats(y: Any) -> Any:
         return {key: _floats(item) for key, item in y.items()}
     if isinstance(y, list | tuple) and any(isinstance(item, Tensor) and item.ndim for item in y):
         return [_floats(item) for item in y]
-    return ops.as_float(y)
+    return with_mask(ops.cast(y, "float32"), getattr(y, "_keras_mask", None))
 
 
 class LossFunctionWrapper(Loss):

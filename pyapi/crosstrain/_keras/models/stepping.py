@@ -11,12 +11,14 @@ from crosstrain._graph.variable import Variable
 from crosstrain._keras import checks, optimizers, tree
 from crosstrain._keras.config import deserialize, is_ours, serialize
 from crosstrain._keras.data.packing import unpack_x_y_sample_weight
+from crosstrain._keras.engine.layer import Layer
 from crosstrain._keras.engine.signatures import parameters_of
 from crosstrain._keras.host_layer import TakesText
 from crosstrain._keras.metrics import Metric
 from crosstrain._keras.models.descent import descend
 from crosstrain._keras.models.logs import Logs, results_of
 from crosstrain._keras.models.objectives import CompiledMetrics, Objectives
+from crosstrain._keras.optimizers.loss_scale import LossScaleOptimizer
 from crosstrain._keras.pending import is_noting_results, pending
 from crosstrain._keras.runs.run import own_turn
 from crosstrain._keras.tape import GradientTape
@@ -50,6 +52,7 @@ class Stepping(TakesText):
         run_eagerly: bool = False,
         steps_per_execution: int = 1,
         jit_compile: Any = "auto",
+        auto_scale_loss: bool = True,
     ) -> None:
         """Say how the model is to be trained and judged.
 
@@ -66,6 +69,8 @@ class Stepping(TakesText):
             steps_per_execution: How many batches pass between calls of the callbacks' batch hooks.
                 Without such hooks, steps run many at a time anyway.
             jit_compile: True, False or "auto". Only `run_eagerly` keeps a step from being compiled.
+            auto_scale_loss: Wrap the optimizer in a `LossScaleOptimizer` if a layer has the policy
+                "mixed_float16".
 
         >>> model = keras.Sequential([layers.Dense(3, activation="softmax")])
         >>> model.compile("adam", "sparse_categorical_crossentropy", metrics=["accuracy"])
@@ -73,7 +78,20 @@ class Stepping(TakesText):
         steps = checks.count("compile", "steps_per_execution", steps_per_execution)
         checks.choice("compile", "jit_compile", jit_compile, (True, False, "auto", None))
         objectives = Objectives(loss, loss_weights, metrics, weighted_metrics)
-        self.optimizer = optimizers.get(optimizer)
+        optimizer = optimizers.get(optimizer)
+        policies = {
+            member.dtype_policy.name for member in self._family() if isinstance(member, Layer)
+        }
+        if (
+            optimizer
+            and not isinstance(optimizer, LossScaleOptimizer)
+            and auto_scale_loss
+            and "mixed_float16" in policies
+        ):
+            optimizer = LossScaleOptimizer(optimizer)
+        if isinstance(optimizer, LossScaleOptimizer):
+            optimizer._gets_scaled_gradients = False
+        self.optimizer = optimizer
         self.loss, self._objectives, self._latest = loss, objectives, {}
         self.run_eagerly, self.steps_per_execution = bool(run_eagerly), steps
         self.jit_compile = jit_compile
@@ -92,7 +110,7 @@ class Stepping(TakesText):
 
     def compile_from_config(self, config: Mapping[str, Any]) -> None:
         """Compile with a new optimizer and new metrics, as `get_compile_config` describes them."""
-        Stepping.compile(self, **deserialize(dict(config)))
+        Stepping.compile(self, **{**deserialize(dict(config)), "auto_scale_loss": False})
 
     def train_step(self, data: Any) -> Logs:
         """Learn from one batch, and return the figures to log. Override it to train another way.
@@ -118,6 +136,7 @@ class Stepping(TakesText):
         with GradientTape() as tape:
             y_pred = self(x, training=True)
             loss = self._tracked_loss(x, y, y_pred, sample_weight, training=True)
+            loss = self.optimizer.scale_loss(loss)
         logs = self.compute_metrics(x, y, y_pred, sample_weight)
         descend(self, tape.gradient(loss, self.trainable_weights), y_pred)
         return logs

@@ -5,6 +5,7 @@ from typing import Any
 from crosstrain._keras.config import built_ins
 from crosstrain._keras.identifiers import identified
 from crosstrain._keras.names import look_up
+from crosstrain._keras.optimizers import loss_scale as loss_scale
 from crosstrain._keras.optimizers import rules as rules  # configs find them once they are imported
 from crosstrain._keras.optimizers.optimizer import Optimizer as Optimizer
 
@@ -15,7 +16,7 @@ def get(identifier: Any) -> Any:
         return None
     if isinstance(identifier, str):
         ours = built_ins("optimizers").items()
-        table = {name.lower(): rule for name, rule in ours if rule is not Optimizer}
+        table = {name.lower(): rule for name, rule in ours if rule.__module__ == rules.__name__}
         return look_up("optimizer", identifier.lower(), table)()
     found = identified("optimizers", "optimizer", identifier)
     if not isinstance(found, Optimizer):

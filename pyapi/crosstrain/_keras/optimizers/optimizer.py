@@ -13,13 +13,14 @@ from crosstrain._graph.composed.arithmetic import clip
 from crosstrain._graph.dtypes import standard_dtype
 from crosstrain._graph.ops.updates import OptimizerStep
 from crosstrain._graph.tensor import Tensor
-from crosstrain._graph.trace import Effects, current_effects, untraced
+from crosstrain._graph.trace import untraced
 from crosstrain._graph.variable import Variable
 from crosstrain._keras import checks, initializers
 from crosstrain._keras.config import Configurable, is_ours
 from crosstrain._keras.names import refuse_arguments, snake_case
 from crosstrain._keras.optimizers.schedules import LearningRateSchedule
 from crosstrain._plan.eager import as_one_step
+from crosstrain._training.loss_scaling import only_if
 
 _Pairs = list[tuple[Tensor, Variable]]
 
@@ -48,7 +49,6 @@ class Optimizer(Configurable):
         if "lr" in kwargs:
             raise TypeError(f"{where}: got the unknown argument 'lr'. It is called learning_rate.")
         refuse_arguments(where, kwargs)
-        checks.only_default(self, "loss_scale_factor", loss_scale_factor, None)
         if sum(limit is not None for limit in (clipnorm, clipvalue, global_clipnorm)) > 1:
             raise ValueError(f"{where}: expected only one of clipnorm, clipvalue, global_clipnorm.")
         self.name = name or snake_case(where)
@@ -57,6 +57,9 @@ class Optimizer(Configurable):
         self.clipvalue = clipvalue and checks.positive(self, "clipvalue", clipvalue)
         self.global_clipnorm = global_clipnorm and checks.positive(
             self, "global_clipnorm", global_clipnorm
+        )
+        self.loss_scale_factor = loss_scale_factor and checks.positive(
+            self, "loss_scale_factor", loss_scale_factor
         )
         self.use_ema = use_ema
         self.ema_momentum = checks.number(self, "ema_momentum", ema_momentum, 0, 1)
@@ -209,6 +212,10 @@ class Optimizer(Configurable):
         self.apply([gradient for gradient, _ in pairs], [variable for _, variable in pairs])
         return self._iterations
 
+    def scale_loss(self, loss: Any) -> Any:
+        """The loss to take gradients of. `apply` undoes its scale."""
+        return loss * self.loss_scale_factor if self.loss_scale_factor else loss
+
     def apply(
         self, grads: Sequence[Any], trainable_variables: Sequence[Variable] | None = None
     ) -> None:
@@ -220,11 +227,22 @@ class Optimizer(Configurable):
             with untraced():
                 self.build(variables)
         with as_one_step():
-            effects, pairs = current_effects(), self._paired(grads, variables)
-            assert effects
+            self._step(self._paired(grads, variables))
+
+    def _step(self, pairs: _Pairs, scale: Tensor | None = None) -> None:
+        """`scale` multiplies the gradients, and as 0 leaves everything as it is."""
+        if self.loss_scale_factor:
+            pairs = [(g / self.loss_scale_factor, variable) for g, variable in pairs]
+        is_clipped = self.clipvalue or self.clipnorm or self.global_clipnorm
+        kernel_skips = scale is not None and self._kernel_step() and not is_clipped
+        if scale is not None and kernel_skips:
+            self._update(pairs, scale)
+        elif scale is not None:
+            pairs = [(g * scale, variable) for g, variable in pairs]
+        with only_if(None if scale is None else scale != 0.0):
             if self.gradient_accumulation_steps:
-                self._accumulate(pairs, effects, self.gradient_accumulation_steps)
-            else:
+                self._accumulate(pairs, self.gradient_accumulation_steps)
+            elif not kernel_skips:
                 self._update(pairs)
             self._average()
             for _, variable in pairs:
@@ -248,7 +266,7 @@ class Optimizer(Configurable):
             if gradient is None:
                 idle.append(_path(variable))
                 continue
-            pairs.append((ops.as_float(gradient), variable))
+            pairs.append((ops.cast(gradient, "float32"), variable))
             if pairs[-1][0].shape != variable.shape:
                 raise ValueError(
                     f"{where}: expected a gradient of shape {variable.shape} for "
@@ -263,23 +281,26 @@ class Optimizer(Configurable):
             warnings.warn(f"The loss does not depend on {', '.join(idle)}.", stacklevel=3)
         return pairs
 
-    def _update(self, pairs: _Pairs) -> None:
+    def _update(self, pairs: _Pairs, *scale: Tensor) -> None:
         rate, steps_done = ops.as_tensor(self.learning_rate), ops.as_tensor(self.iterations)
-        # With accumulation a select follows, and that fuses better with elementwise ops.
-        is_native = is_ours(self.update_step) and not self.gradient_accumulation_steps
-        step = self._native_step() if is_native else None
+        step = self._kernel_step()
         self._begin_step()
         for gradient, variable in self._clipped(pairs):
             decay = self._decay_of(variable)
             if step and variable.size:
                 state = variable, *self._slots[variable]
-                dataclasses.replace(step, weight_decay=decay).apply(
-                    gradient, rate, steps_done, state
+                dataclasses.replace(step, weight_decay=decay, is_scaled=bool(scale)).apply(
+                    gradient, rate, steps_done, state, *scale
                 )
                 continue
             if decay:
                 variable.assign_sub(variable * (decay * rate))
             self.update_step(gradient, variable, rate)
+
+    def _kernel_step(self) -> OptimizerStep | None:
+        # With accumulation a select follows, and that fuses better with elementwise ops.
+        is_native = is_ours(self.update_step) and not self.gradient_accumulation_steps
+        return self._native_step() if is_native else None
 
     def _clipped(self, pairs: _Pairs) -> _Pairs:
         if self.clipvalue:
@@ -293,17 +314,11 @@ class Optimizer(Configurable):
         scales = {square: limit / ops.maximum(ops.sqrt(square), limit) for square in squares}
         return [(g * scales[s], variable) for (g, variable), s in zip(pairs, squares, strict=True)]
 
-    def _accumulate(self, pairs: _Pairs, effects: Effects, steps: int) -> None:
-        """A plan has no branches, so the update is always computed, and kept only when due."""
+    def _accumulate(self, pairs: _Pairs, steps: int) -> None:
         is_due = (self._iterations + 1) % steps == 0
         totals = [(self._accumulators[variable] + g, variable) for g, variable in pairs]
-        before = dict(effects.assignments)
-        means = [(total / steps, variable) for total, variable in totals]
-        self._update(means)
-        for variable, value in list(effects.assignments.items()):
-            if value is not (old := before.get(variable, variable)):
-                del effects.assignments[variable]  # so that `old` is read as it was
-                variable.assign(ops.where(is_due, value, old))
+        with only_if(is_due):
+            self._update([(total / steps, variable) for total, variable in totals])
         for total, variable in totals:
             self._accumulators[variable].assign(ops.where(is_due, 0.0, total))
 

@@ -1,9 +1,11 @@
 """The table of cases. A new kernel gets its rows here, and its oracle in the tests."""
 
-from crosstrain._selftest.cases import conv_pool, elementwise, gemm, moves, rows, updates
+from crosstrain._selftest.cases import conv_pool, elementwise, gemm, moves, rows, sequences, updates
 
 CASES = [
-    case for module in (gemm, conv_pool, rows, elementwise, moves, updates) for case in module.CASES
+    case
+    for module in (gemm, conv_pool, rows, sequences, elementwise, moves, updates)
+    for case in module.CASES
 ]
 
 _BY_NAME = {str(case): case for case in CASES}
@@ -31,6 +33,26 @@ QUICK_CASES = [
         "softmax-9x65",
         "softmax_backward-9x65",
         "cross_entropy-33x10",
+        "gemv-row",
+        "attention-masked",
+        "attention_backward-masked",
+        "recurrent-lstm",
+        "recurrent_backward-gru",
+        "batch_norm-33x16_bfloat16",
+        "layer_norm_backward-7x64_float16",
+        *(
+            f"{name}_{dtype}"
+            for dtype in ("bfloat16", "float16")
+            for name in [
+                "gemm-nt_35x69x23",
+                "gemm-tn_68x36x40",
+                "conv-3x3_same",
+                "attention_backward-masked",
+            ]
+        ),
+        "conv_backward_weights-3x3_same_float16_float32",
+        "attention-masked_float16",
+        "recurrent-lstm_float16",
         "reduce-sum_3x333x1",
         "elementwise-longest_program",
         "elementwise-dropout",

@@ -7,7 +7,7 @@ blocks compete. These give each compute unit work, as training does.
 from functools import partial
 
 from crosstrain._runtime.device import Device
-from crosstrain._selftest.case import Case, Fields, table
+from crosstrain._selftest.case import Case, Fields, in_16_bits, table
 from crosstrain._selftest.cases.conv_pool import axis, conv
 from crosstrain._selftest.cases.elementwise import multiply_add
 from crosstrain._selftest.cases.gemm import gemm
@@ -33,4 +33,4 @@ def card_sized_cases(device: Device) -> list[Case]:
         window = axis(side, 3, pad=(1, 1))
         settings = dict(height=window, width=window, channels=channels, batch=compute_units)
         cases += table(kernel, partial(conv, kernel), {f"card_sized_{name}": settings})
-    return cases
+    return cases + in_16_bits(cases, "card_sized_large")

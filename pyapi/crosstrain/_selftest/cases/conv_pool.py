@@ -4,7 +4,16 @@ from functools import partial
 
 import numpy as np
 
-from crosstrain._selftest.case import Fields, Random, given, normal, output, plant_nan, table
+from crosstrain._selftest.case import (
+    Fields,
+    Random,
+    given,
+    in_16_bits,
+    normal,
+    output,
+    plant_nan,
+    table,
+)
 from crosstrain._selftest.cases.epilogues import EPILOGUES, FEW_EPILOGUES, make_epilogue
 
 
@@ -139,6 +148,8 @@ _CONV_SHAPES: dict[str, Fields] = {
     "groups_ragged": dict(**_window(7, 6, 3, 2, _SAME3), channels=(9, 15), groups=3),
     "depthwise": dict(**_window(6, 7, 3, pad=_SAME3), channels=(19, 19), groups=19),
     "depthwise_stride_2": dict(**_window(7, 7, 3, 2, (0, 1)), channels=(16, 16), groups=16),
+    "depthwise_5x5": dict(**_window(7, 11, 5, pad=_SAME5), channels=(24, 24), groups=24),
+    "depthwise_long_rows": dict(**_window(3, 21, 3, pad=_SAME3), channels=(8, 8), groups=8),
     "depthwise_multiplied": dict(**_window(5, 6, 3), channels=(5, 15), groups=5),
     "many_positions": dict(**_window(17, 19, 3, pad=_SAME3), channels=(3, 4), batch=7),
     "nan": dict(**_window(6, 6, 3, pad=_SAME3), channels=(3, 5), epilogue="relu", nan=True),
@@ -204,4 +215,16 @@ CASES = [
     *table("pool", partial(pool, "pool"), _POOLS, tolerance=2e-6),
     *table("pool", partial(pool, "pool"), _EXACT_POOLS, tolerance=0),
     *table("pool_backward", partial(pool, "pool_backward"), _POOLS, tolerance=2e-6),
+]
+
+_NARROW = """one_cell colour_stem patches one_filter odd_channels pointwise_stride_2 3x3_same
+    3x3_many_channels 3x3_stride_2 stride_beyond_window unlike_axes groups groups_ragged depthwise
+    depthwise_stride_2 depthwise_multiplied many_positions nan
+    3x3_same_ragged_with_accumulate+relu_backward 5x5_with_bias+relu max_2x2 max_3x3_overlapping
+    max_unlike_axes average_whole_image average_2x2_gated"""
+_WEIGHTS = [case for case in CASES if case.kernel == "conv_backward_weights"]
+CASES += [
+    *in_16_bits([case for case in CASES if case not in _WEIGHTS], _NARROW),
+    *in_16_bits(_WEIGHTS, _NARROW, "float32"),
+    *in_16_bits(_WEIGHTS, "two_channels 3x3_same depthwise"),
 ]

@@ -10,9 +10,11 @@ EPILOGUES = [
     "addend",
     "accumulate",
     "relu",
+    "relu6",
     "sigmoid",
     "tanh",
     "relu_backward",
+    "relu6_backward",
     "sigmoid_backward",
     "tanh_backward",
     "bias+relu",
@@ -37,10 +39,14 @@ def make_epilogue(random: Random, parts: str, result: Array, channels: int) -> F
         elif part.endswith("_backward"):
             activation = part.removesuffix("_backward")
             outputs = random.uniform(-1, 1, shape)
+            if activation == "relu6":
+                outputs = np.minimum(outputs * 9, 6)
             fields["forward_output"] = given(
                 outputs if activation == "tanh" else np.maximum(outputs, 0)
             )
             fields["backward_activation"] = activation
         else:
             fields["activation"] = part
+            if part == "relu6":  # so that results reach both limits
+                fields["bias"] = normal(random, channels, scale=6)
     return fields

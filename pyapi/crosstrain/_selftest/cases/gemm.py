@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from crosstrain._selftest.case import Fields, Random, normal, output, plant_nan, table
+from crosstrain._selftest.case import Fields, Random, in_16_bits, normal, output, plant_nan, table
 from crosstrain._selftest.cases.epilogues import EPILOGUES, make_epilogue
 from crosstrain._selftest.cases.layouts import lay_out, lay_out_result
 from crosstrain._selftest.cases.updates import OPTIMIZERS, make_moments, make_rule
@@ -136,3 +136,29 @@ CASES = table(
         "nan_in_b": dict(mnk=(9, 21, 13), epilogue="sigmoid", nan="b"),
     },
 )
+
+_VECTORS: dict[str, Fields] = {
+    "row": dict(mnk=(1, 264, 75), epilogue="bias+relu"),
+    "row_transposed": dict(
+        mnk=(1, 37, 136), b="transposed", epilogue="bias+addend+tanh+sigmoid_backward"
+    ),
+    "row_ragged": dict(mnk=(1, 67, 33), a="stepped", b="padded"),
+    "row_deep": dict(mnk=(1, 24, 3000), epilogue="accumulate+relu_backward"),
+    "column": dict(mnk=(133, 1, 72), epilogue="bias+relu"),
+    "column_transposed": dict(mnk=(72, 1, 515), a="transposed", c="padded"),
+    "column_ragged": dict(mnk=(9, 1, 35), a="reversed", b="stepped"),
+    "dot": dict(mnk=(1, 1, 2051)),
+}
+_GEMV = table("gemv", gemm, _VECTORS)
+_NARROW = """1x1x1 19x37x1 64x64x32 65x67x17 130x133x21 700x6x5 nn_68x36x40 nt_35x69x23 nt_68x36x40
+    tn_68x36x40 tt_35x69x23 a_padded a_stepped a_reversed a_one_matrix b_heads b_one_row
+    b_one_per_outer c_padded c_heads attention whole_tiles_with_all deep deep_with_bias+relu
+    deep_stack nan_in_a nan_in_b"""
+_TO_FLOAT32 = "tn_35x69x23 deep_accumulate column_sums column_sums_transposed column_sums_deep"
+CASES += [
+    *in_16_bits(CASES, _NARROW),
+    *in_16_bits(CASES, _TO_FLOAT32, "float32"),
+    *_GEMV,
+    *in_16_bits(_GEMV, " ".join(_VECTORS)),
+    *in_16_bits(_GEMV, "row column_transposed", "float32"),
+]

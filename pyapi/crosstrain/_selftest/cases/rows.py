@@ -11,6 +11,7 @@ from crosstrain._selftest.case import (
     any_values,
     fault_flag,
     given,
+    in_16_bits,
     normal,
     output,
     table,
@@ -63,23 +64,38 @@ def batch_norm(
     return dict(fields, epilogue=make_epilogue(random, epilogue, result, channels))
 
 
-def along_rows(
-    kernel: str, random: Random, shape: tuple[int, int], values: str = "normal"
+def layer_norm(
+    kernel: str,
+    random: Random,
+    shape: tuple[int, int],
+    values: str = "normal",
+    epilogue: str = "",
+    affine: bool = True,
+    centres: bool = True,
 ) -> Fields:
     rows, columns = shape
-    fields: Fields = dict(rows=rows, columns=columns, epsilon=1e-3)
-    if kernel in ("softmax", "layer_norm"):
-        fields.update(x=_draw(random, values, *shape), y=output(*shape))
-    else:
-        fields.update(x=output(*shape), gradient=_draw(random, values, *shape))
+    x, result = _draw(random, values, *shape), output(*shape)
+    fields: Fields = dict(x=x, rows=rows, columns=columns, epsilon=1e-3, centres=centres)
+    fields["scale"] = given(random.uniform(0.5, 1.5, columns)) if affine else None
     if kernel == "layer_norm":
-        fields["inverse_deviation"] = output(rows)
-    elif kernel == "layer_norm_backward":
-        fields["y"] = normal(random, *shape)
-        fields["inverse_deviation"] = given(random.uniform(0.5, 2, rows))
-    elif kernel == "softmax_backward":
-        fields["y"] = given(random.dirichlet(np.ones(columns), rows))
-    return fields
+        fields.update(y=result, statistics=output(rows, 2))
+        fields["shift"] = normal(random, columns) if affine and centres else None
+    else:
+        means = x.values.mean(1) * centres
+        fields["statistics"] = given(np.stack([means, random.uniform(0.5, 2, rows)], 1))
+        fields.update(y=normal(random, *shape), x_gradient=result)
+        if affine:
+            fields.update(scale_gradient=output(columns), shift_gradient=output(columns))
+    return dict(fields, epilogue=make_epilogue(random, epilogue, result, columns))
+
+
+def softmax(kernel: str, random: Random, shape: tuple[int, int], values: str = "normal") -> Fields:
+    rows, columns = shape
+    drawn, result = _draw(random, values, *shape), output(*shape)
+    if kernel == "softmax":
+        return dict(rows=rows, columns=columns, x=drawn, y=result)
+    y = given(random.dirichlet(np.ones(columns), rows))
+    return dict(rows=rows, columns=columns, x=result, y=y, gradient=drawn)
 
 
 def cross_entropy(
@@ -88,6 +104,8 @@ def cross_entropy(
     values: str = "normal",
     truth: str = "labels",
     outputs: tuple[str, ...] = ("loss", "gradient", "hit"),
+    padding: int = 0,
+    row_scales: bool = False,
 ) -> Fields:
     rows, classes = shape
     logits = _draw(random, values, *shape)
@@ -105,7 +123,11 @@ def cross_entropy(
     else:  # rows that don't sum to 1, with ties for the largest
         fields["targets"] = given(random.integers(0, 4, shape) / classes)
     for name in outputs:
-        fields[name] = output(*shape) if name == "gradient" else output(rows)
+        fields[name] = output(rows, classes + padding) if name == "gradient" else output(rows)
+    if row_scales:
+        fields["row_scales"] = given(random.integers(-2, 3, rows))
+    logits.values = np.pad(logits.values, [(0, 0), (0, padding)], constant_values=np.nan)
+    fields["padding"] = padding
     return fields
 
 
@@ -160,6 +182,13 @@ def _by_values(*kinds: str, prefix: str = "", **settings: object) -> dict[str, F
 
 _ROW_SHAPES = [(1, 1), (5, 3), (33, 10), (3, 32), (7, 64), (9, 65), (2, 1000), (1, 2501), (300, 7)]
 _ROWS = {**_by_shape(*_ROW_SHAPES), **_by_values("nan")}
+_LAYER_NORMS = {
+    **_ROWS,
+    **_by_shape((1, 1), affine=False),
+    **_by_shape((7, 64), (9, 65), prefix="bare_", affine=False),
+    **_by_shape((7, 64), (9, 65), (2, 1000), prefix="rms_", centres=False),
+    **{f"with_{parts}": dict(shape=(21, 24), epilogue=parts) for parts in FEW_EPILOGUES},
+}
 _BATCH_NORMS = {
     **_by_shape((1, 5), (7, 1), (33, 16), (50, 67), (9, 300), (1031, 3), (2050, 20)),
     **{f"with_{parts}": dict(shape=(21, 19), epilogue=parts) for parts in FEW_EPILOGUES},
@@ -195,16 +224,18 @@ CASES = [
             ),
         ]
     ),
-    *table("layer_norm", partial(along_rows, "layer_norm"), {**_ROWS, **_by_values("constant")}),
+    *table(
+        "layer_norm", partial(layer_norm, "layer_norm"), {**_LAYER_NORMS, **_by_values("constant")}
+    ),
     *table(
         "layer_norm",
-        partial(along_rows, "layer_norm"),
+        partial(layer_norm, "layer_norm"),
         _by_values("large_mean"),
         _LARGE_MEAN_TOLERANCE,
     ),
-    *table("layer_norm_backward", partial(along_rows, "layer_norm_backward"), _ROWS),
-    *table("softmax", partial(along_rows, "softmax"), {**_ROWS, **_by_values("extreme", "masked")}),
-    *table("softmax_backward", partial(along_rows, "softmax_backward"), _ROWS),
+    *table("layer_norm_backward", partial(layer_norm, "layer_norm_backward"), _LAYER_NORMS),
+    *table("softmax", partial(softmax, "softmax"), {**_ROWS, **_by_values("extreme", "masked")}),
+    *table("softmax_backward", partial(softmax, "softmax_backward"), _ROWS),
     *table(
         "cross_entropy",
         cross_entropy,
@@ -213,6 +244,8 @@ CASES = [
             **_by_shape((5, 3), (33, 10), (9, 65), (2, 1000), prefix="soft_", truth="soft"),
             **_by_values("extreme", "masked", "ties", "nan", "large_mean"),
             **_by_values("extreme", "masked", "ties", "nan", prefix="one_hot_", truth="one_hot"),
+            **_by_shape((5, 1029), (33, 13), prefix="padded_", padding=3, row_scales=True),
+            **_by_shape((9, 65), prefix="soft_padded_", padding=7, truth="soft", row_scales=True),
             **_by_values("normal", prefix="bad_labels_", truth="bad_labels"),
             **{
                 f"{name}_only": dict(shape=(19, 10), outputs=(name,))
@@ -266,3 +299,9 @@ CASES = [
         )
     ),
 ]
+
+CASES += in_16_bits(
+    [case for case in CASES if case.kernel != "sort"],
+    """5x3 7x64 9x65 2x1000 rms_7x64 33x16 50x67 2050x20 with_accumulate+relu_backward nan_301
+    extreme_301 masked_10 soft_33x10 padded_5x1029 padded_33x13 soft_padded_9x65""",
+)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from crosstrain._selftest.case import Fields, Random, given, normal, plant_nan, table
+from crosstrain._selftest.case import Fields, Random, given, normal, output, plant_nan, table
 
 OPTIMIZERS = ["sgd", "momentum", "nesterov", "adam"]
 
@@ -40,6 +40,8 @@ def update(
     steps_done: int = 3,
     weight_decay: float = 0.0,
     nan: bool = False,
+    narrow: str | None = None,
+    scale: float | None = None,
 ) -> Fields:
     parameters = []
     for size in sizes:
@@ -50,9 +52,11 @@ def update(
         value, gradient = normal(random, size, writable=True), normal(random, size)
         if nan:
             plant_nan(random, gradient)
-        parameters.append(dict(value=value, gradient=gradient, size=size, **moments))
+        copy = output(size, dtype=narrow) if narrow else None
+        parameters.append(dict(value=value, gradient=gradient, size=size, narrow=copy, **moments))
     rule = make_rule(optimizer, steps_done, weight_decay)
-    return dict(rule=rule, count=len(sizes), parameters=parameters)
+    factor = None if scale is None else given(scale)
+    return dict(rule=rule, gradient_scale=factor, count=len(sizes), parameters=parameters)
 
 
 def update_metrics(
@@ -102,6 +106,9 @@ CASES = [
             "adam_late_step": dict(optimizer="adam", sizes=[65], steps_done=1500),
             "adam_last_step": dict(optimizer="adam", sizes=[65], steps_done=2**32 - 1),
             "most_parameters": dict(optimizer="adam", sizes=range(9, 41)),
+            "narrow_copy": dict(optimizer="adam", sizes=[1, 1030, 67, 16], narrow="bfloat16"),
+            "scaled": dict(optimizer="momentum", sizes=[133, 64], narrow="float16", scale=0.25),
+            "skipped": dict(optimizer="adam", sizes=[133, 64], narrow="float16", scale=0, nan=True),
             "large": dict(optimizer="momentum", sizes=[3, 40001, 5]),
             "nan": dict(optimizer="adam", sizes=[37], nan=True),
         },

@@ -17,7 +17,8 @@ class _OfCell(RNN):
         for_cell = {name: arguments[name] for name in signatures.parameters_of(cell_class.__init__)}
         names = "activity_regularizer", *signatures.parameters_of(RNN.__init__)
         for_loop = {name: arguments[name] for name in names if name in arguments}
-        cell = cell_class(name=snake_case(cell_class.__name__), **for_cell)
+        dtype = arguments["kwargs"].get("dtype")
+        cell = cell_class(name=snake_case(cell_class.__name__), dtype=dtype, **for_cell)
         super().__init__(cell, **for_loop, **arguments["kwargs"])
         checks.only_default(self, "use_cudnn", arguments.get("use_cudnn", "auto"), "auto", False)
 

@@ -7,7 +7,10 @@ import numpy as np
 
 from crosstrain._graph import ops
 from crosstrain._graph.composed import noise
+from crosstrain._graph.ops.elementwise import autocast
+from crosstrain._graph.ops.recurrent import recurrent
 from crosstrain._graph.tensor import Shape, Tensor
+from crosstrain._graph.trace import is_exporting
 from crosstrain._keras import activations, checks, tree
 from crosstrain._keras.engine.layer import Layer
 from crosstrain._keras.layers import shapes
@@ -65,16 +68,65 @@ class _Cell(_Random, _Weighted):
     def _prepare(self, inputs: Tensor, training: bool | None) -> tuple[Tensor, Step]:
         """For inputs of shape (..., batch, features). Every step drops the same elements."""
 
-        def factors(shape: Shape, rate: float) -> Any:
-            if not training or not rate:
-                return 1.0
-            return noise.dropout_factors(self.seed_generator._uniform, shape, rate)
-
-        projected = ops.matmul(inputs * factors(inputs.shape[-2:], self.dropout), self.kernel)
-        if self.bias is not None:
-            projected = projected + self._input_bias(self.bias)
-        kept = factors((inputs.shape[-2], self.units), self.recurrent_dropout)
+        projected = self._projected(inputs, inputs.shape[-2:], training)
+        kept = self._kept((inputs.shape[-2], self.units), self.recurrent_dropout, training)
         return projected, lambda x, states: self._step(x, states[0] * kept, states)
+
+    def _kept(self, shape: Shape, rate: float, training: bool | None) -> Any:
+        if not training or not rate:
+            return 1.0
+        factors = noise.dropout_factors(self.seed_generator._uniform, shape, rate)
+        return autocast(factors, self.compute_dtype)
+
+    def _projected(self, inputs: Tensor, noise_shape: Shape, training: bool | None) -> Tensor:
+        projected = ops.matmul(
+            inputs * self._kept(noise_shape, self.dropout, training), self.kernel
+        )
+        if self.bias is None:
+            return projected
+        return projected + autocast(
+            self._input_bias(ops.cast(self.bias, "float32")), projected.dtype
+        )
+
+    def _fuses(self, training: bool | None) -> bool:
+        """Whether the recurrent kernels compute this very cell."""
+        return (
+            type(self)._step in (LSTMCell._step, GRUCell._step)
+            and self.activation is activations.get("tanh")
+            and vars(self)["recurrent_activation"] is activations.get("sigmoid")
+            and getattr(self, "reset_after", True)
+            and not (training and self.recurrent_dropout)
+            and not is_exporting()
+        )
+
+    def _run_fused(
+        self,
+        sequences: Tensor,
+        firsts: list[Tensor],
+        mask: Any,
+        reverse: bool,
+        training: bool | None,
+    ) -> tuple[Tensor, list[Tensor]]:
+        """The hidden state after each step, and the last states."""
+        inputs = self._projected(sequences, (sequences.shape[0], 1, sequences.shape[2]), training)
+        hidden, state = (None if ops.fill_value(x) == 0 else x for x in (firsts[0], firsts[-1]))
+        is_gru, candidate_bias = self._gates == 3, None
+        if is_gru and self.bias is not None:
+            gates, candidate_bias = ops.split_sizes(
+                ops.cast(self.bias, "float32")[1], [2 * self.units, self.units], 0
+            )
+            inputs += autocast(ops.pad_with_zeros(gates, [(0, self.units)]), inputs.dtype)
+        outputs, last = recurrent(
+            "gru" if is_gru else "lstm",
+            inputs,
+            self.recurrent_kernel,
+            reverse,
+            candidate_bias=candidate_bias,
+            mask=mask,
+            first_hidden=hidden,
+            first_state=state,
+        )
+        return outputs, [last] if is_gru else [outputs[:, 0 if reverse else -1], last]
 
     def _input_bias(self, bias: Tensor) -> Tensor:
         return bias

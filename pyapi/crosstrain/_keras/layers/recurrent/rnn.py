@@ -79,30 +79,19 @@ class RNN(Layer):
             raise ValueError(f"expected at least one step, got shape {sequences.shape}.")
         nest = self.get_initial_state(sequences.shape[0])
         firsts = self._first_states(nest, initial_state)
-        count = len(firsts)
-        inputs, step = self._stepper(ops.swapaxes(ops.as_float(sequences), 0, 1), nest, training)
-        if not self._has_plain_cell:
-            # The output rides along as one more state, so that a masked step can repeat it.
-            size = cells.listed(cells.output_size(self.cell))
-            firsts.append(ops.full((sequences.shape[0], *size), 0.0))
-        output_index = count % len(firsts)
-
-        def body(states: list[Tensor], slices: list[Tensor]) -> Any:
-            new = step(slices[0], states)
-            for is_real in slices[1:]:
-                pairs = zip(new, states, strict=True)
-                new = [ops.where(shapes.aligned(is_real, a), a, b) for a, b in pairs]
-            return new, [new[output_index]]
-
         masks = [] if mask is None else [_steps_mask(mask, sequences)]
-        loop = _unrolled if self.unroll else ops.scan
-        lasts, (outputs,) = loop(
-            body, firsts, [inputs, *map(ops.transpose, masks)], self.go_backwards
-        )
-        if self.return_sequences:
-            output = ops.swapaxes(outputs, 0, 1)
+        sequences = ops.as_float(sequences)
+        if self._has_plain_cell:
+            shapes.expect(sequences, "batch", "steps", self.cell.kernel.shape[0])
+        if self._has_plain_cell and not self.unroll and self.cell._fuses(training):
+            outputs, lasts = self.cell._run_fused(
+                sequences, firsts, masks[0] if masks else None, self.go_backwards, training
+            )
+            last_output = lasts[0]
         else:
-            output = lasts[output_index]
+            outputs, last_output, lasts = self._loop(sequences, firsts, masks, nest, training)
+        output = outputs if self.return_sequences else last_output
+        if not self.return_sequences:
             masks = [each[:, 0 if self.go_backwards else -1] for each in masks]
         if masks and self.zero_output_for_mask:
             output = ops.where(shapes.aligned(masks[0], output), output, 0.0)
@@ -111,6 +100,32 @@ class RNN(Layer):
         for state, last in zip(self.states or (), lasts, strict=False):
             state.assign(last)
         return (output, *tree.pack(nest, lasts)) if self.return_state else output
+
+    def _loop(
+        self, sequences: Tensor, firsts: list[Tensor], masks: list[Tensor], nest: Any, training: Any
+    ) -> tuple[Tensor, Tensor, list[Tensor]]:
+        """Each step's output, the last output, and the last states."""
+        count = len(firsts)
+        inputs, step = self._stepper(ops.swapaxes(sequences, 0, 1), nest, training)
+        if not self._has_plain_cell:
+            # The output rides along as one more state, so that a masked step can repeat it.
+            size = cells.listed(cells.output_size(self.cell))
+            firsts = [*firsts, ops.full((sequences.shape[0], *size), 0.0)]
+        output_index = count % len(firsts)
+
+        def body(states: list[Tensor], slices: list[Tensor]) -> Any:
+            new = [ops.cast(x, sequences.dtype) for x in step(slices[0], states)]
+            for is_real in slices[1:]:
+                pairs = zip(new, states, strict=True)
+                new = [ops.where(shapes.aligned(is_real, a), a, b) for a, b in pairs]
+            return new, [new[output_index]]
+
+        loop = _unrolled if self.unroll else ops.scan
+        firsts = [ops.cast(x, sequences.dtype) for x in firsts]
+        lasts, (outputs,) = loop(
+            body, firsts, [inputs, *map(ops.transpose, masks)], self.go_backwards
+        )
+        return ops.swapaxes(outputs, 0, 1), lasts[output_index], lasts
 
     def compute_mask(self, inputs: Any, mask: Any = None) -> Any:
         if mask is None or not self.return_sequences:
@@ -141,7 +156,6 @@ class RNN(Layer):
     ) -> tuple[Tensor, Callable[[Tensor, list[Tensor]], list[Tensor]]]:
         """What to loop over, with the steps first, and the function of one step."""
         if self._has_plain_cell:
-            shapes.expect(ops.swapaxes(inputs, 0, 1), "batch", "steps", self.cell.kernel.shape[0])
             return self.cell._prepare(inputs, training)
 
         def step(x: Tensor, states: list[Tensor]) -> list[Tensor]:
