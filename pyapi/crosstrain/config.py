@@ -2,6 +2,11 @@
 
 from typing import TYPE_CHECKING as _TYPE_CHECKING
 
+from crosstrain._graph.composed.networks import (
+    disable_flash_attention,
+    enable_flash_attention,
+    is_flash_attention_enabled,
+)
 from crosstrain._keras.absent import explaining as _explaining
 from crosstrain._keras.session import epsilon, floatx, image_data_format, set_image_data_format
 from crosstrain._training.messages import (
@@ -13,11 +18,14 @@ from crosstrain.backend import backend
 
 __all__ = [
     "backend",
+    "disable_flash_attention",
     "disable_interactive_logging",
+    "enable_flash_attention",
     "enable_interactive_logging",
     "epsilon",
     "floatx",
     "image_data_format",
+    "is_flash_attention_enabled",
     "is_interactive_logging_enabled",
     "set_image_data_format",
 ]

@@ -11,7 +11,7 @@ from crosstrain._keras.layers.activation import ELU, Activation, LeakyReLU, PReL
 from crosstrain._keras.layers.attention import (
     AdditiveAttention,
     Attention,
-    GroupQueryAttention,
+    GroupedQueryAttention,
     MultiHeadAttention,
 )
 from crosstrain._keras.layers.audio import MelSpectrogram, STFTSpectrogram
@@ -176,6 +176,7 @@ GlobalAvgPool3D = GlobalAveragePooling3D
 GlobalMaxPool1D = GlobalMaxPooling1D
 GlobalMaxPool2D = GlobalMaxPooling2D
 GlobalMaxPool3D = GlobalMaxPooling3D
+GroupQueryAttention = GroupedQueryAttention
 MaxPool1D = MaxPooling1D
 MaxPool2D = MaxPooling2D
 MaxPool3D = MaxPooling3D
@@ -261,6 +262,7 @@ __all__ = [
     "GlobalMaxPooling3D",
     "GroupNormalization",
     "GroupQueryAttention",
+    "GroupedQueryAttention",
     "HashedCrossing",
     "Hashing",
     "Identity",

@@ -52,7 +52,7 @@ def test_unknown_arguments_and_formats_are_refused_by_name(case):
         ("Permute", dict(dims=(1, 3)), "axes 1 to 2"),
         ("ZeroPadding2D", dict(padding=(1, 2, 3)), "for each of 2 axes"),
         ("LSTM", dict(units=0), "units"),
-        ("LSTM", dict(units=2, use_cudnn=True), "use_cudnn=True is not supported"),
+        ("LSTM", dict(units=2, use_cudnn="yes"), "use_cudnn to be one of"),
         ("RNN", dict(cell=layers.Dense(2)), "state_size"),
         ("Bidirectional", dict(layer=layers.Dense(2)), "a recurrent layer"),
         ("Bidirectional", dict(layer=layers.GRU(2), backward_layer=layers.GRU(2)), "go_backwards"),

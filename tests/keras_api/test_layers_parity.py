@@ -64,11 +64,7 @@ def test_each_layer_predicts_and_trains_as_in_keras(family):
 
 
 # Keras's arguments that the constructors leave out, and so refuse by name.
-LEFT_OUT = {
-    *("lora_rank", "lora_alpha", "quantization_config"),
-    *("renorm", "renorm_clipping", "renorm_momentum"),
-    *("sliding_window", "use_gate"),
-}
+LEFT_OUT = {"lora_rank", "lora_alpha", "quantization_config"}
 COMMON = {"activity_regularizer", "trainable", "dtype", "autocast", "name", "kwargs"}
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import crosstrain as keras
-from crosstrain import layers, ops
+from crosstrain import graph, layers, ops
 from graph.checking import assert_close
 
 RANDOM = np.random.default_rng(0)
@@ -54,3 +54,37 @@ def test_a_saved_model_keeps_the_default_format_that_it_was_made_with(data_forma
         assert_close(loaded(x).numpy(), model(x).numpy())
     finally:
         keras.config.set_image_data_format("channels_last")
+
+
+@pytest.mark.parametrize("kind", [layers.LSTM, layers.GRU])
+def test_use_cudnn_chooses_between_the_fused_kernels_and_the_loop(kind):
+    x, results = RANDOM.normal(size=(2, 3, 4)), []
+    for choice in (True, False):
+        keras.utils.set_random_seed(0)
+        layer, inputs = kind(8, use_cudnn=choice), graph.placeholder(x.shape)
+        results.append(layer(x).numpy())
+        assert ("recurrent" in str(graph.function([inputs], layer(inputs)))) == choice
+    assert_close(*results)
+    with pytest.raises(ValueError, match="use_cudnn=True needs the default activations"):
+        kind(8, "relu", use_cudnn=True)(x)
+
+
+def test_flash_attention_can_be_switched_off_for_the_process():
+    def is_fused(**options):
+        x = graph.placeholder((1, 64, 2, 8))
+        y = ops.dot_product_attention(x, x, x, **options)
+        return "softmax" not in str(graph.function([x], y))
+
+    keras.config.disable_flash_attention()
+    try:
+        assert is_fused(flash_attention=True) and not is_fused()
+    finally:
+        keras.config.enable_flash_attention()
+    assert is_fused()
+
+
+def test_time_distributed_gives_its_mask_to_the_layer():
+    norm, x = layers.BatchNormalization(momentum=0), RANDOM.normal(size=(2, 3, 4))
+    mask = np.array([[True, True, False], [True, False, False]])
+    layers.TimeDistributed(norm)(x, mask=mask, training=True)
+    assert_close(norm.moving_mean.numpy(), x[mask].mean(0))

@@ -100,6 +100,10 @@ def are_checked(labels: Tensor) -> bool:
 def categorical_crossentropy(
     target: Any, output: Any, from_logits: bool = False, axis: int = -1
 ) -> Tensor:
+    """`-sum(target * log(output))` along the axis of the classes, which it removes.
+
+    `output` holds probabilities, or with `from_logits`, scores for a softmax.
+    """
     target, output = ops.as_float(target), ops.as_float(output)
     _check_same_shape("categorical_crossentropy", target, output)
     logits, is_normalised = _class_logits(output, from_logits, axis)
@@ -111,6 +115,7 @@ def categorical_crossentropy(
 def sparse_categorical_crossentropy(
     target: Any, output: Any, from_logits: bool = False, axis: int = -1
 ) -> Tensor:
+    """`categorical_crossentropy`, where `target` holds the number of each true class."""
     labels = as_labels(target)
     logits, is_normalised = _class_logits(output, from_logits, axis)
     if labels.ndim == logits.ndim and labels.shape[axis] == 1:
@@ -124,6 +129,10 @@ def sparse_categorical_crossentropy(
 
 @public()
 def binary_crossentropy(target: Any, output: Any, from_logits: bool = False) -> Tensor:
+    """`-target * log(output) - (1 - target) * log(1 - output)`, for each element.
+
+    `output` holds probabilities, or with `from_logits`, scores for a sigmoid.
+    """
     target, output = ops.cast(target, "float32"), ops.cast(output, "float32")
     _check_same_shape("binary_crossentropy", target, output)
     logits = _logits(output, _sigmoid_logits(output), from_logits)

@@ -5,16 +5,43 @@ from collections.abc import Sequence
 from typing import Any
 
 from crosstrain._graph import ops
-from crosstrain._graph.composed.arithmetic import EPSILON, rsqrt
+from crosstrain._graph.composed.arithmetic import EPSILON, rsqrt, var
 from crosstrain._graph.operators import public
 from crosstrain._graph.ops.arguments import as_axes
 from crosstrain._graph.ops.flash_attention import attention_with_weights, by_head
 from crosstrain._graph.tensor import Tensor
 
+_flash_by_default = True
+
+
+def enable_flash_attention() -> None:
+    """Let attention that is traced from now on use the fused kernel, as it does at first."""
+    global _flash_by_default
+    _flash_by_default = True
+
+
+def disable_flash_attention() -> None:
+    """Let attention that is traced from now on store its scores, unless it says otherwise."""
+    global _flash_by_default
+    _flash_by_default = False
+
+
+def is_flash_attention_enabled() -> bool:
+    """What `flash_attention=None` stands for."""
+    return _flash_by_default
+
+
+def uses_flash(flash_attention: bool | None) -> bool:
+    return _flash_by_default if flash_attention is None else flash_attention
+
 
 @public()
 def softmax(x: Any, axis: Any = -1) -> Tensor:
-    """`axis` may be several axes, or None for all."""
+    """`exp(x)`, scaled to add up to 1 along `axis`. That may be several axes, or None for all.
+
+    >>> ops.softmax([[0.0, 0.0]]).numpy()
+    array([[0.5, 0.5]], dtype=float32)
+    """
     if axis is None or isinstance(axis, list | tuple):
         return ops.exp(ops.log_softmax(x, axis))
     return ops.softmax(x, axis)
@@ -44,6 +71,7 @@ def batch_normalization(
     scale: Any = None,
     epsilon: float = 1e-3,
 ) -> Tensor:
+    """`(x - mean) / sqrt(variance + epsilon) * scale + offset`, each a vector along `axis`."""
     x = ops.as_float(x)
     axes = as_axes(axis, x.ndim, "batch_normalization")
     factor = rsqrt(ops.as_float(variance) + epsilon) * (1.0 if scale is None else scale)
@@ -52,17 +80,32 @@ def batch_normalization(
 
 @public()
 def layer_normalization(
-    x: Any, gamma: Any = None, beta: Any = None, axis: Any = -1, epsilon: float | None = None
+    x: Any,
+    gamma: Any = None,
+    beta: Any = None,
+    axis: Any = -1,
+    epsilon: float | None = None,
+    *,
+    rms_scaling: bool = False,
 ) -> Tensor:
-    x = ops.as_float(x)
+    """x with mean 0 and variance 1 along the axes, times `gamma`, plus `beta`.
+
+    `rms_scaling` leaves out both the centring and `beta`, but still divides by the deviation.
+    """
+    x, epsilon = ops.as_float(x), EPSILON if epsilon is None else epsilon
     axes = as_axes(axis, x.ndim, "layer_normalization")
-    return normalised(x, axes, EPSILON if epsilon is None else epsilon, gamma, beta)
+    if rms_scaling:
+        y = x * rsqrt(var(ops.cast(x, "float32"), axes, keepdims=True) + epsilon)
+        return ops.cast(_scaled(y, axes, gamma, None), x.dtype)
+    return normalised(x, axes, epsilon, gamma, beta)
 
 
 def normalised(
     x: Tensor, axes: Sequence[int], epsilon: float, scale: Any, shift: Any, centres: bool = True
 ) -> Tensor:
     """Layer normalisation or RMSNorm. A scale and a shift that run along the axes are fused in."""
+    if not x.size:
+        return _scaled(x, tuple(axes), scale, shift)
     last = range(x.ndim - len(axes), x.ndim)
     moved = ops.moveaxis(x, axes, last)
     extents = moved.shape[last.start :]
@@ -79,6 +122,7 @@ def normalised(
 def rms_normalization(
     x: Any, scale: Any = None, axis: Any = -1, epsilon: float | None = None
 ) -> Tensor:
+    """x divided by its root mean square along the axes, times `scale`."""
     x = ops.as_float(x)
     axes, epsilon = (
         sorted(as_axes(axis, x.ndim, "rms_normalization")),
@@ -112,10 +156,11 @@ def dot_product_attention(
             gets the mean of the values.
         scale: by default, 1 / sqrt(size).
         is_causal: whether query i sees only the keys up to i.
-        flash_attention: False takes the plain path, which stores the scores.
+        flash_attention: False takes the plain path, which stores the scores. None follows
+            `config.enable_flash_attention`.
     """
     options: dict[str, Any] = dict(bias=bias, mask=mask, causal=is_causal, scale=scale)
-    if flash_attention is False:
+    if not uses_flash(flash_attention):
         output, _ = attention_with_weights(query, key, value, **options)
     else:
         output = ops.attention(query, key, value, **options)

@@ -433,6 +433,7 @@ def if_taken(x: Tensor) -> Tensor:
 
 
 def power(x1: Any, x2: Any) -> Tensor:
+    """`x1 ** x2` for each pair. Integers stay integers."""
     (x, exponent), dtype = _promoted(x1, x2)
     value = fill_value(exponent) if exponent.shape == () else None
     if value in (1, 2, 3):
@@ -460,6 +461,7 @@ def round_even(x: Any) -> Tensor:
 
 @public()
 def square(x: Any) -> Tensor:
+    """`x * x` for each element."""
     (x,), dtype = _promoted(x)
     return (
         _applied(_Square("multiply", x.shape, dtype), x, x) if is_float(dtype) and x.size else x * x
@@ -476,23 +478,27 @@ class _Square(Elementwise):
 
 @public()
 def negative(x: Any) -> Tensor:
+    """`-x` for each element."""
     (x,), dtype = _promoted(x)
     return _negative(x) if is_float(dtype) else 0 - x
 
 
 @public("absolute", "abs")
 def absolute(x: Any) -> Tensor:
+    """The size of each element."""
     (x,), dtype = _promoted(x)
     return _absolute(x) if is_float(dtype) else where(x < 0, -x, x)
 
 
 def sign(x: Any) -> Tensor:
+    """-1, 0 or 1, as each element is negative, zero or positive."""
     (x,), _ = _promoted(x)
     # Zero and NaN are their own signs.
     return where(x > 0, 1, where(x < 0, -1, absolute(Alias()(x))))
 
 
 def floor_divide(x1: Any, x2: Any) -> Tensor:
+    """`x1 / x2` for each pair, rounded down."""
     (a, b), dtype = _promoted(x1, x2)
     if not is_float(dtype):
         return instruction("int_floor_divide", dtype, a, b)
@@ -505,32 +511,73 @@ def floor_divide(x1: Any, x2: Any) -> Tensor:
 
 @public()
 def greater(x1: Any, x2: Any) -> Tensor:
+    """Whether `x1 > x2`, for each pair."""
     return less(x2, x1)
 
 
 @public()
 def greater_equal(x1: Any, x2: Any) -> Tensor:
+    """Whether `x1 >= x2`, for each pair."""
     return less_equal(x2, x1)
 
 
 def logical_not(x: Any) -> Tensor:
+    """Whether each element is false or zero."""
     return instruction("equal", "bool", cast(x, "bool"), full((), 0.0))
 
 
 @public()
 def logical_and(x1: Any, x2: Any) -> Tensor:
+    """Whether both of each pair are true. Any number but zero is."""
     return instruction("minimum", "bool", cast(x1, "bool"), cast(x2, "bool"))
 
 
 @public()
 def logical_or(x1: Any, x2: Any) -> Tensor:
+    """Whether either of each pair is true. Any number but zero is."""
     return instruction("maximum", "bool", cast(x1, "bool"), cast(x2, "bool"))
 
 
 @public()
 def logical_xor(x1: Any, x2: Any) -> Tensor:
+    """Whether exactly one of each pair is true. Any number but zero is."""
     return instruction("not_equal", "bool", cast(x1, "bool"), cast(x2, "bool"))
 
 
 for _function in (power, sign, floor_divide, logical_not):  # the rules above refer to these
     public()(_function)
+
+for _op, _summary in {
+    add: "`x1 + x2` for each pair. The shapes broadcast, as in all the ops on pairs.",
+    subtract: "`x1 - x2` for each pair.",
+    multiply: "`x1 * x2` for each pair.",
+    divide: "`x1 / x2` for each pair, as a float.",
+    mod: "The remainder of `floor_divide`, which has the sign of x2.",
+    maximum: "The greater of each pair. In a tie, x1 gets the gradient.",
+    minimum: "The lesser of each pair. In a tie, x1 gets the gradient.",
+    sqrt: "The square root of each element.",
+    exp: "e to the power of each element.",
+    expm1: "`exp(x) - 1`, with its digits kept near zero.",
+    log: "The natural logarithm of each element.",
+    log2: "The logarithm of each element to the base 2.",
+    log10: "The logarithm of each element to the base 10.",
+    log1p: "`log(1 + x)`, with its digits kept near zero.",
+    erf: "Gauss's error function of each element.",
+    sin: "The sine of each element, in radians.",
+    cos: "The cosine of each element, in radians.",
+    floor: "Each element rounded down, as a float.",
+    relu: "x above 0, and 0 below.",
+    relu6: "x, clipped from 0 to 6.",
+    sigmoid: "`1 / (1 + exp(-x))`, which runs from 0 to 1.",
+    tanh: "The hyperbolic tangent of each element.",
+    less: "Whether `x1 < x2`, for each pair.",
+    less_equal: "Whether `x1 <= x2`, for each pair.",
+    equal: "Whether the two of each pair are equal.",
+    not_equal: "Whether the two of each pair differ.",
+    bitwise_and: "The bits that both of each pair of integers have.",
+    bitwise_or: "The bits that either of each pair of integers has.",
+    bitwise_xor: "The bits that exactly one of each pair of integers has.",
+    left_shift: "The bits of each integer x, moved y places up.",
+    right_shift: "The bits of each integer x, moved y places down. The sign stays.",
+}.items():
+    _op.__doc__ = _summary

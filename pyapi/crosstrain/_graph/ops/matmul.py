@@ -92,6 +92,13 @@ def _stack(views: list[View]) -> tuple[list[int], list[list[int]]]:
 
 @public()
 def matmul(x1: Any, x2: Any) -> Tensor:
+    """The matrix products of (..., m, k) and (..., k, n), whose first axes broadcast.
+
+    A vector counts as a row on the left, and as a column on the right.
+
+    >>> ops.matmul(ops.ones((5, 2, 3)), ops.ones((3, 4))).shape
+    (5, 2, 4)
+    """
     a, b = as_tensor(x1), as_tensor(x2)
     if not a.ndim or not b.ndim or differ(a.shape[-1], b.shape[-2 if b.ndim > 1 else 0]):
         raise ValueError(

@@ -80,6 +80,7 @@ def softmax(x: Any, axis: int = -1) -> Tensor:
 
 @public()
 def log_softmax(x: Any, axis: Any = -1) -> Tensor:
+    """The logarithm of `softmax` along the axis, without underflow."""
     x = as_float(x)
     shifted = cast(x, "float32") - stop_gradient(reductions.max(x, axis, keepdims=True))
     return cast(shifted - log(reductions.sum(exp(shifted), axis, keepdims=True)), x.dtype)

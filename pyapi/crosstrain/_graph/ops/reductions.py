@@ -101,6 +101,13 @@ def wide_sum(x: Tensor, axis: Any = None, keepdims: bool = False) -> Tensor:
 
 @public()
 def sum(x: Any, axis: Any = None, keepdims: bool = False) -> Tensor:
+    """The sum along `axis`, which is one axis, several, or None for all.
+
+    With `keepdims`, those axes stay, with the extent 1.
+
+    >>> ops.sum(ops.ones((2, 3)), axis=1).numpy()
+    array([3., 3.], dtype=float32)
+    """
     return _keeping_dtype("sum", x, axis, keepdims)
 
 
@@ -118,6 +125,11 @@ def min(x: Any, axis: Any = None, keepdims: bool = False) -> Tensor:
 
 @public()
 def mean(x: Any, axis: Any = None, keepdims: bool = False) -> Tensor:
+    """The mean along `axis`, which is one axis, several, or None for all. It is a float.
+
+    >>> ops.mean(ops.ones((2, 3)), axis=0, keepdims=True).shape
+    (1, 3)
+    """
     x = as_float(x)
     count = math.prod(x.shape[index] for index in as_axes(axis, x.ndim, "mean"))
     return cast(_reduce("sum", x, axis, keepdims, 1 / count if count else math.nan), x.dtype)
@@ -139,9 +151,11 @@ def _argument(kind: str, x: Any, axis: Any, keepdims: bool) -> Tensor:
 
 @public()
 def argmax(x: Any, axis: Any = None, keepdims: bool = False) -> Tensor:
+    """The index of the first greatest element along the axis. Without one, x counts as flat."""
     return _argument("argmax", x, axis, keepdims)
 
 
 @public()
 def argmin(x: Any, axis: Any = None, keepdims: bool = False) -> Tensor:
+    """The index of the first least element along the axis. Without one, x counts as flat."""
     return _argument("argmin", x, axis, keepdims)

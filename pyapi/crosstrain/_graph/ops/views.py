@@ -25,6 +25,7 @@ from crosstrain._graph.view import View
 
 @public()
 def stop_gradient(variable: Any) -> Tensor:
+    """The same value, through which no gradient passes."""
     return Alias()(as_tensor(variable))
 
 
@@ -88,6 +89,11 @@ class Reshape(ViewOp):
 
 @public()
 def reshape(x: Any, newshape: Any) -> Tensor:
+    """The same elements, in row-major order, in `newshape`. One extent may be -1, for the rest.
+
+    >>> ops.reshape(ops.ones((2, 6)), (-1, 4)).shape
+    (3, 4)
+    """
     x = as_tensor(x)
     wanted = as_integers(newshape, "reshape", "each extent of the shape")
     known = math.prod(extent for extent in wanted if extent != -1)
@@ -108,6 +114,7 @@ def reshape(x: Any, newshape: Any) -> Tensor:
 
 @public()
 def expand_dims(x: Any, axis: Any) -> Tensor:
+    """x with a new axis of extent 1 at `axis`, or at each of several."""
     x = as_tensor(x)
     rank = x.ndim + len(as_integers(axis, "expand_dims", "the axis"))
     axes, extents = as_axes(axis, rank, "expand_dims"), iter(x.shape)
@@ -116,6 +123,7 @@ def expand_dims(x: Any, axis: Any) -> Tensor:
 
 @public()
 def squeeze(x: Any, axis: Any = None) -> Tensor:
+    """x without the given axes of extent 1, by default without all such."""
     x = as_tensor(x)
     axes = as_axes(axis, x.ndim, "squeeze")
     if axis is not None and any(differ(x.shape[index], 1) for index in axes):
@@ -141,6 +149,7 @@ class Transpose(ViewOp):
 
 @public()
 def transpose(x: Any, axes: Any = None) -> Tensor:
+    """x with its axes in the order `axes`, by default reversed."""
     x = as_tensor(x)
     order = tuple(range(x.ndim))[::-1] if axes is None else as_axes(axes, x.ndim, "transpose")
     if len(order) != x.ndim:
@@ -152,6 +161,7 @@ def transpose(x: Any, axes: Any = None) -> Tensor:
 
 @public()
 def swapaxes(x: Any, axis1: int, axis2: int) -> Tensor:
+    """x with two axes exchanged."""
     x = as_tensor(x)
     first, second = (as_axis(axis, x.ndim, "swapaxes") for axis in (axis1, axis2))
     return transpose(x, [{first: second, second: first}.get(a, a) for a in range(x.ndim)])
@@ -159,6 +169,7 @@ def swapaxes(x: Any, axis1: int, axis2: int) -> Tensor:
 
 @public()
 def moveaxis(x: Any, source: Any, destination: Any) -> Tensor:
+    """x with the axes `source` moved to `destination`. The others keep their order."""
     x = as_tensor(x)
     sources, places = (as_axes(axes, x.ndim, "moveaxis") for axes in (source, destination))
     if len(sources) != len(places):
@@ -185,6 +196,7 @@ class Broadcast(ViewOp):
 
 @public()
 def broadcast_to(x: Any, shape: Any) -> Tensor:
+    """x repeated along its axes of extent 1, and along new first axes, to fill `shape`."""
     x, shape = as_tensor(x), as_shape(shape, "broadcast_to")
     pairs = zip(x.shape[::-1], shape[::-1], strict=False)
     if x.ndim > len(shape) or any(differ(old, 1) and differ(old, new) for old, new in pairs):
@@ -327,6 +339,11 @@ class Concatenate(Op):
 
 @public()
 def concatenate(xs: Sequence[Any], axis: int = 0) -> Tensor:
+    """Joins tensors along an axis that they have. Their other extents must agree.
+
+    >>> ops.concatenate([ops.ones((2, 3)), ops.ones((2, 1))], axis=1).shape
+    (2, 4)
+    """
     parts = [as_tensor(x) for x in xs]
     if not parts:
         raise ValueError("concatenate: expected at least one tensor, got none.")
@@ -348,6 +365,7 @@ def concatenate(xs: Sequence[Any], axis: int = 0) -> Tensor:
 
 @public()
 def stack(x: Sequence[Any], axis: int = 0) -> Tensor:
+    """Joins tensors of one shape along a new axis."""
     parts = [as_tensor(part) for part in x]
     if not parts or any(shapes_differ(part.shape, parts[0].shape) for part in parts):
         raise ValueError(f"stack: expected tensors of one shape, got {[p.shape for p in parts]}.")

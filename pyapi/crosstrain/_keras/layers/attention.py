@@ -8,7 +8,7 @@ from typing import Any
 
 from crosstrain._graph import ops
 from crosstrain._graph.composed import noise
-from crosstrain._graph.composed.networks import mean_value, sees_a_key
+from crosstrain._graph.composed.networks import mean_value, sees_a_key, uses_flash
 from crosstrain._graph.ops.arguments import as_axes
 from crosstrain._graph.ops.flash_attention import Dropout, attention_with_weights
 from crosstrain._graph.tensor import Tensor
@@ -39,10 +39,35 @@ class _Attending(_Random):
 class _Headed(_Attending, _Weighted):
     """Scaled dot-product attention in several heads, between projections in and out."""
 
-    use_bias: bool
-    flash_attention: bool | None
     _projection_penalty: Any
     _axes: tuple[int, ...]
+    _output_shape: Any = None
+    _private_in_keras: tuple[str, ...] = ("gate_dense",)  # so its files put "_" before them
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        if "_compute_attention" in vars(cls):
+            raise TypeError(
+                f"{cls.__name__}: _compute_attention would never be called. Override call(), with "
+                "query_dense, key_dense, value_dense, output_dense and ops.dot_product_attention."
+            )
+
+    def _set_options(
+        self, use_bias: bool, sliding_window: int | None, flash: bool | None, use_gate: bool
+    ) -> None:
+        self.use_bias, self.flash_attention, self.use_gate = use_bias, flash, use_gate
+        self.sliding_window = sliding_window
+        if sliding_window is not None:
+            checks.count(self, "sliding_window", sliding_window)
+
+    def compute_output_shape(
+        self, query_shape: Any, value_shape: Any = None, key_shape: Any = None
+    ) -> Any:
+        shapes.expect(query_shape, "batch", "steps", "...", "features")
+        if key_shape is not None:
+            steps = ("steps" if n is None else n for n in key_shape[1:-1])
+            shapes.expect(value_shape, "batch", *steps, "features", fix="Give a value for each key.")
+        return (*query_shape[:-1], *(self._output_shape or query_shape[-1:]))
 
     def _project(self, inputs: Any, queries: Any, keys: Any, values: Any, outputs: Any) -> None:
         query_shape, key_shape, value_shape = inputs
@@ -50,12 +75,14 @@ class _Headed(_Attending, _Weighted):
             raise TypeError("expected a query and a value. For self-attention, call layer(x, x).")
         self.query_dense = self._projection("query", query_shape[-1:], queries)
         self.key_dense = self._projection("key", (key_shape or value_shape)[-1:], keys)
+        if self.use_gate:
+            self.gate_dense = self._projection("gate", query_shape[-1:], (queries[0], values[1]))
         self.value_dense = self._projection("value", value_shape[-1:], values)
         self.output_dense = self._projection("attention_output", (queries[0], values[1]), outputs)
 
     def _pass_setting_on(self, name: str, value: Any) -> None:
         if name != "activity_regularizer":
-            for layer in (self.query_dense, self.key_dense, self.value_dense, self.output_dense):
+            for layer in self._held(EinsumDense):
                 setattr(layer, name, value)
 
     def _projection(self, name: str, inputs: Sequence[Any], outputs: Sequence[Any]) -> EinsumDense:
@@ -120,6 +147,7 @@ class _Headed(_Attending, _Weighted):
             None if attention_mask is None else ops.cast(attention_mask, "bool"),
             *(ops.expand_dims(m, -2) for m in (value_mask, key_mask) if m is not None),
             _causal_mask(query.shape[1], key.shape[1]) if use_causal_mask != is_causal else None,
+            _band(query.shape[1], key.shape[1], self.sliding_window),
         )
         # Apart from the keys' masks, or together they would be as large as the scores.
         is_real = folded(None if query_mask is None else ops.expand_dims(query_mask, -1))
@@ -127,7 +155,7 @@ class _Headed(_Attending, _Weighted):
         options: dict[str, Any] = dict(mask=mask, causal=is_causal)
         if training and self.dropout:
             options["dropout"] = self._draw(q.size // q.shape[3] * k.shape[1])
-        if return_attention_scores or self.flash_attention is False:
+        if return_attention_scores or not uses_flash(self.flash_attention):
             attended, weights = attention_with_weights(q, k, v, **options)
         else:
             attended = ops.attention(q, k, v, **options)
@@ -142,7 +170,10 @@ class _Headed(_Attending, _Weighted):
             attended = ops.where(functools.reduce(ops.logical_and, sees), attended, otherwise)
         attended = ops.reshape(attended, (*others, *targets, *attended.shape[2:]))
         places = range(len(others), attended.ndim - 2)
-        outputs = self.output_dense(ops.moveaxis(attended, places, self._axes))
+        attended = ops.moveaxis(attended, places, self._axes)
+        if self.use_gate:
+            attended *= ops.sigmoid(self.gate_dense(query))
+        outputs = self.output_dense(attended)
         if not return_attention_scores:
             return outputs
         weights = weights if is_real is None else ops.where(is_real, weights, 0.0)
@@ -181,7 +212,20 @@ class MultiHeadAttention(_Headed):
 
     Call it as `layer(query, value, key=value)`, on (batch, steps, features). It stores no scores
     unless it is asked to return them, as (batch, heads, query steps, key steps). `attention_mask`
-    has that shape without the heads.
+    has that shape without the heads. `use_causal_mask=True` hides later steps.
+
+    Args:
+        key_dim: the size of each head's queries and keys, and by default of its values.
+        dropout: the rate at which attention weights are dropped in training.
+        output_shape: the last extents of the output, by default the query's features.
+        attention_axes: those that it attends over, by default all between batch and features.
+        sliding_window: a query sees only the keys fewer than this many steps away.
+        flash_attention: False takes the plain path. None follows `config.enable_flash_attention`.
+        use_gate: whether a sigmoid of the query scales what each head gives.
+
+    >>> x = ops.ones((2, 5, 16))
+    >>> layers.MultiHeadAttention(4, 8)(x, x, use_causal_mask=True).shape
+    (2, 5, 16)
     """
 
     def __init__(
@@ -193,7 +237,7 @@ class MultiHeadAttention(_Headed):
         use_bias: bool = True,
         output_shape: Any = None,
         attention_axes: Any = None,
-        *,
+        sliding_window: int | None = None,
         flash_attention: bool | None = None,
         kernel_initializer: Any = "glorot_uniform",
         bias_initializer: Any = "zeros",
@@ -202,6 +246,7 @@ class MultiHeadAttention(_Headed):
         activity_regularizer: Any = None,
         kernel_constraint: Any = None,
         bias_constraint: Any = None,
+        use_gate: bool = False,
         seed: int | None = None,
         **kwargs: Any,
     ) -> None:
@@ -211,7 +256,7 @@ class MultiHeadAttention(_Headed):
         self.value_dim = checks.count(
             self, "value_dim", key_dim if value_dim is None else value_dim
         )
-        self.use_bias, self.flash_attention = use_bias, flash_attention
+        self._set_options(use_bias, sliding_window, flash_attention, use_gate)
         extents = output_shape if isinstance(output_shape, list | tuple) else [output_shape]
         self._output_shape = output_shape and [
             checks.count(self, "output_shape", extent) for extent in extents
@@ -234,12 +279,14 @@ class MultiHeadAttention(_Headed):
                 f"expected attention_axes between the batch and the features of {query_shape}, "
                 f"got {self.attention_axes}."
             )
+        if self.sliding_window and self._axes != (1,):
+            raise ValueError(f"expected axis 1 alone for a sliding_window, got {self._axes}.")
         keys, values = (self.num_heads, self.key_dim), (self.num_heads, self.value_dim)
         outputs = self._output_shape or query_shape[-1:]
         self._project((query_shape, key_shape, value_shape), keys, keys, values, outputs)
 
 
-class GroupQueryAttention(_Headed):
+class GroupedQueryAttention(_Headed):
     """Attention in which groups of query heads share a key and a value head, as in Llama.
 
     It is called as MultiHeadAttention is, on (batch, steps, features).
@@ -251,6 +298,8 @@ class GroupQueryAttention(_Headed):
         dropout: the rate at which weights are dropped in training.
     """
 
+    _private_in_keras = "query_dense", "key_dense", "gate_dense", "value_dense", "output_dense"
+
     def __init__(
         self,
         head_dim: int,
@@ -258,7 +307,7 @@ class GroupQueryAttention(_Headed):
         num_key_value_heads: int,
         dropout: float = 0.0,
         use_bias: bool = True,
-        *,
+        sliding_window: int | None = None,
         flash_attention: bool | None = None,
         kernel_initializer: Any = "glorot_uniform",
         bias_initializer: Any = "zeros",
@@ -267,6 +316,7 @@ class GroupQueryAttention(_Headed):
         activity_regularizer: Any = None,
         kernel_constraint: Any = None,
         bias_constraint: Any = None,
+        use_gate: bool = False,
         seed: int | None = None,
         **kwargs: Any,
     ) -> None:
@@ -279,7 +329,7 @@ class GroupQueryAttention(_Headed):
                 f"expected num_query_heads to be a multiple of num_key_value_heads, "
                 f"{num_key_value_heads}, got {num_query_heads}."
             )
-        self.use_bias, self.flash_attention = use_bias, flash_attention
+        self._set_options(use_bias, sliding_window, flash_attention, use_gate)
         self._set_dropout(dropout, seed)
         self._describe("kernel", kernel_initializer, kernel_regularizer, kernel_constraint)
         self._describe("bias", bias_initializer, bias_regularizer, bias_constraint)
@@ -326,6 +376,8 @@ class Attention(_Attending):
         use_causal_mask: bool = False,
     ) -> Any:
         query, value, key = _query_value_key(inputs)
+        if mask is not None and (not isinstance(mask, list | tuple) or len(mask) not in (2, 3)):
+            raise ValueError("expected the mask as a list, [query's mask, value's mask].")
         query_mask, value_mask = mask[:2] if mask else (None, None)
         scores = self._scores(query, key)
         masks = [] if value_mask is None else [ops.expand_dims(value_mask, -2)]
@@ -378,6 +430,12 @@ def _offsets(masks: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
 
 def _causal_mask(queries: int, keys: int) -> Tensor:
     return ops.position((queries, 1)) >= ops.position(keys)
+
+
+def _band(queries: int, keys: int, window: int | None) -> Tensor | None:
+    if window is None:
+        return None
+    return ops.absolute(ops.position((queries, 1)) - ops.position(keys)) < window
 
 
 def _for_each_head(

@@ -4,9 +4,11 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from crosstrain._graph import ops
-from crosstrain._graph.composed.arithmetic import divide_no_nan
-from crosstrain._graph.composed.networks import normalised
+from crosstrain._graph.composed.arithmetic import clip, divide_no_nan
+from crosstrain._graph.composed.networks import layer_normalization, normalised
 from crosstrain._graph.ops.arguments import as_axes, as_axis
 from crosstrain._graph.tensor import Tensor
 from crosstrain._keras import checks, initializers
@@ -52,7 +54,22 @@ class _Normalizing(_Weighted):
 
 
 class BatchNormalization(_Normalizing):
-    """Normalises each channel: by the batch in training, else by the moving statistics."""
+    """Normalises each channel: by the batch in training, else by the moving statistics.
+
+    The output has the input's shape. A frozen layer uses its moving statistics in training too.
+
+    Args:
+        axis: that of the channels. Use 1 for images whose channels come first.
+        momentum: the share of the moving statistics that each step keeps.
+        epsilon: added to the variance.
+        center: whether to add `beta`, as `scale` is whether to multiply by `gamma`.
+        renorm: whether to correct the batch's statistics towards the running ones (Ioffe, 2017).
+        renorm_clipping: limits "rmin", "rmax" and "dmax" of those corrections.
+        synchronized: whether the batch is that of all ranks together.
+
+    >>> layers.BatchNormalization()(ops.ones((4, 3)), training=True).shape
+    (4, 3)
+    """
 
     def __init__(
         self,
@@ -69,12 +86,21 @@ class BatchNormalization(_Normalizing):
         gamma_regularizer: Any = None,
         beta_constraint: Any = None,
         gamma_constraint: Any = None,
-        *,
+        renorm: bool = False,
+        renorm_clipping: dict[str, Any] | None = None,
+        renorm_momentum: float = 0.99,
         synchronized: bool = False,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
-        self.synchronized = synchronized
+        self.synchronized, self.renorm = synchronized, renorm
+        self.renorm_momentum = checks.number(self, "renorm_momentum", renorm_momentum, 0, 1)
+        self.renorm_clipping = dict(renorm_clipping or {})
+        for key, limit in self.renorm_clipping.items():
+            checks.choice(self, "each key of renorm_clipping", key, ("rmin", "rmax", "dmax"))
+            if limit is not None:
+                least = self.renorm_clipping.get("rmin") if key == "rmax" else 0
+                checks.number(self, key, limit, least or 0)
         self.axis = checks.integer(self, "axis", axis)
         self.momentum = checks.number(self, "momentum", momentum, 0, 1)
         self._set_options(epsilon, center, scale)
@@ -92,6 +118,20 @@ class BatchNormalization(_Normalizing):
                 ("moving_variance", self.moving_variance_initializer),
             ]
         )
+        if self.renorm:
+            deviation, mean = np.sqrt(self.moving_variance.numpy()), self.moving_mean.numpy()
+            firsts = dict(moving_stddev=deviation, renorm_mean=mean, renorm_stddev=deviation)
+            self.moving_stddev, self.renorm_mean, self.renorm_stddev = (
+                self.add_weight(
+                    self._extents,
+                    initializers.Constant(x),
+                    "float32",
+                    False,
+                    name=name,
+                    autocast=False,
+                )
+                for name, x in firsts.items()
+            )
 
     def call(self, inputs: Tensor, training: bool | None = None, mask: Any = None) -> Tensor:
         x = self._to_last(inputs)
@@ -101,12 +141,16 @@ class BatchNormalization(_Normalizing):
             factor = gamma / ops.sqrt(self.moving_variance + self.epsilon)
             return self._from_last(x * factor + (beta - self.moving_mean * factor))
         is_shared = self.synchronized and current_shard().process_group.size > 1
-        if mask is None and not is_shared:
+        if mask is None and not is_shared and not self.renorm:
             y, mean, variance = ops.batch_norm(x, gamma, beta, self.epsilon)
         else:
             weights = None if mask is None else self._to_last(_spread(mask, inputs))
             mean, variance = _moments(x, weights, range(x.ndim - 1), False, is_shared)
-            y = self._rescaled((x - mean) / ops.sqrt(variance + self.epsilon))
+            deviation = ops.sqrt(variance + self.epsilon)
+            y = (x - mean) / deviation
+            if self.renorm:
+                return self._from_last(self._rescaled(self._renormalised(y, mean, deviation)))
+            y = self._rescaled(y)
         # In float16 an overflow only skips a step, which must leave no trace here either.
         is_sound = ops.sum(variance) < math.inf if x.dtype == "float16" else True
         for moving, latest in ((self.moving_mean, mean), (self.moving_variance, variance)):
@@ -114,9 +158,35 @@ class BatchNormalization(_Normalizing):
             moving.assign(moved if is_sound is True else ops.where(is_sound, moved, moving))
         return self._from_last(y)
 
+    def _renormalised(self, y: Tensor, mean: Tensor, deviation: Tensor) -> Tensor:
+        """As if normalised by the running statistics, but with the gradient of the batch's."""
+        running, limit = (
+            ops.maximum(self.renorm_stddev, self.epsilon**0.5),
+            self.renorm_clipping.get,
+        )
+        r, d = deviation / running, (mean - self.renorm_mean) / running
+        r = clip(r, limit("rmin"), limit("rmax"))
+        if (most := limit("dmax")) is not None:
+            d = clip(d, -most, most)
+        for moving, latest, momentum in (
+            (self.renorm_mean, mean, self.renorm_momentum),
+            (self.renorm_stddev, deviation, self.renorm_momentum),
+            (self.moving_mean, mean, self.momentum),
+            (self.moving_stddev, deviation, self.momentum),
+        ):
+            moving.assign(moving * momentum + latest * (1 - momentum))
+        self.moving_variance.assign(ops.relu(ops.square(self.moving_stddev) - self.epsilon))
+        return y * ops.stop_gradient(r) + ops.stop_gradient(d)
+
 
 class LayerNormalization(_Normalizing):
-    """Normalises each sample along `axis`, which may be several axes."""
+    """Gives each sample mean 0 and variance 1 along `axis`, which may be several axes.
+
+    Then it multiplies by `gamma` if `scale`, and adds `beta` if `center`. Both run along the axes.
+
+    >>> layers.LayerNormalization()(ops.ones((2, 5, 8))).shape
+    (2, 5, 8)
+    """
 
     def __init__(
         self,
@@ -132,9 +202,11 @@ class LayerNormalization(_Normalizing):
         gamma_constraint: Any = None,
         **kwargs: Any,
     ) -> None:
+        # Keras has deprecated it, but older models that it saved have it.
+        self.rms_scaling = bool(kwargs.pop("rms_scaling", False))
         super().__init__(**kwargs)
         self.axis = checks.axes(self, "axis", axis)
-        self._set_options(epsilon, center, scale)
+        self._set_options(epsilon, center and not self.rms_scaling, scale or self.rms_scaling)
         self._describe("gamma", gamma_initializer, gamma_regularizer, gamma_constraint)
         self._describe("beta", beta_initializer, beta_regularizer, beta_constraint)
 
@@ -144,7 +216,8 @@ class LayerNormalization(_Normalizing):
     def call(self, inputs: Tensor) -> Tensor:
         x = self._to_last(inputs)
         axes = range(x.ndim - len(self._axes), x.ndim)
-        return self._from_last(normalised(x, axes, self.epsilon, self.gamma, self.beta))
+        arguments = x, self.gamma, self.beta, axes, self.epsilon
+        return self._from_last(layer_normalization(*arguments, rms_scaling=self.rms_scaling))
 
 
 class RMSNormalization(Layer):

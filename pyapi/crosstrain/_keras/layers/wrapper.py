@@ -44,6 +44,7 @@ class SpectralNormalization(Wrapper):
 
     def build(self, input_shape: Any = None) -> None:
         super().build(input_shape)
+        self._kernel = self.kernel  # Keras lists it among the wrapper's own weights, and first
         self.vector_u = self.add_weight(
             (1, self.kernel.shape[-1]),
             initializers.TruncatedNormal(stddev=0.02),
@@ -54,6 +55,7 @@ class SpectralNormalization(Wrapper):
 
     @property
     def kernel(self) -> Weight:
+        """The weight of the wrapped layer that is normalised."""
         kernel = getattr(self.layer, "kernel", getattr(self.layer, "embeddings", None))
         if not isinstance(kernel, Weight):
             raise ValueError(

@@ -30,11 +30,10 @@ _COMPILE_ARGUMENTS = "optimizer", "loss", "loss_weights", "metrics", "weighted_m
 # Features that we lack. Keras writes them out even when they are off; one that is on is refused.
 _IDLE_IF_FALSE = frozenset(
     {"bounding_box_format", "flash_attention", "lora_alpha", "lora_rank"}
-    | {"optional", "quantization_config", "ragged", "renorm", "renorm_clipping"}
-    | {"rms_scaling", "sliding_window", "sparse", "use_gate"}
+    | {"optional", "quantization_config", "ragged", "sparse"}
 )
 # These change nothing in a model that has its weights.
-_IDLE = frozenset({"autocast", "input_axes", "output_axes", "renorm_momentum"})
+_IDLE = frozenset({"autocast", "input_axes", "output_axes"})
 _FORMER_NAMES = {
     "FloatDTypePolicy": "DTypePolicy",
     "IdentityInitializer": "Identity",

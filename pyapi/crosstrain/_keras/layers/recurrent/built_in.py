@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from crosstrain._graph.trace import is_exporting
 from crosstrain._keras import checks
 from crosstrain._keras.engine import signatures
 from crosstrain._keras.engine.settings import resolver_of
@@ -17,10 +18,25 @@ class _OfCell(RNN):
         for_cell = {name: arguments[name] for name in signatures.parameters_of(cell_class.__init__)}
         names = "activity_regularizer", *signatures.parameters_of(RNN.__init__)
         for_loop = {name: arguments[name] for name in names if name in arguments}
+        # Keras's implementations only order the same products differently.
+        implementation = arguments["kwargs"].pop("implementation", 2)
         dtype = arguments["kwargs"].get("dtype")
         cell = cell_class(name=snake_case(cell_class.__name__), dtype=dtype, **for_cell)
         super().__init__(cell, **for_loop, **arguments["kwargs"])
-        checks.only_default(self, "use_cudnn", arguments.get("use_cudnn", "auto"), "auto", False)
+        checks.choice(self, "implementation", implementation, (0, 1, 2))
+        if "use_cudnn" in arguments:
+            choices = "auto", True, False
+            self.use_cudnn = checks.choice(self, "use_cudnn", arguments["use_cudnn"], choices)
+
+    def _fuses(self, training: bool | None) -> bool:
+        choice = getattr(self, "use_cudnn", "auto")
+        fuses = bool(choice) and super()._fuses(training)
+        if choice is True and not fuses and not is_exporting():
+            raise ValueError(
+                "use_cudnn=True needs the default activations and reset_after, and neither "
+                "recurrent_dropout nor unroll. Pass use_cudnn='auto'."
+            )
+        return fuses
 
     def __getattr__(self, name: str) -> Any:
         return (
@@ -44,7 +60,10 @@ class _OfCell(RNN):
 
 
 class SimpleRNN(_OfCell):
-    """An RNN of a SimpleRNNCell."""
+    """`h = activation(inputs @ kernel + h @ recurrent_kernel + bias)`, for each step.
+
+    It takes and gives the shapes that LSTM does, with one state.
+    """
 
     def __init__(
         self,
@@ -75,7 +94,23 @@ class SimpleRNN(_OfCell):
 
 
 class LSTM(_OfCell):
-    """An RNN of an LSTMCell."""
+    """Long short-term memory: (batch, steps, features) becomes (batch, units).
+
+    Call it as `layer(sequences, initial_state=[h, c], mask=mask)`; the last two are optional.
+
+    Args:
+        units: the size of the output, and of both states.
+        dropout: the rate for the inputs, as `recurrent_dropout` is for the state that is fed back.
+        return_sequences: whether to give every step's output, as (batch, steps, units).
+        return_state: whether to give (output, h, c).
+        go_backwards: whether to read the steps, and give their outputs, from the last to the first.
+        stateful: whether each batch starts from the states that the one before it left.
+        unroll: whether to trace each step apart.
+        use_cudnn: "auto" uses the fused kernels where they fit, True insists, and False does not.
+
+    >>> layers.LSTM(8, return_sequences=True)(ops.ones((2, 5, 3))).shape
+    (2, 5, 8)
+    """
 
     def __init__(
         self,
@@ -109,7 +144,10 @@ class LSTM(_OfCell):
 
 
 class GRU(_OfCell):
-    """An RNN of a GRUCell."""
+    """Gated recurrent units, with the shapes and arguments of LSTM, and one state.
+
+    With `reset_after`, the reset gate scales the recurrent product, and otherwise the state.
+    """
 
     def __init__(
         self,

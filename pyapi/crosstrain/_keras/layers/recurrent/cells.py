@@ -57,6 +57,7 @@ class _Cell(_Random, _Weighted):
         return self._add_described("bias", width)
 
     def get_initial_state(self, batch_size: int) -> list[Tensor]:
+        """The states before the first step: zeros, with `batch_size` rows."""
         return [ops.full((batch_size, size), 0.0) for size in tree.flatten(self.state_size)]
 
     def call(self, inputs: Tensor, states: Any, training: bool | None = False) -> Any:
@@ -302,7 +303,12 @@ class StackedRNNCells(Layer):
             input_shape = input_shape[0], output_size(cell)
 
     def get_initial_state(self, batch_size: int) -> list[Any]:
-        return [initial_states(cell, batch_size) for cell in self.cells]
+        """For each cell, its state or the list of its states."""
+        firsts = [initial_states(cell, batch_size) for cell in self.cells]
+        return [
+            own if hasattr(cell, "get_initial_state") else tree.pack(cell.state_size, own)
+            for cell, own in zip(self.cells, firsts, strict=True)
+        ]
 
     def call(self, inputs: Tensor, states: Any) -> Any:
         new_states = []

@@ -59,9 +59,11 @@ class RNN(Layer):
             self.states = [Variable(np.zeros(x.shape), None, False, "state") for x in firsts]
 
     def get_initial_state(self, batch_size: int) -> list[Any]:
+        """The states before the first step, each with `batch_size` rows."""
         return cells.initial_states(self.cell, batch_size)
 
     def reset_state(self) -> None:
+        """Set the states of a stateful layer back to zeros."""
         for state in self.states or ():
             state.assign(np.zeros(state.shape))
 
@@ -83,7 +85,7 @@ class RNN(Layer):
         sequences = ops.as_float(sequences)
         if self._has_plain_cell:
             shapes.expect(sequences, "batch", "steps", self.cell.kernel.shape[0])
-        if self._has_plain_cell and not self.unroll and self.cell._fuses(training):
+        if self._fuses(training):
             outputs, lasts = self.cell._run_fused(
                 sequences, firsts, masks[0] if masks else None, self.go_backwards, training
             )
@@ -100,6 +102,9 @@ class RNN(Layer):
         for state, last in zip(self.states or (), lasts, strict=False):
             state.assign(last)
         return (output, *tree.pack(nest, lasts)) if self.return_state else output
+
+    def _fuses(self, training: bool | None) -> bool:
+        return self._has_plain_cell and not self.unroll and self.cell._fuses(training)
 
     def _loop(
         self, sequences: Tensor, firsts: list[Tensor], masks: list[Tensor], nest: Any, training: Any

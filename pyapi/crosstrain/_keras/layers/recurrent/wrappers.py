@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from crosstrain._graph import ops
+from crosstrain._graph.extents import shapes_differ
 from crosstrain._graph.ops.views import Reshape
 from crosstrain._graph.tensor import Tensor
 from crosstrain._keras import checks, tree
@@ -12,6 +13,7 @@ from crosstrain._keras.engine.layer import Layer
 from crosstrain._keras.layers import shapes
 from crosstrain._keras.layers.recurrent.cells import build_once
 from crosstrain._keras.layers.recurrent.rnn import RNN
+from crosstrain._keras.layers.wrapper import Wrapper
 
 _MERGES: dict[str | None, Callable[[Tensor, Tensor], list[Tensor]]] = {
     "concat": lambda a, b: [ops.concatenate([a, b], -1)],
@@ -90,9 +92,11 @@ class Bidirectional(Layer):
 
     @property
     def states(self) -> Any:
+        """Those of the forward layer and then the other's, or None unless it is stateful."""
         return tuple(state for layer in self._both for state in layer.states or ()) or None
 
     def reset_state(self) -> None:
+        """Set the states of both stateful layers back to zeros."""
         for layer in self._both:
             layer.reset_state()
 
@@ -110,18 +114,14 @@ class Bidirectional(Layer):
         return config
 
 
-class TimeDistributed(Layer):
-    """Applies a layer to every step, as one batch of all the samples' steps."""
+class TimeDistributed(Wrapper):
+    """Applies a layer to every step of (batch, steps, ...), as one batch of all the steps.
 
-    def __init__(self, layer: Layer, **kwargs: Any) -> None:
-        super().__init__(**kwargs)
-        if not isinstance(layer, Layer):
-            raise TypeError(f"expected a layer, got {layer!r}.")
-        self.layer = layer
-        if not self.trainable:
-            self.trainable = False
+    >>> layers.TimeDistributed(layers.Conv2D(4, 3))(ops.ones((2, 5, 8, 8, 1))).shape
+    (2, 5, 6, 6, 4)
+    """
 
-    def build(self, input_shape: Any) -> None:
+    def build(self, input_shape: Any = None) -> None:
         shapes.expect(input_shape, "batch", "steps", "features", "...")
         build_once(self.layer, (None, *input_shape[2:]))
 
@@ -129,7 +129,9 @@ class TimeDistributed(Layer):
         shapes.expect(inputs, "batch", "steps", "features", "...")
         batch, steps = inputs.shape[:2]
         folded = Reshape((batch * steps, *inputs.shape[2:]))(inputs)
-        if mask is not None and mask.ndim > 2:
+        if mask is not None and shapes_differ(mask.shape[:2], (batch, steps)):
+            raise ValueError(f"expected a mask that starts {(batch, steps)}, got {mask.shape}.")
+        if mask is not None and (mask.ndim > 2 or inputs.ndim == 3):
             folded._keras_mask = ops.reshape(mask, (batch * steps, *mask.shape[2:]))
 
         def unfolded(x: Tensor) -> Tensor:

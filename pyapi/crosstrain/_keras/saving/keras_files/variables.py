@@ -165,6 +165,7 @@ def _owners(model: Any, names: Mapping[str, str]) -> Iterator[tuple[str, Any]]:
 def _attributes(layer: Any) -> list[tuple[str, Any]]:
     """In the order in which Keras meets them, since the first path to a layer is its only one."""
     found = {name: x for name, x in vars(layer).items() if name not in layer._untracked}
+    found |= {f"_{x}": found.pop(x) for x in getattr(layer, "_private_in_keras", ()) if x in found}
     first = []
     if layer._kind == "models":
         found["layers"] = layer.layers
