@@ -57,3 +57,18 @@ def test_what_cannot_be_adapted_says_why():
         layer.enable_lora(1)
     with pytest.raises(ValueError, match="constraint"):
         layers.Dense(2, kernel_constraint="non_neg", lora_rank=1).build((None, 2))
+
+
+@pytest.mark.parametrize("suffix", ["safetensors", "keras"])
+def test_an_adapter_inside_another_layer_is_saved_and_goes_on_training(suffix, tmp_path):
+    inputs, attention = ct.Input((3, 4)), layers.MultiHeadAttention(2, 4)
+    model = ct.Model(inputs, attention(inputs, inputs))
+    attention.value_dense.enable_lora(2, 8)
+    model.compile("adam", "mse")
+    x = np.random.default_rng(0).normal(size=(2, 3, 4))
+    model.train_on_batch(x, x)
+    model.save(tmp_path / f"model.{suffix}")
+    loaded = ct.saving.load_model(tmp_path / f"model.{suffix}")
+    for each in (model, loaded):
+        each.train_on_batch(x, x)
+    np.testing.assert_equal(loaded.get_weights(), model.get_weights())

@@ -66,7 +66,9 @@ class _Headed(_Attending, _Weighted):
         shapes.expect(query_shape, "batch", "steps", "...", "features")
         if key_shape is not None:
             steps = ("steps" if n is None else n for n in key_shape[1:-1])
-            shapes.expect(value_shape, "batch", *steps, "features", fix="Give a value for each key.")
+            shapes.expect(
+                value_shape, "batch", *steps, "features", fix="Give a value for each key."
+            )
         return (*query_shape[:-1], *(self._output_shape or query_shape[-1:]))
 
     def _project(self, inputs: Any, queries: Any, keys: Any, values: Any, outputs: Any) -> None:

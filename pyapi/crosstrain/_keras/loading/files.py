@@ -9,7 +9,7 @@ from crosstrain._keras.config import custom_object_scope
 from crosstrain._keras.loading import keras_configs
 from crosstrain._keras.loading.recipes import rebuilt
 from crosstrain._keras.models.model import Model
-from crosstrain._keras.saving import container
+from crosstrain._keras.saving import adapters, container
 from crosstrain._keras.saving.files import FilePath, is_keras_file
 from crosstrain._keras.saving.keras_files import archive, hdf5, legacy, variables
 from crosstrain._keras.saving.state import restore
@@ -52,6 +52,7 @@ def _from_native_file(path: Path, compile: bool) -> Model:
             f"{path}: the file holds weights only. Build the model, then load_weights()."
         )
     model = rebuilt(path, manifest, arrays, compile)
+    adapters.restore(model, manifest)
     for weight, entry in zip(model.weights, manifest["weights"], strict=False):
         weight.trainable = entry["trainable"]
     restore(model, path, manifest, arrays)
@@ -71,6 +72,7 @@ def _from_keras_file(path: Path, compile: bool) -> Model:
         )
         model = rebuilt(path, recipe, store.arrays, compile)
     if is_ours:
+        adapters.restore(model, store.notes)
         variables.restore_flags(model, store)
     variables.load_assets(model, path, store, assets)
     variables.load(model, path, store, skip_mismatch=False)

@@ -8,7 +8,7 @@ from typing import Any
 from numpy.typing import NDArray
 
 from crosstrain._graph.variable import Variable
-from crosstrain._keras.saving import vocabularies
+from crosstrain._keras.saving import adapters, vocabularies
 from crosstrain._keras.saving.container import Arrays
 
 Assignments = list[tuple[Variable, NDArray[Any]]]
@@ -39,7 +39,7 @@ def state_of(model: Any) -> tuple[dict[str, Any], Arrays]:
             trained = [places.get(variable) for variable in optimizer._trained]
             manifest[key] = dict(class_name=type(optimizer).__name__, weights=trained)
             arrays |= named(key, optimizer.variables)
-    return manifest | vocabularies.entry_of(model), arrays
+    return manifest | adapters.entry_of(model) | vocabularies.entry_of(model), arrays
 
 
 def check_built(model: Any) -> None:
