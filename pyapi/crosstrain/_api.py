@@ -9,6 +9,7 @@ from crosstrain import (
     datasets,
     distillation,
     distribution,
+    dtype_policies,
     graph,
     initializers,
     layers,
@@ -26,15 +27,20 @@ from crosstrain import (
     utils,
 )
 from crosstrain._keras.engine.input_layer import Input
+from crosstrain._keras.engine.input_spec import InputSpec
 from crosstrain._keras.engine.layer import Layer
+from crosstrain._keras.engine.operation import Function, Operation
+from crosstrain._keras.engine.stateless import StatelessScope
 from crosstrain._keras.engine.weight import Weight as Variable
 from crosstrain._keras.models.model import Model
 from crosstrain._keras.models.sequential import Sequential
+from crosstrain._keras.names import name_scope
 from crosstrain._keras.policies import DTypePolicy
 from crosstrain._keras.remat import RematScope, remat
 from crosstrain._keras.session import version
 from crosstrain._keras.symbolic import KerasTensor
 from crosstrain._keras.tape import GradientTape
+from crosstrain.dtype_policies import FloatDTypePolicy
 from crosstrain.initializers import Initializer
 from crosstrain.losses import Loss
 from crosstrain.metrics import Metric
@@ -43,18 +49,23 @@ from crosstrain.regularizers import Regularizer
 
 __all__ = [
     "DTypePolicy",
+    "FloatDTypePolicy",
+    "Function",
     "GradientTape",
     "Initializer",
     "Input",
+    "InputSpec",
     "KerasTensor",
     "Layer",
     "Loss",
     "Metric",
     "Model",
+    "Operation",
     "Optimizer",
     "Regularizer",
     "RematScope",
     "Sequential",
+    "StatelessScope",
     "Variable",
     "activations",
     "callbacks",
@@ -64,6 +75,7 @@ __all__ = [
     "datasets",
     "distillation",
     "distribution",
+    "dtype_policies",
     "graph",
     "initializers",
     "layers",
@@ -71,6 +83,7 @@ __all__ = [
     "metrics",
     "mixed_precision",
     "models",
+    "name_scope",
     "ops",
     "optimizers",
     "preprocessing",

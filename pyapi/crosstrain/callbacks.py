@@ -1,5 +1,6 @@
 """Objects that `fit`, `evaluate` and `predict` tell of their progress."""
 
+from crosstrain._keras.callbacks.averages import SwapEMAWeights
 from crosstrain._keras.callbacks.base import Callback, History
 from crosstrain._keras.callbacks.checkpoints import BackupAndRestore, ModelCheckpoint
 from crosstrain._keras.callbacks.csv_logger import CSVLogger
@@ -22,6 +23,7 @@ __all__ = [
     "ProgbarLogger",
     "ReduceLROnPlateau",
     "RemoteMonitor",
+    "SwapEMAWeights",
     "TensorBoard",
     "TerminateOnNaN",
 ]

@@ -8,6 +8,8 @@ from crosstrain._graph.composed.networks import (
     is_flash_attention_enabled,
 )
 from crosstrain._keras.absent import explaining as _explaining
+from crosstrain._keras.policies import global_policy as dtype_policy
+from crosstrain._keras.policies import set_global_policy as set_dtype_policy
 from crosstrain._keras.session import epsilon, floatx, image_data_format, set_image_data_format
 from crosstrain._training.messages import (
     disable_interactive_logging,
@@ -20,6 +22,7 @@ __all__ = [
     "backend",
     "disable_flash_attention",
     "disable_interactive_logging",
+    "dtype_policy",
     "enable_flash_attention",
     "enable_interactive_logging",
     "epsilon",
@@ -27,6 +30,7 @@ __all__ = [
     "image_data_format",
     "is_flash_attention_enabled",
     "is_interactive_logging_enabled",
+    "set_dtype_policy",
     "set_image_data_format",
 ]
 

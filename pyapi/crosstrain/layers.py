@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING as _TYPE_CHECKING
 from crosstrain._keras.absent import explaining as _explaining
 from crosstrain._keras.config import serialize
 from crosstrain._keras.engine.input_layer import Input, InputLayer
+from crosstrain._keras.engine.input_spec import InputSpec
 from crosstrain._keras.engine.layer import Layer
 from crosstrain._keras.identifiers import deserializer as _deserializer
 from crosstrain._keras.layers.activation import ELU, Activation, LeakyReLU, PReLU, ReLU, Softmax
@@ -268,6 +269,7 @@ __all__ = [
     "Identity",
     "Input",
     "InputLayer",
+    "InputSpec",
     "IntegerLookup",
     "LSTMCell",
     "Lambda",

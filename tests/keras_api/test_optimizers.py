@@ -5,15 +5,13 @@ import crosstrain
 from crosstrain import graph, layers, ops, optimizers
 from crosstrain.optimizers import schedules
 from graph.checking import assert_close
-from keras_api.twins import assert_all_close, assert_trains_alike, real_keras, running_on
+from keras_api.twins import assert_all_close, assert_trains_alike, real_keras, running_on, twins
 
 RANDOM = np.random.default_rng(0)
 FIRST = RANDOM.standard_normal((2, 3, 4)).astype(np.float32)
 GRADIENTS = RANDOM.standard_normal((7, 2, 3, 4)).astype(np.float32) * [[[1]], [[0.1]]]
 X, Y = RANDOM.standard_normal((2, 12, 3)).astype(np.float32)
-NAMES = sorted(
-    name for name in optimizers.__all__ if name[0].isupper() and not name.endswith("Optimizer")
-)
+NAMES = sorted(name for name in optimizers.__all__ if name[0].isupper() and "Optimizer" not in name)
 
 OPTIMIZERS = [(name, {}) for name in NAMES] + [
     ("SGD", dict(momentum=0.8, weight_decay=0.1)),
@@ -30,6 +28,13 @@ OPTIMIZERS = [(name, {}) for name in NAMES] + [
     ("Nadam", dict(gradient_accumulation_steps=2, weight_decay=0.3)),
     ("RMSprop", dict(rho=0.7, momentum=0.5, epsilon=0.01, centered=True)),
     ("Adagrad", dict(initial_accumulator_value=0.5, epsilon=0.1)),
+    ("Adafactor", dict(beta_2_decay=-0.5, epsilon_2=2.0, clip_threshold=0.5)),
+    (
+        "Ftrl",
+        dict(l1_regularization_strength=0.5, l2_shrinkage_regularization_strength=0.1, beta=1),
+    ),
+    ("Muon", dict(exclude_layers=["b"], adam_lr_ratio=0.5, adam_weight_decay=0.3, nesterov=False)),
+    ("ScheduleFreeAdamW", dict(warmup_steps=3, weight_decay=0.1, beta_1=0.7)),
     ("Adadelta", dict(rho=0.5, epsilon=0.01, weight_decay=0.1)),
 ]
 SCHEDULES = [
@@ -192,6 +197,34 @@ def test_a_setting_that_changes_between_fits_takes_effect(setting):
     assert_all_close(weights(at_once=False), weights(at_once=True), tolerance=0)
 
 
+def test_a_schedule_may_replace_the_rate_between_fits():
+    model = crosstrain.Sequential([layers.Dense(3)])
+    model.compile("sgd", "mse")
+    model.fit(X, Y, verbose=0)
+    before = model.get_weights()
+    model.optimizer.learning_rate = schedules.PiecewiseConstantDecay([0], [1.0, 0.0])
+    model.fit(X, Y, verbose=0)
+    assert_all_close(model.get_weights(), before, tolerance=0)
+
+
+def test_several_optimizers_and_their_scheduler_match_keras():
+    def build(keras):
+        slow, fast = (
+            keras.optimizers.SGD(0.05, name="slow"),
+            keras.optimizers.Adam(0.1, name="fast"),
+        )
+        table = keras.optimizers.OptimizerMap(slow, {".*bias": fast})
+        model = keras.Sequential([keras.Input((3,)), keras.layers.Dense(3)])
+        model.compile(keras.optimizers.MultiOptimizer(table), "mse")
+        return model
+
+    models = twins(build)
+    for keras, model in zip((crosstrain, real_keras()), models, strict=True):
+        halving = keras.callbacks.LearningRateScheduler(lambda epoch, rate: rate / 2)
+        model.fit(X, Y, epochs=2, verbose=0, callbacks=[halving])
+    assert_all_close(*(model.get_weights() for model in models))
+
+
 def test_a_classifier_with_adam_takes_at_most_ten_calls():
     model = crosstrain.Sequential(
         [
@@ -246,6 +279,8 @@ def set_rate(optimizer, rate):
         (lambda: optimizers.SGD(clipnorm=1, clipvalue=1), "only one of"),
         (lambda: optimizers.SGD(gradient_accumulation_steps=1), "at least 2"),
         (lambda: set_rate(optimizers.SGD(schedules.CosineDecay(1, 5)), 0.1), "a schedule"),
+        (lambda: optimizers.OptimizerMap(optimizers.SGD(), {"(": None}), "a regular expression"),
+        (lambda: optimizers.SGD().set_weights([0, 1]), "build"),
         (lambda: schedules.CosineDecay(0.1, 0), "decay_steps to be above 0"),
         (lambda: schedules.PiecewiseConstantDecay([5], [0.1]), "one more value"),
         (lambda: apply_to((None, "a")), "depends on none"),

@@ -221,13 +221,20 @@ class Tensor(Operators["Tensor"]):
         return bool(self.numpy())
 
     def __float__(self) -> float:
-        return float(self.numpy().item())
+        return float(self._only_value())
 
     def __int__(self) -> int:
-        return int(self.numpy().item())
+        return int(self._only_value())
 
-    def __round__(self, digits: int | None = None) -> float:
+    def __round__(self, digits: int | None = None) -> Any:
+        if self.size != 1:
+            return self._operate("round", self, digits or 0)
         return round(self.item(), digits)
+
+    def _only_value(self) -> Any:
+        if self.size != 1:
+            raise TypeError(f"Expected a tensor of one number, got the shape {self.shape}.")
+        return self.item()
 
     def item(self) -> Any:
         return self.numpy().item()

@@ -5,7 +5,6 @@ from collections.abc import Callable
 _INSTEAD = {
     "applications": "Save the network from Keras as a .keras file, and load_model() that.",
     "ImageDataGenerator": "Use utils.image_dataset_from_directory() and the Random layers.",
-    "InputSpec": "Check the shape in build(), or remove the line.",
     **dict.fromkeys(("get_value", "eval"), "Call the tensor's numpy()."),
     "set_floatx": "For 16 bits, call mixed_precision.set_global_policy(). There is no float64.",
     "set_epsilon": "Pass epsilon= to the layer or the optimizer that needs another.",

@@ -135,7 +135,8 @@ class Configurable:
                         f"{type(self).__name__}: a config cannot hold {name}. Pass the arguments "
                         "by name, or define get_config() and from_config()."
                     )
-                return {name: nested_config(value) for name, value in arguments.items()}
+                encode = _argument_config if is_ours(owner) else nested_config
+                return {name: encode(value) for name, value in arguments.items()}
         return {}
 
     @classmethod
@@ -169,6 +170,21 @@ def _remembering(owner: type, constructor: Callable[..., None]) -> Callable[...,
     return construct
 
 
+class _FunctionConfig(dict[str, Any]):
+    """Names a user's function, for JSON, and also holds it, for a `from_config` in this process."""
+
+    function: Any
+
+
+def _argument_config(value: Any) -> Any:
+    if not inspect.isfunction(value) or is_ours(value):
+        return nested_config(value)
+    with sharing_objects():  # apart, so that a saved model counts its lambdas only once
+        config = _FunctionConfig(serialize(value))
+    config.function = value
+    return config
+
+
 def nested_config(value: Any) -> Any:
     """Objects become their configs; plain data, and whatever has no config, stays as it is."""
     if type(value) in (list, tuple):
@@ -193,6 +209,8 @@ def serialize(value: Any, /) -> Any:
         return value
     if isinstance(value, list):
         return [serialize(item) for item in value]
+    if isinstance(value, _FunctionConfig):
+        return serialize(value.function)
     if isinstance(value, dict):
         if all(isinstance(key, str) for key in value):
             return {key: serialize(item) for key, item in value.items()}
@@ -265,8 +283,13 @@ _DECODERS: dict[str, Callable[..., Any]] = {
 }
 
 
-def deserialize(config: Any, custom_objects: Mapping[str, Any] | None = None) -> Any:
-    """The object that a config describes. `custom_objects` maps names to your own classes."""
+def deserialize(
+    config: Any, custom_objects: Mapping[str, Any] | None = None, safe_mode: bool = True
+) -> Any:
+    """The object that a config describes. `custom_objects` maps names to your own classes.
+
+    `safe_mode` changes nothing, since no code in a config is ever run.
+    """
     return deserialize_among("", config, custom_objects)
 
 
@@ -283,6 +306,8 @@ def _decode(config: Any, kind: str, with_objects: bool) -> Any:
         return type(config)(_decode(item, kind, with_objects) for item in config)
     if not isinstance(config, dict):
         return config
+    if isinstance(config, _FunctionConfig):
+        return config.function
     name, inner = config.get("class_name"), config.get("config")
     if not isinstance(name, str) or inner is None:
         return {key: _decode(item, kind, with_objects) for key, item in config.items()}

@@ -16,6 +16,7 @@ from crosstrain._graph.tensor import Constant, Tensor, ancestors, current_condit
 from crosstrain._graph.trace import Effects, current_effects, trace
 from crosstrain._graph.variable import Variable
 from crosstrain._keras import checks, tree
+from crosstrain._keras.engine.stateless import follow
 from crosstrain._plan.eager import as_one_step
 
 
@@ -51,8 +52,7 @@ def _apart(function: Callable[[], Any]) -> tuple[Any, Effects]:
     outer = current_effects()
     before = outer.assignments if outer else {}
     with trace() as effects:
-        effects.assignments.update(before)
-        effects.is_eager = outer is None or outer.is_eager
+        follow(effects, outer)
         result = _tensors(function())
     changed = effects.assignments.items()
     effects.assignments = {v: new for v, new in changed if new is not before.get(v)}

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from crosstrain._extras import required
-from crosstrain._keras.cloning import clone_model
+from crosstrain._keras.loading.clones import clone_model
 from crosstrain._keras.models.model import Model
 
 _base, _checks, _targets = (

@@ -1,12 +1,15 @@
 """Default names, and finding things by name."""
 
+import contextlib
 import re
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextvars import ContextVar
 from typing import Any, TypeVar
 
 _Found = TypeVar("_Found")
 _taken: Counter[str] = Counter()
+_prefix: ContextVar[str] = ContextVar("name_scope", default="")
 
 
 def snake_case(name: str) -> str:
@@ -23,6 +26,31 @@ def automatic_name(class_name: str) -> str:
 
 def reset_names() -> None:
     _taken.clear()
+
+
+@contextlib.contextmanager
+def name_scope(name: str) -> Iterator[None]:
+    """The `path` of each variable that is made inside starts with this name.
+
+    >>> with keras.name_scope("encoder"):
+    ...     keras.Variable(0.0, name="gain").path
+    'encoder/gain'
+    """
+    token = _prefix.set(scoped(checked_name("name_scope", name)) + "/")
+    try:
+        yield
+    finally:
+        _prefix.reset(token)
+
+
+def scoped(name: str) -> str:
+    return _prefix.get() + name
+
+
+def checked_name(where: str, name: Any) -> str:
+    if not isinstance(name, str) or "/" in name:
+        raise ValueError(f"{where}: expected a name without '/', got {name!r}.")
+    return name
 
 
 def unknown_name(what: str, name: Any, known: Iterable[str]) -> ValueError:

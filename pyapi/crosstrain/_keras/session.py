@@ -25,9 +25,12 @@ def set_random_seed(seed: int) -> None:
 
 
 def clear_session(free_memory: bool = True) -> None:
-    """Start the default names afresh, and free the memory of models that are no longer in use."""
+    """Reset the default names and the dtype policy, and free the memory of unused models."""
+    from crosstrain._keras import policies  # `import crosstrain` must stay quick
+
     reset_names()
     _uids.clear()
+    policies.set_global_policy(floatx())
     if free_memory:
         gc.collect()
 

@@ -1,7 +1,8 @@
 """A model as a table of its layers."""
 
 import io
-from collections.abc import Callable, Iterator
+import re
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from rich.console import Console
@@ -20,6 +21,7 @@ def print_summary(
     print_fn: Callable[[str], Any] | None,
     expand_nested: bool,
     show_trainable: bool,
+    layer_range: Sequence[str] | None = None,
 ) -> None:
     if current_process_group().rank and not print_fn:
         return
@@ -30,11 +32,13 @@ def print_summary(
     columns += [Column("Connected to", overflow="fold")] * has_branches
     columns += [Column("Trainable")] * show_trainable
     table = Table(*columns)
-    for layer, indent, own_calls in _rows(model, expand_nested):
+    for layer, indent, own_calls in _rows(model, _chosen(model.layers, layer_range), expand_nested):
         outputs = [x for call in own_calls[:1] for x in tree.flatten(call.outputs) if x is not None]
         cells = [
             f"{indent}{layer.name} ({type(layer).__name__})",
-            "\n".join(str(x.shape) for x in outputs) or "?",
+            "\n".join(
+                map(str, [x.shape for x in outputs] or vars(layer).get("_output_shapes", "?"))
+            ),
             f"{_count(layer.weights):,}" if layer.built else "not built",
         ]
         if has_branches:
@@ -65,12 +69,27 @@ def print_summary(
         print_fn(line)  # type: ignore[misc]
 
 
-def _rows(model: Any, expand: bool, indent: str = "") -> Iterator[tuple[Any, str, list[Call]]]:
+def _chosen(layers: list[Any], patterns: Sequence[str] | None) -> list[Any]:
+    """From the first layer whose name starts like one pattern, to the last like the other."""
+    if patterns is None:
+        return layers
+    found = [[i for i, x in enumerate(layers) if re.match(p, x.name)] for p in patterns]
+    if isinstance(patterns, str) or len(found) != 2 or not all(found):
+        raise ValueError(
+            f"summary: expected the names of two of its layers as layer_range, got {patterns!r}."
+        )
+    first, last = sorted((found[0][0], found[1][-1]))
+    return layers[first : last + 1]
+
+
+def _rows(
+    model: Any, layers: list[Any], expand: bool, indent: str = ""
+) -> Iterator[tuple[Any, str, list[Call]]]:
     inside = set(model._network.calls) if model._network else set()
-    for layer in model.layers:
+    for layer in layers:
         yield layer, indent, [call for call in layer._calls if call in inside or not call.inputs]
         if expand and hasattr(layer, "_network"):
-            yield from _rows(layer, expand, indent + "  ")
+            yield from _rows(layer, layer.layers, expand, indent + "  ")
 
 
 def _name(call: Call | None) -> str:

@@ -11,16 +11,18 @@ import functools
 import itertools
 import sys
 import traceback
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from crosstrain._graph import ops
+from crosstrain._graph.dtypes import standard_dtype
 from crosstrain._graph.extents import NeedsNumberError, Unknown, are_known, with_nones
 from crosstrain._graph.operators import PUBLIC, Operators
+from crosstrain._graph.ops.arguments import as_integer
 from crosstrain._graph.tensor import Placeholder, Tensor
 from crosstrain._graph.trace import trace
-from crosstrain._keras import tree
+from crosstrain._keras import checks, tree
 from crosstrain._keras.config import built_in
 from crosstrain._keras.names import automatic_name
 
@@ -48,23 +50,55 @@ class Call:
 
 
 class KerasTensor(Operators["KerasTensor"]):
-    """Stands for the arrays that will flow through a place in a model."""
+    """Stands for the arrays that will flow through a place in a model. `Input` makes the first.
+
+    Layers, ops and Python's operators take it, and give others. It has a `shape`, in which None is
+    an extent that varies, and a `dtype`, but no value.
+    """
+
+    sparse = ragged = False
+    _is_optional = False  # whether a model that starts from it takes None in its place
 
     def __init__(
-        self, shape: Sequence[int | None], dtype: str = "float32", *, name: str | None = None
+        self,
+        shape: Sequence[int | None],
+        dtype: Any = "float32",
+        sparse: bool = False,
+        ragged: bool = False,
+        *,
+        name: str | None = None,
     ) -> None:
-        self.shape: PartialShape = tuple(shape)
-        self.dtype = dtype
+        checks.only_default("KerasTensor", "sparse", sparse, False, None)
+        checks.only_default("KerasTensor", "ragged", ragged, False, None)
+        if not isinstance(shape, Iterable):
+            raise ValueError(f"KerasTensor: expected a tuple for the shape, got {shape!r}.")
+        self.shape: PartialShape = tuple(n if n is None else _extent(n) for n in shape)
+        self.dtype = standard_dtype(dtype or "float32")
         self.name = name or automatic_name("KerasTensor")
         self._call: Call | None = None
         self._extents: tuple[Any, ...] = tuple(
-            n if n is not None else Unknown() if axis else _BATCH for axis, n in enumerate(shape)
+            n if n is not None else Unknown() if axis else _BATCH
+            for axis, n in enumerate(self.shape)
         )
         self._mask_extents: tuple[Any, ...] | None = None
 
     @property
     def ndim(self) -> int:
+        """How many axes it has, the batch's included."""
         return len(self.shape)
+
+    def reshape(self, newshape: Any) -> Any:
+        """As `ops.reshape`."""
+        return self._operate("reshape", self, newshape)
+
+    def squeeze(self, axis: Any = None) -> Any:
+        """As `ops.squeeze`."""
+        return self._operate("squeeze", self, axis)
+
+    @functools.cached_property
+    def _keras_mask(self) -> Any:
+        """The mask that the arrays will carry, under the name that Keras's guides use."""
+        return None if self._mask_extents is None else _carried_mask(self)
 
     def _operate(self, name: str, *arguments: Any) -> Any:
         return public_op("ops", name)(*arguments)
@@ -86,6 +120,12 @@ class KerasTensor(Operators["KerasTensor"]):
 
     def __repr__(self) -> str:
         return f"<KerasTensor shape={self.shape}, dtype={self.dtype}, name={self.name}>"
+
+
+def _extent(value: Any) -> int:
+    if (extent := as_integer(value, "KerasTensor", "each extent")) < 0:
+        raise ValueError(f"KerasTensor: expected None for an unknown extent, got {extent}.")
+    return extent
 
 
 def input_like(shape: Sequence[Any], dtype: str = "float32") -> KerasTensor:
@@ -110,6 +150,11 @@ def recorded(function: _Function, kind: str = "ops", name: str | None = None) ->
     if getattr(sys.modules[function.__module__], function.__name__, None) is function:
         wrapper.__module__ = f"crosstrain.{kind}"  # where pickle will find the wrapper
     return built_in(kind)(wrapper)  # type: ignore[return-value]
+
+
+@functools.partial(recorded, name="carried_mask")
+def _carried_mask(x: Any) -> Any:
+    return x._keras_mask
 
 
 @functools.cache
@@ -157,7 +202,7 @@ def traces(call: Call, function: Callable[..., Any]) -> list[Any]:
         for sizes in _TRIAL_SIZES:
             with contextlib.suppress(Exception):  # whose message would show a made-up size
                 results.append(_traced(call, function, sizes))
-            if len(results) == 2:
+            if len(results) == 2 and tree.outline(results[0]) == tree.outline(results[1]):
                 return results
         if isinstance(error, NeedsNumberError):
             error.args = (f"{error} Define compute_output_shape(), or give the Input its size.",)

@@ -7,6 +7,8 @@ from crosstrain._keras.config import serialize
 from crosstrain._keras.identifiers import deserializer as _deserializer
 from crosstrain._keras.optimizers import Optimizer, get
 from crosstrain._keras.optimizers.loss_scale import LossScaleOptimizer
+from crosstrain._keras.optimizers.matrices import Adafactor, Muon
+from crosstrain._keras.optimizers.online import Ftrl, ScheduleFreeAdamW
 from crosstrain._keras.optimizers.rules import (
     SGD,
     Adadelta,
@@ -19,6 +21,7 @@ from crosstrain._keras.optimizers.rules import (
     Nadam,
     RMSprop,
 )
+from crosstrain._keras.optimizers.several import MultiOptimizer, OptimizerMap
 from crosstrain.optimizers import schedules
 
 deserialize = _deserializer("optimizers")
@@ -26,16 +29,22 @@ deserialize = _deserializer("optimizers")
 __all__ = [
     "SGD",
     "Adadelta",
+    "Adafactor",
     "Adagrad",
     "Adam",
     "AdamW",
     "Adamax",
+    "Ftrl",
     "Lamb",
     "Lion",
     "LossScaleOptimizer",
+    "MultiOptimizer",
+    "Muon",
     "Nadam",
     "Optimizer",
+    "OptimizerMap",
     "RMSprop",
+    "ScheduleFreeAdamW",
     "deserialize",
     "get",
     "schedules",

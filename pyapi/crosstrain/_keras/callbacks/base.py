@@ -90,6 +90,20 @@ class Callback:
     def on_predict_batch_end(self, batch: int, logs: Logs | None = None) -> None:
         """After each batch of `predict`, whose results are `logs["outputs"]`."""
 
+    def _optimizers_by_rate(self) -> dict[str, Any]:
+        """Each optimizer that has a learning rate, by that rate's name in the logs."""
+        if self.model.optimizer is None:
+            raise ValueError(
+                f"{type(self).__name__}: expected a model with an optimizer. Give compile() one."
+            )
+        rules = self.model.optimizer._rules
+        return {"learning_rate" + f"_{x.name}" * (len(rules) > 1): x for x in rules}
+
+    def _learning_rates(self) -> Logs:
+        return {
+            name: float(rule.learning_rate) for name, rule in self._optimizers_by_rate().items()
+        }
+
     def _on_train_error(self) -> None:
         """In place of `on_train_end`, where a user's own may save the model as if all were well."""
 

@@ -166,13 +166,9 @@ class ReduceLROnPlateau(Monitor):
         self.best, self.wait, self.cooldown_counter = None, 0, 0
 
     def on_epoch_end(self, epoch: int, logs: Logs | None = None) -> None:
-        if self.model.optimizer is None:
-            raise ValueError(
-                "ReduceLROnPlateau: expected a model with an optimizer. Give compile() one."
-            )
-        rate = float(self.model.optimizer.learning_rate)
+        rates = self._learning_rates()
         if logs is not None:
-            logs["learning_rate"] = rate
+            logs.update(rates)
         current = self._current(logs)
         if current is None:
             return
@@ -182,9 +178,11 @@ class ReduceLROnPlateau(Monitor):
             self.best, self.wait = current, 0
         elif not self.cooldown_counter:
             self.wait += 1
-            # The rate is a float32, so it may lie just above a floor that it was set to.
-            if self.wait >= self.patience and rate > self.min_lr * (1 + 1e-6):
-                self.model.optimizer.learning_rate = lowered = max(rate * self.factor, self.min_lr)
+            # A rate is a float32, so it may lie just above a floor that it was set to.
+            high = [name for name, rate in rates.items() if rate > self.min_lr * (1 + 1e-6)]
+            for name in high if self.wait >= self.patience else ():
+                lowered = max(rates[name] * self.factor, self.min_lr)
+                self._optimizers_by_rate()[name].learning_rate = lowered
                 self.cooldown_counter, self.wait = self.cooldown, 0
                 if self.verbose:
                     announce(f"Epoch {epoch + 1}: lowering the learning rate to {lowered:.4g}")

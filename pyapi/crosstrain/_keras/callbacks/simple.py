@@ -17,13 +17,12 @@ class LearningRateScheduler(Callback):
         self.schedule, self.verbose = schedule, verbose
 
     def on_epoch_begin(self, epoch: int, logs: Logs | None = None) -> None:
-        if self.model.optimizer is None:
-            raise ValueError(
-                "LearningRateScheduler: expected a model with an optimizer. Give compile() one."
-            )
-        if self.model._position.step:
-            return  # a resumed epoch has its rate already
-        arguments = [epoch, float(self.model.optimizer.learning_rate)]
+        for rule in self._optimizers_by_rate().values():
+            if not self.model._position.step:  # a resumed epoch has its rate already
+                self._set_rate(rule, epoch)
+
+    def _set_rate(self, optimizer: Any, epoch: int) -> None:
+        arguments = [epoch, float(optimizer.learning_rate)]
         try:
             inspect.signature(self.schedule).bind(*arguments)
         except TypeError:
@@ -33,13 +32,13 @@ class LearningRateScheduler(Callback):
             raise TypeError(
                 f"LearningRateScheduler: expected a number from the schedule, got {rate!r}."
             )
-        self.model.optimizer.learning_rate = float(rate)
+        optimizer.learning_rate = float(rate)
         if self.verbose:
             announce(f"Epoch {epoch + 1}: setting the learning rate to {float(rate):.4g}")
 
     def on_epoch_end(self, epoch: int, logs: Logs | None = None) -> None:
         if logs is not None:
-            logs["learning_rate"] = float(self.model.optimizer.learning_rate)
+            logs.update(self._learning_rates())
 
 
 class TerminateOnNaN(Callback):

@@ -78,7 +78,7 @@ class TensorBoard(Callback):
     def on_epoch_end(self, epoch: int, logs: Logs | None = None) -> None:
         logs = logs or {}
         if self.model.optimizer is not None:
-            logs = {"learning_rate": float(self.model.optimizer.learning_rate), **logs}
+            logs = self._learning_rates() | logs
         if self.write_steps_per_second:
             steps = self._steps_done() - self._steps_before
             logs["steps_per_second"] = steps / (time.perf_counter() - self._started)

@@ -2,7 +2,7 @@
 
 import contextlib
 import functools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextvars import ContextVar
 from typing import Any
 
@@ -21,10 +21,12 @@ from crosstrain._keras import policies, remat, tree
 from crosstrain._keras.config import is_ours, nested_config
 from crosstrain._keras.engine import signatures
 from crosstrain._keras.engine.eager import EagerPlans, is_array
+from crosstrain._keras.engine.input_spec import check_inputs
 from crosstrain._keras.engine.settings import resolver_of
 from crosstrain._keras.engine.state import Stateful
+from crosstrain._keras.engine.stateless import StatelessScope, paired
 from crosstrain._keras.engine.weight import Weight
-from crosstrain._keras.names import automatic_name, refuse_arguments
+from crosstrain._keras.names import automatic_name, checked_name, refuse_arguments, scoped
 from crosstrain._keras.symbolic import Call, KerasTensor, connect, holds_symbolic
 
 # The `training` of the enclosing layer call, in a tuple that is empty outside any call.
@@ -34,15 +36,32 @@ _repeats: ContextVar[bool] = ContextVar("repeats", default=False)
 
 
 class Layer(Stateful):
-    """Subclasses make their weights in `build(input_shape)` and compute in `call(inputs)`.
+    """A function of tensors, with its weights. Subclass it for a layer of your own.
 
-    `call` is traced, not run on values: it sees tensors with whole shapes, once for each shape of
-    batch. It may also take `training` and `mask`.
+    Make the weights in `build(input_shape)`, and compute in `call(inputs)`, which may also take
+    `training` and `mask`. `call` is traced, not run on values: it sees tensors with whole shapes,
+    once for each shape of batch. Layers and variables among its attributes belong to it.
+
+    Args:
+        activity_regularizer: a penalty on its outputs, which is added to the loss.
+        trainable: whether training changes its weights.
+        dtype: a dtype policy or its name; by default, the global one.
+        autocast: whether it converts float inputs to its `compute_dtype`.
+        name: unique within a model; by default, made from the class's.
+
+    >>> class Scale(keras.Layer):
+    ...     def build(self, input_shape):
+    ...         self.factor = self.add_weight(input_shape[-1:], keras.initializers.Constant(3.0))
+    ...     def call(self, inputs):
+    ...         return inputs * self.factor
+    >>> Scale()(np.array([[1.0, 2.0]])).numpy().tolist()
+    [[3.0, 6.0]]
     """
 
     _kind = "layers"
     supports_masking = False
     built = False
+    input_spec: Any = None
     _weights: list[Weight]
 
     def __init__(
@@ -55,9 +74,10 @@ class Layer(Stateful):
         name: str | None = None,
         **kwargs: Any,
     ) -> None:
-        if name is not None and (not isinstance(name, str) or "/" in name):
-            raise ValueError(f"{type(self).__name__}: expected a name without '/', got {name!r}.")
-        self.name = name or automatic_name(type(self).__name__)
+        self.name = checked_name(type(self).__name__, name or automatic_name(type(self).__name__))
+        vars(self).setdefault("path", scoped(self.name))  # what its weights' paths start with
+        if not isinstance(trainable, bool | np.bool_):
+            raise ValueError(f"{self._where}: expected a bool for trainable, got {trainable!r}.")
         self._input_shape_argument = kwargs.pop("input_shape", None)
         if (width := kwargs.pop("input_dim", None)) is not None:
             self._input_shape_argument = (width,)
@@ -105,12 +125,15 @@ class Layer(Stateful):
         """Make the weights. It runs once, before the first `call`."""
 
     def call(self, *args: Any, **kwargs: Any) -> Any:
+        """Compute the outputs with `ops` and other layers. Call the layer itself, not this."""
         raise NotImplementedError(f"{self._where}: expected a call() method. Define one.")
 
     def compute_mask(self, inputs: Any, mask: Any = None) -> Any:
+        """The outputs' mask, which is true at the steps that are not padding."""
         return mask
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        """Build it if need be, and compute on arrays; or connect it to symbolic tensors."""
         if "_calls" not in vars(self):
             raise RuntimeError(f"{type(self).__name__}: call super().__init__() in its __init__.")
         if args and isinstance(args[0], list | tuple) and _holds_only_numbers(args[0]):
@@ -128,7 +151,44 @@ class Layer(Stateful):
             return self._apply(*args, **kwargs)
         return self._eager_plans.call(self, args, kwargs)
 
+    def symbolic_call(self, *args: Any, **kwargs: Any) -> Any:
+        """Connect it to symbolic tensors, as calling it on them does."""
+        if not holds_symbolic(args, kwargs):
+            raise TypeError(f"{self._where}: expected symbolic tensors, such as Input() gives.")
+        return self(*args, **kwargs)
+
+    def stateless_call(
+        self,
+        trainable_variables: Sequence[Any],
+        non_trainable_variables: Sequence[Any],
+        *args: Any,
+        return_losses: bool = False,
+        **kwargs: Any,
+    ) -> tuple[Any, ...]:
+        """Call it as if its variables had these values, and change none of them.
+
+        Returns the outputs and the new values of the `non_trainable_variables`; with
+        `return_losses`, also `losses`. `ops.grad` can differentiate it at the values.
+        """
+        self._check_built()
+        state = self.non_trainable_variables
+        with StatelessScope(
+            paired(
+                self._where, "trainable_variables", self.trainable_variables, trainable_variables
+            )
+            + paired(self._where, "non_trainable_variables", state, non_trainable_variables)
+        ) as stateless:
+            outputs = self(*args, **kwargs)
+            losses = [self.losses] if return_losses else []
+        return outputs, stateless._values_of(state), *losses
+
     def _declared_outputs(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        is_declared = type(self).compute_output_spec is not Layer.compute_output_spec
+        if is_declared and holds_symbolic(declared := self.compute_output_spec(*args, **kwargs)):
+            return declared
+        return self._declared_shapes(args, kwargs)
+
+    def _declared_shapes(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         method = type(self).compute_output_shape
         if method is Layer.compute_output_shape:
             return None
@@ -146,6 +206,9 @@ class Layer(Stateful):
         method = type(self).call
         arguments = signatures.by_name(method, args, kwargs)
         self._build_for(arguments)
+        if self.input_spec:
+            with self._naming_errors():
+                check_inputs(self.input_spec, next(iter(arguments.values()), None))
         enclosing = _enclosing.get()
         if not enclosing:
             for member in self._family():
@@ -165,7 +228,7 @@ class Layer(Stateful):
                 if name in ("training", "mask") and not signatures.takes_any_keyword(method):
                     kwargs.pop(name, None)
             elif (
-                value is not None
+                (value is not None or name in signatures.required_of(method))
                 and name not in parameters[: len(args)]
                 and kwargs.get(name) is None
             ):
@@ -181,6 +244,9 @@ class Layer(Stateful):
             _enclosing.reset(token)
         if not self.built:
             self.built = True
+        if "_output_shapes" not in vars(self):  # for the summary of a subclassed model
+            tensors = (x for x in tree.flatten(outputs) if isinstance(x, Tensor))
+            vars(self)["_output_shapes"] = tuple(map(signatures.shapes_of, tensors))
         return outputs
 
     def _taken(self, value: Any) -> Any:
@@ -217,6 +283,7 @@ class Layer(Stateful):
         if not self.built and type(self).build is not Layer.build:
             shapes = signatures.shape_arguments(type(self).build, arguments)
             with self._naming_errors():
+                signatures.check_build(type(self).build, shapes)
                 self.build(**shapes)
 
     def _penalise_activity(self, outputs: Any) -> None:
@@ -254,6 +321,7 @@ class Layer(Stateful):
                     error.args = (f"{self._where}: {message}", *error.args[1:])
             raise
 
+    @signatures.refusing_a_name_first
     def add_weight(
         self,
         shape: Sequence[int] | None = None,
@@ -265,28 +333,45 @@ class Layer(Stateful):
         name: str | None = None,
         *,
         autocast: bool = True,
+        aggregation: str | None = "none",
+        overwrite_with_gradient: bool = False,
     ) -> Weight:
+        """Make a weight of this layer, in `__init__` or `build`. The rest is as for `Variable`.
+
+        Args:
+            shape: by default, that of a scalar.
+            initializer: "glorot_uniform" for floats by default, and otherwise zeros.
+            dtype: by default, the layer's `variable_dtype`.
+            regularizer: a penalty on it, which is added to the loss.
+            constraint: a projection that follows each update.
+            overwrite_with_gradient: whether an optimizer assigns its gradient to it.
+        """
         if _repeats.get():
             raise ValueError(
                 "it makes a new weight on each call, which could never be trained. Make layers "
                 "and weights in __init__() or build(), not in call()."
             )
-        if isinstance(shape, str):
-            raise TypeError(f"add_weight: expected the shape first, got {shape!r}. Write name=.")
         if shape is not None and None in tuple(shape):
             raise ValueError(f"expected known extents for the weight '{name}', got {tuple(shape)}.")
         dtype = standard_dtype(dtype or self.variable_dtype)
         if initializer is None:
             initializer = "glorot_uniform" if is_float(dtype) else "zeros"
         name = name or f"variable_{len(self._weights)}"
-        weight = Weight(initializer, () if shape is None else shape, dtype, trainable, name=name)
-        weight.autocast = autocast
-        weight.path = f"{self.name}/{name}"
+        shape = () if shape is None else shape
+        weight = Weight(initializer, shape, dtype, trainable, autocast, aggregation, name=name)
+        weight.path = scoped(f"{self.name}/{name}")
+        weight.overwrite_with_gradient = overwrite_with_gradient
         weight.regularizer = regularizer
         weight.constraint = constraint
         weight.trainable = trainable and self.trainable
         self._weights.append(weight)
         return weight
+
+    def add_variable(
+        self, shape: Any, initializer: Any, dtype: Any = None, trainable: bool = True, **kwargs: Any
+    ) -> Weight:
+        """Another name for `add_weight`."""
+        return self.add_weight(shape, initializer, dtype, trainable, **kwargs)
 
     def add_loss(self, loss: Any) -> None:
         """Add a scalar to the model's loss. Call it from `call`."""
@@ -298,15 +383,20 @@ class Layer(Stateful):
     def losses(self) -> list[Tensor]:
         """What `add_loss` was given in the last call, then the weights' penalties."""
         added = [loss for member in self._family() for loss in member._losses]
+        if current_effects() is None:  # those of a build or of a step have no value outside it
+            added = [
+                x for x in added if not any(isinstance(y, Placeholder) for y in ancestors([x]))
+            ]
         penalised = [weight for weight in self.trainable_weights if weight.regularizer]
         wide = {w: ops.cast(w, "float32") if w.dtype in HALVES else w for w in penalised}
         return added + [ops.as_float(w.regularizer(wide[w])) for w in penalised if w.regularizer]
 
     def get_weights(self) -> list[NDArray[Any]]:
+        """Copies of `weights`, as NumPy arrays."""
         return [weight.numpy() for weight in self.weights]
 
     def set_weights(self, weights: Sequence[Any]) -> None:
-        """Nothing changes unless every array fits."""
+        """Assign an array to each of `weights`. Nothing changes unless every array fits."""
         own = self.weights
         if len(weights) != len(own):
             fix = "" if self.built else " It is not built yet: call it, or build(), first."
@@ -324,18 +414,71 @@ class Layer(Stateful):
         for weight, array in zip(own, arrays, strict=True):
             weight.assign(array)
 
+    def save_own_variables(self, store: Any) -> None:
+        """Put its weights, without its sublayers', in a dict. Override it to save more arrays."""
+        for index, weight in enumerate(self._own_weights()):
+            store[str(index)] = weight.numpy()
+
+    def load_own_variables(self, store: Any) -> None:
+        """Take back what `save_own_variables` put in the dict."""
+        own = self._own_weights()
+        if not all(str(index) in store for index in range(len(own))):
+            raise ValueError(f"{self._where}: expected {len(own)} weights, got {list(store)}.")
+        for index, weight in enumerate(own):
+            weight.assign(store[str(index)])
+
     def count_params(self) -> int:
-        if not self.built:
-            raise ValueError(f"{self._where}: it has no weights yet. Call it, or build(), first.")
+        """How many numbers its `weights` hold."""
+        self._check_built()
         return sum(weight.size for weight in self.weights)
 
+    def _check_built(self) -> None:
+        if not self.built:
+            raise ValueError(f"{self._where}: it has no weights yet. Call it, or build(), first.")
+
+    def get_build_config(self) -> dict[str, Any] | None:
+        """The shapes that `build` was given, for `build_from_config`; None if it has not run."""
+        shapes = vars(self).get("_build_shapes")
+        if not shapes:
+            return None
+        return (
+            dict(shapes_dict=shapes)
+            if len(shapes) > 1
+            else dict(input_shape=next(iter(shapes.values())))
+        )
+
+    def build_from_config(self, config: Mapping[str, Any] | None) -> None:
+        """Make the weights as another layer did, whose `get_build_config` this is."""
+        if config and "input_shape" in config:
+            self.build(config["input_shape"])
+        elif config:
+            self.build(**config["shapes_dict"])
+
     def compute_output_shape(self, input_shape: Any) -> Any:
-        inputs = map_shapes(KerasTensor, input_shape)
-        self._build_for(signatures.by_name(type(self).call, (inputs,), {}))
-        return signatures.shapes_of(connect(Call(self, (inputs,), {}), self._apply))
+        """The outputs' shapes for float inputs of these shapes, batch included.
+
+        They are found by tracing `call`, so a subclass seldom needs to define this.
+        """
+        return signatures.shapes_of(
+            self._traced_outputs((map_shapes(KerasTensor, input_shape),), {})
+        )
+
+    def compute_output_spec(self, *args: Any, **kwargs: Any) -> Any:
+        """The symbolic outputs of a call with these symbolic arguments, outside any model."""
+        if not is_ours(type(self).compute_output_shape):
+            return self._declared_shapes(args, kwargs)
+        return self._traced_outputs(args, kwargs)
+
+    def _traced_outputs(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        self._build_for(signatures.by_name(type(self).call, args, kwargs))
+        outputs = connect(Call(self, args, kwargs), self._apply)
+        for output in filter(lambda output: output is not None, tree.flatten(outputs)):
+            output._call = None
+        return outputs
 
     @property
     def dtype_policy(self) -> policies.DTypePolicy:
+        """Says what it computes in, and what it keeps its weights in."""
         return self._dtype_policy
 
     @dtype_policy.setter
@@ -348,28 +491,34 @@ class Layer(Stateful):
 
     @property
     def compute_dtype(self) -> str:
+        """That of its arithmetic, and of its outputs."""
         dtype = self._dtype_policy.compute_dtype
         return "float32" if dtype in HALVES and is_exporting() else dtype
 
     @property
     def variable_dtype(self) -> str:
+        """That of its weights."""
         return self._dtype_policy.variable_dtype
 
     @property
     def dtype(self) -> str:
+        """That of its weights."""
         return self.variable_dtype
 
     @property
     def input_dtype(self) -> str:
+        """The one that it converts float inputs to."""
         return self.compute_dtype
 
     @property
     def input(self) -> Any:
+        """The symbolic input of its first call, or a list of several."""
         inputs = self._first_call().inputs
         return inputs[0] if len(inputs) == 1 else inputs
 
     @property
     def output(self) -> Any:
+        """The symbolic outputs of its first call."""
         return self._first_call().outputs
 
     def _first_call(self) -> Call:
@@ -383,6 +532,8 @@ class Layer(Stateful):
         for name, value in self._changed_settings().items():
             if name in config:
                 config[name] = nested_config(value)
+        if config.get("activity_regularizer", "") is None and is_ours(type(self)):
+            del config["activity_regularizer"]
         accepted = signatures.parameters_of(type(self).__init__)
         own = dict(name=self.name, trainable=self.trainable, dtype=self._dtype_policy.name)
         for name, value in own.items():
@@ -407,12 +558,22 @@ def with_mask(tensor: Tensor, mask: Tensor | None) -> Tensor:
     return masked
 
 
+def widened(x: Any) -> Any:
+    """A 16-bit tensor in float32, with its mask. Anything else as it is."""
+    if not isinstance(x, Tensor) or x.dtype not in HALVES:
+        return x
+    return with_mask(ops.cast(x, "float32"), x._keras_mask)
+
+
 def map_shapes(function: Callable[[Any], Any], shapes: Any) -> Any:
     """Like `tree.map_leaves`, where the leaves are shapes."""
     if isinstance(shapes, dict):
         return {key: map_shapes(function, shape) for key, shape in shapes.items()}
+    if shapes is None:
+        return None
     if any(isinstance(item, list | tuple | dict) for item in shapes):
-        return [map_shapes(function, shape) for shape in shapes]
+        mapped = [map_shapes(function, shape) for shape in shapes]
+        return tuple(mapped) if isinstance(shapes, tuple) else mapped
     return function(tuple(shapes))
 
 
@@ -446,6 +607,7 @@ def _marking_built(build: Callable[..., None]) -> Callable[..., None]:
     def wrapper(self: Layer, *args: Any, **kwargs: Any) -> None:
         with untraced(), _repeating(self, False):
             build(self, *args, **kwargs)
+        vars(self)["_build_shapes"] = signatures.by_name(build, args, kwargs)
         self.built = True
 
     return wrapper

@@ -1,13 +1,16 @@
 """The calls between a functional model's inputs and its outputs."""
 
+import operator
+import warnings
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from crosstrain._graph import ops
 from crosstrain._graph.extents import differ
 from crosstrain._graph.tensor import Tensor
 from crosstrain._keras import tree
+from crosstrain._keras.engine.input_layer import InputLayer
 from crosstrain._keras.engine.layer import Layer, with_mask
 from crosstrain._keras.symbolic import Call, KerasTensor
 
@@ -73,6 +76,14 @@ class Network:
         depths.update({call.operation: call_depths[call] for call in starts})
         unused = [call for call in starts if call not in discovered]
         operations = dict.fromkeys(call.operation for call in unused + discovered)
+        # A model that is cut from the middle of another gets input layers of its own.
+        cuts = {
+            InputLayer(input_tensor=x, name=x.name): call_depths[x._call]
+            for x in self.inputs
+            if x._call and x._call.inputs
+        }
+        depths.update(cuts)
+        operations = dict.fromkeys(cuts) | operations
         return sorted((x for x in operations if isinstance(x, Layer)), key=lambda x: -depths[x])
 
     @property
@@ -88,9 +99,13 @@ class Network:
         if isinstance(inputs, dict):
             is_keyed = isinstance(self.input_nest, dict)
             expected = sorted(self.input_nest, key=str) if is_keyed else names
-            if set(inputs) != set(expected):
+            if not set(inputs) >= set(expected):
                 raise ValueError(
                     f"{self._where}: expected the inputs {expected}, got {list(inputs)}."
+                )
+            if unused := [key for key in inputs if key not in expected]:
+                warnings.warn(
+                    f"{self._where}: it has no inputs {unused}, and ignores them.", stacklevel=1
                 )
             inputs = [inputs[key] for key in expected]
         elif isinstance(self.input_nest, dict) and len(names) > 1:
@@ -108,17 +123,17 @@ class Network:
     def __call__(self, inputs: Any, masks: Any = None) -> Any:
         flat = self.in_order(inputs)
         flat_masks = [None] * len(flat) if masks is None else self.in_order(masks)
-        values = {
-            expected: conformed(x, expected, mask)
-            for expected, x, mask in zip(self.inputs, flat, flat_masks, strict=True)
-        }
+        return self.run(list(map(conformed, flat, self.inputs, flat_masks)))
+
+    def run(self, inputs: Sequence[Any], call_with: Callable[..., Any] = operator.call) -> Any:
+        values = dict(zip(self.inputs, inputs, strict=True))
 
         def value_of(leaf: Any) -> Any:
             return values[leaf] if isinstance(leaf, KerasTensor) else leaf
 
         for call in self.calls:
             args, kwargs = tree.map_leaves(value_of, (call.args, call.kwargs))
-            results = tree.flatten(call.operation(*args, **kwargs))
+            results = tree.flatten(call_with(call.operation, *args, **kwargs))
             for symbol, result in zip(tree.flatten(call.outputs), results, strict=True):
                 values.setdefault(symbol, result)
         return tree.map_leaves(value_of, self.output_nest)
@@ -131,8 +146,14 @@ def check_names(layers: Sequence[Layer], where: str) -> None:
         raise ValueError(f"{where}: several layers are named '{min(repeated)}'. Rename one.")
 
 
-def conformed(value: Any, expected: KerasTensor, mask: Any = None) -> Tensor:
+def conformed(value: Any, expected: KerasTensor, mask: Any = None) -> Tensor | None:
     """The value in the input's dtype. As in Keras, a last axis of extent 1 may come or go."""
+    if value is None:
+        if not expected._is_optional:
+            raise ValueError(
+                f"expected an array for '{expected.name}', which is not optional, got None."
+            )
+        return None
     given = tensor = ops.as_tensor(value)
     if tensor.ndim == expected.ndim + 1 and tensor.shape[-1] == 1:
         tensor = ops.squeeze(tensor, -1)

@@ -38,7 +38,9 @@ def network_config(network: Network) -> dict[str, Any]:
             count += 1
     return dict(
         input_layers=[
-            dict(batch_shape=list(x.shape), dtype=x.dtype, name=x.name) for x in network.inputs
+            dict(batch_shape=list(x.shape), dtype=x.dtype, name=x.name)
+            | ({"optional": True} if x._is_optional else {})
+            for x in network.inputs
         ],
         layers=serialize(layers),
         layer_names=[layer.name for layer in layers],

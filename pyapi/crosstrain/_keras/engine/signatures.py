@@ -3,11 +3,13 @@
 import functools
 import inspect
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, TypeVar
 
 from crosstrain._graph.extents import with_nones
 from crosstrain._keras import tree
 from crosstrain._keras.engine.eager import mask_of
+
+_Method = TypeVar("_Method", bound=Callable[..., Any])
 
 
 @functools.lru_cache(maxsize=1024)
@@ -20,6 +22,12 @@ def parameters_of(method: Callable[..., Any]) -> tuple[str, ...]:
 @functools.lru_cache(maxsize=1024)
 def takes_any_keyword(method: Callable[..., Any]) -> bool:
     return any(p.kind == p.VAR_KEYWORD for p in inspect.signature(method).parameters.values())
+
+
+@functools.lru_cache(maxsize=1024)
+def required_of(method: Callable[..., Any]) -> tuple[str, ...]:
+    parameters = inspect.signature(method).parameters
+    return tuple(x for x in parameters_of(method) if parameters[x].default is parameters[x].empty)
 
 
 def by_name(
@@ -52,3 +60,26 @@ def shape_arguments(method: Callable[..., Any], arguments: Mapping[str, Any]) ->
     if names and names[0] not in found:
         found[names[0]] = shapes_of(next(iter(arguments.values()), None))
     return found
+
+
+def check_build(method: Callable[..., Any], shapes: Mapping[str, Any]) -> None:
+    for name in required_of(method):
+        if name not in shapes:
+            raise ValueError(
+                f"expected each parameter of build() to be one of call()'s with '_shape' added, "
+                f"got '{name}'."
+            )
+
+
+def refusing_a_name_first(method: _Method) -> _Method:
+    """Keras 2's add_weight took the name first, and Python's own error would blame `shape=`."""
+
+    @functools.wraps(method)
+    def checked(self: Any, *args: Any, **kwargs: Any) -> Any:
+        if args and isinstance(args[0], str):
+            raise TypeError(f"add_weight: expected the shape first, got {args[0]!r}. Write name=.")
+        if args and "shape" in kwargs:
+            raise TypeError("add_weight: got the shape both by position and by name. Remove one.")
+        return method(self, *args, **kwargs)
+
+    return checked  # type: ignore[return-value]

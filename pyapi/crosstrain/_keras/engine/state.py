@@ -21,7 +21,17 @@ _PLAIN = frozenset({str, int, float, bool, type(None), FunctionType})  # the qui
 _ENGINE = "crosstrain._keras.engine.", "crosstrain._keras.models."
 _LONGEST_FOLLOWED = 256  # of the containers whose items a fingerprint holds
 _clock = itertools.count()
-_BOOKKEEPING = frozenset({"_arguments", "_assigned_at", "_calls", "_losses", "_eager_plans"})
+_BOOKKEEPING = frozenset(
+    {
+        "_arguments",
+        "_assigned_at",
+        "_calls",
+        "_losses",
+        "_eager_plans",
+        "_build_shapes",
+        "_output_shapes",
+    }
+)
 _FREEZING = frozenset({"trainable", "_trainable"})  # followed by value, in `_fingerprint`
 
 
@@ -127,14 +137,17 @@ class Stateful(Configurable):
 
     @property
     def weights(self) -> list[Weight]:
+        """Its own, trainable ones first, and then those of its sublayers."""
         return list(dict.fromkeys(w for member in self._family() for w in member._own_weights()))
 
     @property
     def trainable_weights(self) -> list[Weight]:
+        """Those of `weights` that training changes."""
         return [weight for weight in self.weights if weight.trainable] if self.trainable else []
 
     @property
     def non_trainable_weights(self) -> list[Weight]:
+        """The frozen ones of `weights`, and state such as moving averages."""
         return [weight for weight in self.weights if not (weight.trainable and self.trainable)]
 
     @property
@@ -146,14 +159,28 @@ class Stateful(Configurable):
 
     @property
     def trainable_variables(self) -> list[Weight]:
+        """The same as `trainable_weights`."""
         return self.trainable_weights
 
     @property
     def non_trainable_variables(self) -> list[Variable]:
+        """`non_trainable_weights`, then the state of the random generators."""
         return [v for v in self.variables if not (v.trainable and self.trainable)]
 
     @property
+    def metrics(self) -> list[Any]:
+        """The metrics among its attributes, and among those of its sublayers."""
+        held = (x for member in self._family() for x in member._held(Configurable))
+        return list({id(x): x for x in held if getattr(x, "_kind", "") == "metrics"}.values())
+
+    @property
+    def metrics_variables(self) -> list[Variable]:
+        """The state of its `metrics`."""
+        return list(dict.fromkeys(x for metric in self.metrics for x in metric.variables))
+
+    @property
     def trainable(self) -> bool:
+        """Set it to False to freeze the weights, those of the sublayers too."""
         return self._trainable
 
     @trainable.setter

@@ -6,14 +6,19 @@ from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 from typing import Any
 
+import numpy as np
+
 from crosstrain._graph import ops
 from crosstrain._graph.dtypes import HALVES, standard_dtype
 from crosstrain._graph.ops.arguments import as_shape
 from crosstrain._graph.tensor import Tensor
-from crosstrain._graph.trace import untraced
+from crosstrain._graph.trace import current_effects, untraced
 from crosstrain._graph.variable import Variable
-from crosstrain._keras import constraints, initializers, regularizers
+from crosstrain._keras import checks, constraints, initializers, regularizers
+from crosstrain._keras.names import checked_name, scoped
 
+_AGGREGATIONS = "none", "mean", "sum", "only_first_replica"
+_SYNCHRONIZATIONS = "none", "on_read", "on_write", "auto"
 _numbers_left: ContextVar[float] = ContextVar("numbers_left", default=math.inf)
 
 
@@ -28,9 +33,27 @@ def weights_limited_to(numbers: float) -> Iterator[None]:
 
 
 class Weight(Variable):
-    """`initializer` is the first value, or with a `shape`, an initializer or its name."""
+    """A value that lasts from step to step, and that ops read as a tensor.
+
+    One that is an attribute of a layer is among that layer's weights.
+
+    Args:
+        initializer: the first value; or with a `shape`, an initializer or its name.
+        shape: that of the value.
+        dtype: by default the first value's, or float32 for an initializer.
+        trainable: whether optimizers and gradient tapes follow it.
+        autocast: whether a layer reads it in the layer's `compute_dtype`.
+        aggregation: with `synchronization`, only recorded, as on Keras's JAX backend. Several
+            ranks average what each assigns to a weight.
+        name: without a slash.
+
+    >>> total = keras.Variable([1.0, 2.0], name="total")
+    >>> total.assign_add([0.5, 0.5]).numpy().tolist()
+    [1.5, 2.5]
+    """
 
     _revision = 0
+    overwrite_with_gradient = False  # if set, an optimizer assigns its gradient to it
 
     def __init__(
         self,
@@ -39,10 +62,17 @@ class Weight(Variable):
         dtype: Any = None,
         trainable: bool = True,
         autocast: bool = True,
-        *,
+        aggregation: str | None = "none",
+        synchronization: str | None = "auto",
         name: str | None = None,
     ) -> None:
-        name = name or "variable"
+        name = checked_name("Variable", name or "variable")
+        self.aggregation = checks.choice(
+            "Variable", "aggregation", aggregation or "none", _AGGREGATIONS
+        )
+        self.synchronization = checks.choice(
+            "Variable", "synchronization", synchronization or "auto", _SYNCHRONIZATIONS
+        )
         with untraced():
             value = initializer
             if isinstance(initializer, str | dict) or callable(initializer):
@@ -57,8 +87,8 @@ class Weight(Variable):
             super().__init__(value, dtype, trainable, name)
         if shape is not None:
             self._check_shape(as_shape(shape, name))
-        self.path = name
-        self.autocast = autocast  # whether a layer reads it in the layer's compute_dtype
+        self.path = scoped(name)
+        self.autocast = autocast
         self.regularizer: Callable[[Tensor], Any] | None = None
         self.constraint: Callable[[Tensor], Any] | None = None
         # Freezing a layer changes `trainable`, but not the order of its weights.
@@ -68,9 +98,21 @@ class Weight(Variable):
         if name in ("regularizer", "constraint"):
             value = (regularizers if name == "regularizer" else constraints).get(value)
             self._revision += 1  # cached plans may now be wrong
+        elif name == "overwrite_with_gradient":
+            if not isinstance(value, bool):
+                raise TypeError(
+                    f"Variable '{self.name}': expected a bool for {name}, got {value!r}."
+                )
+            self._revision += 1
         super().__setattr__(name, value)
 
     @property
     def value(self) -> Tensor:
         """What it holds now. Later changes to the variable leave that alone."""
         return ops.as_tensor(self)
+
+    def __repr__(self) -> str:
+        shown = (
+            "" if current_effects() else f", value={np.array2string(self.numpy(), threshold=20)}"
+        )
+        return f"<Variable path={self.path}, shape={self.shape}, dtype={self.dtype}{shown}>"

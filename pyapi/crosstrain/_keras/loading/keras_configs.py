@@ -175,7 +175,7 @@ def _function(module: str | None, name: str) -> dict[str, Any]:
 
 
 def _dtype(policy: str) -> str:
-    if policy not in ("mixed_float16", "mixed_bfloat16", "float16", "float64"):
+    if policy != "float64":
         return policy
     warnings.warn(
         f"The model was saved with the policy {policy}. It runs in float32.", stacklevel=1

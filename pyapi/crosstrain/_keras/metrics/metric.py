@@ -8,14 +8,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from crosstrain._graph.dtypes import standard_array, standard_dtype
+from crosstrain._graph.dtypes import HALVES, standard_array, standard_dtype
 from crosstrain._graph.ops.arguments import as_shape
 from crosstrain._graph.tensor import Constant, Tensor
 from crosstrain._graph.trace import current_effects, untraced
 from crosstrain._graph.variable import Total, Variable
-from crosstrain._keras import checks, initializers
+from crosstrain._keras import checks, initializers, tree
 from crosstrain._keras.config import Configurable, is_ours
 from crosstrain._keras.dtype_names import result_dtype
+from crosstrain._keras.engine.layer import widened
 from crosstrain._keras.engine.state import instances
 from crosstrain._keras.engine.weight import Weight
 from crosstrain._keras.losses import fillers
@@ -52,7 +53,7 @@ class Metric(Configurable):
             cls.result = _settled(cls.result)  # type: ignore[method-assign]
         if "update_state" in vars(cls):
             wrap = _in_one_step if is_ours(cls) else _watching_variables
-            cls.update_state = wrap(cls.update_state)  # type: ignore[method-assign]
+            cls.update_state = wrap(_in_float32(cls.update_state))  # type: ignore[method-assign]
 
     def __init__(self, dtype: Any = None, name: str | None = None) -> None:
         self.name = name or automatic_name(type(self).__name__)
@@ -235,6 +236,21 @@ def _settled(result: Callable[..., Any]) -> Callable[..., Any]:
         return Constant(standard_array(found, self._where, dtype))
 
     return settle
+
+
+def _in_float32(update_state: Callable[..., Any]) -> Callable[..., Any]:
+    @functools.wraps(update_state)
+    def update(self: Metric, *args: Any, **kwargs: Any) -> Any:
+        return update_state(self, *map(_wide, args), **{k: _wide(x) for k, x in kwargs.items()})
+
+    return update
+
+
+def _wide(value: Any) -> Any:
+    if type(value) in (list, tuple, dict):
+        return tree.map_leaves(_wide, value)
+    is_array = isinstance(value, np.ndarray) and value.dtype.name in HALVES
+    return value.astype(np.float32) if is_array else widened(value)
 
 
 def _in_one_step(update_state: Callable[..., None]) -> Callable[..., None]:

@@ -6,14 +6,14 @@ from typing import Any
 
 from crosstrain._keras import tree
 from crosstrain._keras.cloning import to_json
-from crosstrain._keras.config import custom_object_scope
+from crosstrain._keras.config import custom_object_scope, is_ours
 from crosstrain._keras.engine.layer import Layer, map_shapes
 from crosstrain._keras.engine.network import Network
 from crosstrain._keras.engine.network_config import connect_config, network_config
 from crosstrain._keras.models.trainer import Trainer
 from crosstrain._keras.names import automatic_name, unknown_name
 from crosstrain._keras.saving import files
-from crosstrain._keras.symbolic import input_like
+from crosstrain._keras.symbolic import holds_symbolic, input_like
 
 
 class Model(Trainer):
@@ -142,7 +142,7 @@ class Model(Trainer):
             return super()._input_dtypes(x)
         pairs = zip(self._network.in_order(tree.pack(x, range(2**31))), self.inputs, strict=True)
         dtypes = {place: expected.dtype for place, expected in pairs}
-        return [dtypes[place] for place in sorted(dtypes)]
+        return [dtypes.get(place) for place in range(len(tree.flatten(x)))]
 
     def summary(
         self,
@@ -151,15 +151,17 @@ class Model(Trainer):
         print_fn: Callable[[str], Any] | None = None,
         expand_nested: bool = False,
         show_trainable: bool = False,
+        layer_range: Any = None,
     ) -> None:
         """Print a table of the layers, with their output shapes and their numbers of weights.
 
         `print_fn` is called with each line, in place of printing it. `expand_nested` also lists the
-        layers of inner models, and `show_trainable` adds a column for that.
+        layers of inner models, and `show_trainable` adds a column for that. `layer_range` names
+        the first and the last layer to show.
         """
         from crosstrain._keras.summary import print_summary  # rich is slow to import
 
-        print_summary(self, line_length, print_fn, expand_nested, show_trainable)
+        print_summary(self, line_length, print_fn, expand_nested, show_trainable, layer_range)
 
     def save(self, filepath: files.FilePath, overwrite: bool = True) -> None:
         """Write the architecture, the weights and the optimizer's state, for `models.load_model`.
@@ -220,7 +222,10 @@ class Model(Trainer):
         return {"_network": self._network, **super().__getstate__()}
 
     def get_config(self) -> dict[str, Any]:
-        if type(self) is not Model:
+        # A subclass that was given its tensors, and did not make them, is described like a Model.
+        arguments = next(iter(vars(self).get("_arguments", {}).values()), None)
+        is_given_tensors = is_ours(type(self).get_config) and holds_symbolic(arguments)
+        if type(self) is not Model and not is_given_tensors:
             return super().get_config()
         return dict(name=self.name, trainable=self.trainable, **network_config(self._connected()))
 
@@ -236,7 +241,7 @@ class Model(Trainer):
 
 def _lone(tensors: Any) -> Any:
     """As in Keras, a list of one tensor is that tensor."""
-    return tensors[0] if isinstance(tensors, list | tuple) and len(tensors) == 1 else tensors
+    return _lone(tensors[0]) if isinstance(tensors, list | tuple) and len(tensors) == 1 else tensors
 
 
 def _spec_of(tensor: Any) -> Any:

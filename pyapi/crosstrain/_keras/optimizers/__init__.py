@@ -6,7 +6,10 @@ from crosstrain._keras.config import built_ins
 from crosstrain._keras.identifiers import identified
 from crosstrain._keras.names import look_up
 from crosstrain._keras.optimizers import loss_scale as loss_scale
+from crosstrain._keras.optimizers import matrices as matrices
+from crosstrain._keras.optimizers import online as online
 from crosstrain._keras.optimizers import rules as rules  # configs find them once they are imported
+from crosstrain._keras.optimizers import several as several
 from crosstrain._keras.optimizers.optimizer import Optimizer as Optimizer
 
 
@@ -16,7 +19,8 @@ def get(identifier: Any) -> Any:
         return None
     if isinstance(identifier, str):
         ours = built_ins("optimizers").items()
-        table = {name.lower(): rule for name, rule in ours if rule.__module__ == rules.__name__}
+        homes = rules.__name__, matrices.__name__, online.__name__
+        table = {name.lower(): rule for name, rule in ours if rule.__module__ in homes}
         return look_up("optimizer", identifier.lower(), table)()
     found = identified("optimizers", "optimizer", identifier)
     if not isinstance(found, Optimizer):

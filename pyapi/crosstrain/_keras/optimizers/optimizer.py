@@ -16,8 +16,11 @@ from crosstrain._graph.tensor import Tensor
 from crosstrain._graph.trace import untraced
 from crosstrain._graph.variable import Variable
 from crosstrain._keras import checks, initializers
-from crosstrain._keras.config import Configurable, is_ours
-from crosstrain._keras.names import refuse_arguments, snake_case
+from crosstrain._keras.config import Configurable, is_ours, nested_config
+from crosstrain._keras.engine.signatures import parameters_of, takes_any_keyword
+from crosstrain._keras.engine.stateless import StatelessScope, paired
+from crosstrain._keras.engine.weight import Weight
+from crosstrain._keras.names import automatic_name, refuse_arguments
 from crosstrain._keras.optimizers.schedules import LearningRateSchedule
 from crosstrain._plan.eager import as_one_step
 from crosstrain._training.loss_scaling import only_if
@@ -26,7 +29,23 @@ _Pairs = list[tuple[Tensor, Variable]]
 
 
 class Optimizer(Configurable):
-    """A subclass extends `build`, and defines `update_step(gradient, variable, learning_rate)`."""
+    """Turns gradients into changes of variables. Every optimizer takes these arguments.
+
+    A subclass extends `build` to make its state, and defines `update_step`.
+
+    Args:
+        learning_rate: a number, a `LearningRateSchedule`, or a function without arguments.
+        weight_decay: each step shrinks the weights by this share, times the learning rate.
+        clipnorm: the greatest norm of each variable's gradient.
+        clipvalue: the greatest size of a gradient's element.
+        global_clipnorm: the greatest norm of all the gradients together.
+        use_ema: whether to keep moving averages of the weights, which `fit` leaves in their place.
+        ema_momentum: the share of an average that a step keeps.
+        ema_overwrite_frequency: after every so many steps, the averages replace the weights.
+        loss_scale_factor: multiplies the loss, and divides the gradients again.
+        gradient_accumulation_steps: it updates once in so many steps, with their mean gradient.
+        name: by default, made from the class's.
+    """
 
     _kind = "optimizers"
 
@@ -51,7 +70,7 @@ class Optimizer(Configurable):
         refuse_arguments(where, kwargs)
         if sum(limit is not None for limit in (clipnorm, clipvalue, global_clipnorm)) > 1:
             raise ValueError(f"{where}: expected only one of clipnorm, clipvalue, global_clipnorm.")
-        self.name = name or snake_case(where)
+        self.name = name or automatic_name(where)
         self.weight_decay = weight_decay and checks.number(self, "weight_decay", weight_decay, 0)
         self.clipnorm = clipnorm and checks.positive(self, "clipnorm", clipnorm)
         self.clipvalue = clipvalue and checks.positive(self, "clipvalue", clipvalue)
@@ -71,11 +90,11 @@ class Optimizer(Configurable):
         )
 
         self.built = False
-        self._iterations = Variable(0, "int32", False, "iteration")  # calls of `apply`
+        self._iterations = self._new_variable(0, "int32", "iteration")  # calls of `apply`
         self._learning_rate: Any = learning_rate
         if not callable(learning_rate):
             rate = self._checked_rate(learning_rate)
-            self._learning_rate = Variable(rate, "float32", False, "learning_rate")
+            self._learning_rate = self._new_variable(rate, "float32", "learning_rate")
         self._state: list[Variable] = []
         self._indices: dict[Variable, int] = {}
         self._slots: dict[Variable, tuple[Variable, ...]] = {}
@@ -84,8 +103,19 @@ class Optimizer(Configurable):
         self._undecayed: set[Variable] = set()
         self._undecayed_names: list[str] = []
 
+    def _new_variable(self, value: Any, dtype: str, name: str) -> Variable:
+        variable = Weight(value, None, dtype, trainable=False, autocast=False)
+        variable.name, variable.path = name, f"{self.name}/{name}"
+        return variable
+
+    @property
+    def _rules(self) -> list["Optimizer"]:
+        """The optimizers that make its updates, each with a learning rate of its own."""
+        return [self]
+
     @property
     def variables(self) -> list[Variable]:
+        """Its state: the count of steps, the learning rate if that is a number, and the rest."""
         rate = [self._learning_rate] if isinstance(self._learning_rate, Variable) else []
         return [self._iterations, *rate, *self._state]
 
@@ -95,9 +125,10 @@ class Optimizer(Configurable):
         return list(self._indices)
 
     @property
-    def _settings(self) -> dict[str, float]:
-        """The numbers that a traced step holds as constants."""
-        return {k: x for k, x in vars(self).items() if isinstance(x, int | float) and k != "built"}
+    def _settings(self) -> dict[str, Any]:
+        """What a traced step holds as constants."""
+        numbers = {k: x for k, x in vars(self).items() if isinstance(x, int | float)}
+        return numbers | dict(built=None, schedule=callable(rate := self._learning_rate) and rate)
 
     @property
     def iterations(self) -> Tensor:
@@ -108,6 +139,7 @@ class Optimizer(Configurable):
 
     @property
     def learning_rate(self) -> Any:
+        """A variable, which can be set; or under a schedule, its present value."""
         rate = self._learning_rate
         if isinstance(rate, Variable):
             return rate
@@ -120,13 +152,15 @@ class Optimizer(Configurable):
 
     @learning_rate.setter
     def learning_rate(self, value: Any) -> None:
-        if callable(value) or callable(self._learning_rate):
+        if callable(value):
+            self._learning_rate = value
+        elif callable(self._learning_rate):
             raise TypeError(
-                f"{type(self).__name__}: a schedule can neither replace the learning rate nor be "
-                "replaced. For ReduceLROnPlateau or LearningRateScheduler, give the optimizer a "
-                "number; for another schedule, compile with a new optimizer."
+                f"{type(self).__name__}: a number cannot replace a schedule. For ReduceLROnPlateau "
+                "or LearningRateScheduler, give the optimizer a number from the start."
             )
-        self._learning_rate.assign(self._checked_rate(value))
+        else:
+            self._learning_rate.assign(self._checked_rate(value))
 
     def _checked_rate(self, value: Any) -> float:
         if isinstance(value, Tensor | np.ndarray) and not value.shape:
@@ -146,11 +180,14 @@ class Optimizer(Configurable):
                 accumulator = self.add_variable_from_reference(variable, "gradient_accumulator")
                 self._accumulators[variable] = accumulator
         for variable in variables:
-            self._slots[variable] = tuple(
-                self.add_variable_from_reference(variable, name, initializers.Constant(value))
-                for name, value in self._first_slot_values().items()
-            )
+            self._slots[variable] = self._new_slots(variable)
         self.built = True
+
+    def _new_slots(self, variable: Variable) -> tuple[Variable, ...]:
+        return tuple(
+            self.add_variable_from_reference(variable, name, initializers.Constant(value))
+            for name, value in self._first_slot_values().items()
+        )
 
     def _first_slot_values(self) -> dict[str, float]:
         """What the optimizer keeps for each element of each variable."""
@@ -159,17 +196,60 @@ class Optimizer(Configurable):
     def add_variable(
         self, shape: Any, initializer: Any = "zeros", dtype: Any = None, *, name: str | None = None
     ) -> Variable:
+        """Make a piece of state, which is saved with the optimizer."""
         dtype = standard_dtype(dtype or "float32")
         with untraced():
             value = initializers.get(initializer)(shape, dtype=dtype)
-            self._state.append(Variable(value, dtype, False, name or "variable"))
+            self._state.append(self._new_variable(value, dtype, name or "variable"))
         return self._state[-1]
 
     def add_variable_from_reference(
         self, reference_variable: Variable, name: str | None = None, initializer: Any = "zeros"
     ) -> Variable:
-        name = f"{_path(reference_variable).replace('/', '_')}_{name or 'var'}"
+        """Make float32 state of a variable's shape."""
+        name = f"{path_of(reference_variable).replace('/', '_')}_{name or 'var'}"
         return self.add_variable(reference_variable.shape, initializer, name=name)
+
+    def add_optimizer_variables(
+        self, trainable_variables: Sequence[Variable], name: Any, initializer: Any = "zeros"
+    ) -> Any:
+        """A list of new state for the variables; for several names, a tuple of such lists.
+
+        `initializer` is one for all, or one for each name.
+        """
+        names = [name] if isinstance(name, str) else list(name)
+        firsts = (
+            initializer if isinstance(initializer, list | tuple) else [initializer] * len(names)
+        )
+        if len(firsts) != len(names):
+            raise ValueError(
+                f"{self.name}: expected an initializer for each of {names}, got {firsts}."
+            )
+        rows = [
+            [self.add_variable_from_reference(x, *each) for each in zip(names, firsts, strict=True)]
+            for x in trainable_variables
+        ]
+        columns = tuple([row[index] for row in rows] for index in range(len(names)))
+        return columns[0] if isinstance(name, str) else columns
+
+    def set_weights(self, weights: Sequence[Any]) -> None:
+        """Assign an array to each of `variables`. Nothing changes unless every array fits."""
+        if not self.built:
+            raise ValueError(f"{self.name}: it has no state yet. Call build(variables) first.")
+        pairs = paired(self.name, "arrays", self.variables, [np.asarray(x) for x in weights])
+        for variable, array in pairs:
+            variable._check_shape(array.shape)
+        for variable, array in pairs:
+            variable.assign(array)
+
+    def save_own_variables(self, store: Any) -> None:
+        """Put the values of `variables` in a dict, under "0", "1" and so on."""
+        for index, variable in enumerate(self.variables):
+            store[str(index)] = variable.numpy()
+
+    def load_own_variables(self, store: Any) -> None:
+        """Take back what `save_own_variables` put in the dict."""
+        self.set_weights([store[str(index)] for index in range(len(store))])
 
     def _get_variable_index(self, variable: Variable) -> int:
         return self._indices[variable]
@@ -177,27 +257,38 @@ class Optimizer(Configurable):
     def exclude_from_weight_decay(
         self, var_list: Iterable[Variable] | None = None, var_names: Iterable[str] | None = None
     ) -> None:
-        """`var_names` are regular expressions, searched for in each variable's name."""
+        """Spare these variables, and those whose name has one of these regular expressions."""
         if self.built:
             raise ValueError("exclude_from_weight_decay: call it before the optimizer is built.")
         self._undecayed, self._undecayed_names = set(var_list or ()), list(var_names or ())
 
     def _decay_of(self, variable: Variable) -> float:
         is_named = any(re.search(pattern, variable.name) for pattern in self._undecayed_names)
-        return 0.0 if is_named or variable in self._undecayed else self.weight_decay or 0.0
+        return 0.0 if is_named or variable in self._undecayed else self._decay_rate(variable) or 0.0
+
+    def _decay_rate(self, variable: Variable) -> float | None:
+        return self.weight_decay
+
+    def _filled(self, beta: float) -> Tensor:
+        """The weight that an average which began at zero has given to values so far."""
+        return 1.0 - ops.power(beta, ops.as_float(self.iterations + 1))
 
     def update_step(self, gradient: Tensor, variable: Variable, learning_rate: Tensor) -> None:
+        """Assign one variable's new value, and that of the state for it. It is traced."""
         raise NotImplementedError(
             f"{type(self).__name__}: define update_step(gradient, variable, learning_rate)."
         )
 
     def assign(self, variable: Variable, value: Any) -> None:
+        """As `variable.assign(value)`."""
         variable.assign(value)
 
     def assign_add(self, variable: Variable, value: Any) -> None:
+        """As `variable.assign_add(value)`."""
         variable.assign_add(value)
 
     def assign_sub(self, variable: Variable, value: Any) -> None:
+        """As `variable.assign_sub(value)`."""
         variable.assign_sub(value)
 
     def _native_step(self) -> OptimizerStep | None:
@@ -208,6 +299,7 @@ class Optimizer(Configurable):
         """Advance the state that all variables share."""
 
     def apply_gradients(self, grads_and_vars: Iterable[tuple[Any, Variable]]) -> Tensor:
+        """`apply`, for pairs of a gradient and its variable. Returns the count of calls."""
         pairs = list(grads_and_vars)
         self.apply([gradient for gradient, _ in pairs], [variable for _, variable in pairs])
         return self._iterations
@@ -219,7 +311,15 @@ class Optimizer(Configurable):
     def apply(
         self, grads: Sequence[Any], trainable_variables: Sequence[Variable] | None = None
     ) -> None:
-        """Update the variables: now, or inside a trace, each time that the step runs."""
+        """Update the variables: now, or inside a trace, each time that the step runs.
+
+        `grads` has a tensor or None for each variable; by default, for each that it was built for.
+
+        >>> x = keras.Variable(1.0)
+        >>> keras.optimizers.SGD(0.25).apply([2.0], [x])
+        >>> float(x)
+        0.5
+        """
         if not len(grads):
             return
         variables = list(self._indices if trainable_variables is None else trainable_variables)
@@ -229,10 +329,45 @@ class Optimizer(Configurable):
         with as_one_step():
             self._step(self._paired(grads, variables))
 
+    def stateless_apply(
+        self,
+        optimizer_variables: Sequence[Any],
+        grads: Sequence[Any],
+        trainable_variables: Sequence[Any],
+    ) -> tuple[list[Tensor], list[Tensor]]:
+        """`apply` as a pure function of values, for the variables that it was built for.
+
+        Returns the new values of those, and of its own `variables`. It changes none of them.
+        """
+        if not self.built:
+            raise ValueError(f"{self.name}: it has no state yet. Call build(variables) first.")
+        with StatelessScope(
+            paired(self.name, "optimizer_variables", self.variables, optimizer_variables)
+            + paired(self.name, "trainable_variables", self._trained, trainable_variables)
+        ) as scope:
+            self.apply(grads)
+        return scope._values_of(self._trained), scope._values_of(self.variables)
+
+    def _unscaled(self, pairs: _Pairs) -> _Pairs:
+        if not self.loss_scale_factor:
+            return pairs
+        return [(g if _is_overwritten(x) else g / self.loss_scale_factor, x) for g, x in pairs]
+
+    def _overwrite(self, pairs: _Pairs) -> None:
+        """Of gradients that accumulate, such a variable takes the greatest, as a scale needs."""
+        steps = self.gradient_accumulation_steps
+        for gradient, variable in pairs:
+            if steps:
+                is_due, peak = (self._iterations + 1) % steps == 0, self._accumulators[variable]
+                greatest = ops.maximum(peak, gradient)
+                peak.assign(ops.where(is_due, 0.0, greatest))
+                gradient = ops.where(is_due, greatest, variable)
+            variable.assign(gradient)
+
     def _step(self, pairs: _Pairs, scale: Tensor | None = None) -> None:
         """`scale` multiplies the gradients, and as 0 leaves everything as it is."""
-        if self.loss_scale_factor:
-            pairs = [(g / self.loss_scale_factor, variable) for g, variable in pairs]
+        overwritten = [pair for pair in pairs if _is_overwritten(pair[1])]
+        pairs = self._unscaled([pair for pair in pairs if not _is_overwritten(pair[1])])
         is_clipped = self.clipvalue or self.clipnorm or self.global_clipnorm
         kernel_skips = scale is not None and self._kernel_step() and not is_clipped
         if scale is not None and kernel_skips:
@@ -240,6 +375,7 @@ class Optimizer(Configurable):
         elif scale is not None:
             pairs = [(g * scale, variable) for g, variable in pairs]
         with only_if(None if scale is None else scale != 0.0):
+            self._overwrite(overwritten)
             if self.gradient_accumulation_steps:
                 self._accumulate(pairs, self.gradient_accumulation_steps)
             elif not kernel_skips:
@@ -260,17 +396,17 @@ class Optimizer(Configurable):
         for gradient, variable in zip(gradients, variables, strict=True):
             if variable not in self._indices:
                 raise ValueError(
-                    f"{where}: it was built without the variable '{_path(variable)}'. For other "
+                    f"{where}: it was built without the variable '{path_of(variable)}'. For other "
                     "variables, or after unfreezing layers, use a new optimizer."
                 )
             if gradient is None:
-                idle.append(_path(variable))
+                idle.append(path_of(variable))
                 continue
             pairs.append((ops.cast(gradient, "float32"), variable))
             if pairs[-1][0].shape != variable.shape:
                 raise ValueError(
                     f"{where}: expected a gradient of shape {variable.shape} for "
-                    f"'{_path(variable)}', got {pairs[-1][0].shape}."
+                    f"'{path_of(variable)}', got {pairs[-1][0].shape}."
                 )
         if not pairs:
             raise ValueError(
@@ -306,7 +442,7 @@ class Optimizer(Configurable):
         if self.clipvalue:
             return [(clip(g, -self.clipvalue, self.clipvalue), variable) for g, variable in pairs]
         limit = self.clipnorm or self.global_clipnorm
-        if not limit:
+        if not limit or not pairs:
             return pairs
         squares = [ops.sum(ops.square(gradient)) for gradient, _ in pairs]
         if self.global_clipnorm:
@@ -340,10 +476,17 @@ class Optimizer(Configurable):
 
     def get_config(self) -> dict[str, Any]:
         config = super().get_config()
-        if "learning_rate" in config and isinstance(self._learning_rate, Variable):
-            config["learning_rate"] = float(self._learning_rate)
+        if "learning_rate" in config:
+            rate = self._learning_rate
+            config["learning_rate"] = nested_config(rate) if callable(rate) else float(rate)
+        if "name" in parameters_of(init := type(self).__init__) or takes_any_keyword(init):
+            config["name"] = self.name
         return config
 
 
-def _path(variable: Variable) -> str:
+def path_of(variable: Variable) -> str:
     return getattr(variable, "path", variable.name)
+
+
+def _is_overwritten(variable: Variable) -> bool:
+    return getattr(variable, "overwrite_with_gradient", False)

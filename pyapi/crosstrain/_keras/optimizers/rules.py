@@ -11,11 +11,25 @@ from crosstrain._keras import checks
 from crosstrain._keras.optimizers.optimizer import Optimizer
 
 
-def _blend(average: Variable, value: Tensor, keep: float) -> None:
+def blend(average: Variable, value: Tensor, keep: float) -> None:
     average.assign_add((value - average) * (1 - keep))
 
 
 class SGD(Optimizer):
+    """Gradient descent. Further keyword arguments are those of `Optimizer`.
+
+    Args:
+        learning_rate: a number or a schedule.
+        momentum: the share of the last step that the next one keeps.
+        nesterov: whether the momentum looks one step ahead.
+
+    >>> x, optimizer = keras.Variable(0.0), keras.optimizers.SGD(1.0, momentum=0.5)
+    >>> for _ in range(2):
+    ...     optimizer.apply([-1.0], [x])
+    >>> float(x)
+    2.5
+    """
+
     def __init__(
         self,
         learning_rate: Any = 0.01,
@@ -63,16 +77,27 @@ class _TwoMoments(Optimizer):
 
     def _moments(self, gradient: Tensor, variable: Variable) -> tuple[Variable, Variable]:
         first, second = self._slots[variable][:2]
-        _blend(first, gradient, self.beta_1)
-        _blend(second, ops.square(gradient), self.beta_2)
+        blend(first, gradient, self.beta_1)
+        blend(second, ops.square(gradient), self.beta_2)
         return first, second
-
-    def _filled(self, beta: float) -> Tensor:
-        """The weight that an average which began at zero has given to values so far."""
-        return 1.0 - ops.power(beta, ops.as_float(self.iterations + 1))
 
 
 class Adam(_TwoMoments):
+    """Divides the gradient's average by its root mean square. It also takes `Optimizer`'s keywords.
+
+    Args:
+        learning_rate: a number or a schedule.
+        beta_1: the share of the gradient's average that a step keeps.
+        beta_2: likewise for the squared gradient's.
+        epsilon: is added to the divisor.
+        amsgrad: whether it divides by the greatest root mean square so far.
+
+    >>> x = keras.Variable([1.0, 1.0])
+    >>> keras.optimizers.Adam(0.5).apply([np.array([100.0, -1.0])], [x])
+    >>> x.numpy().round(3).tolist()
+    [0.5, 1.5]
+    """
+
     def __init__(
         self,
         learning_rate: Any = 0.001,
@@ -102,6 +127,15 @@ class Adam(_TwoMoments):
 
 
 class AdamW(Adam):
+    """Adam, with a weight decay that does not pass through the averages.
+
+    Each step shrinks the weights by the share `weight_decay` times the learning rate. The other
+    arguments are `Adam`'s.
+
+    >>> optimizer = keras.optimizers.AdamW(3e-4, weight_decay=0.1)
+    >>> optimizer.exclude_from_weight_decay(var_names=["bias", "gamma", "beta"])
+    """
+
     def __init__(
         self,
         learning_rate: Any = 0.001,
@@ -119,15 +153,33 @@ class AdamW(Adam):
 
 
 class Adamax(_TwoMoments):
+    """Adam, with the gradient's fading peak as the divisor.
+
+    Args:
+        learning_rate: a number or a schedule.
+        beta_1: the share of the gradient's average that a step keeps.
+        beta_2: likewise for the peak.
+        epsilon: is added to the divisor.
+    """
+
     def update_step(self, gradient: Tensor, variable: Variable, learning_rate: Tensor) -> None:
         first, peak = self._slots[variable]
-        _blend(first, gradient, self.beta_1)
+        blend(first, gradient, self.beta_1)
         peak.assign(ops.maximum(self.beta_2 * peak, abs(gradient)))
         rate = learning_rate / self._filled(self.beta_1)
         variable.assign_sub(rate * first / (peak + self.epsilon))
 
 
 class Nadam(_TwoMoments):
+    """Adam with Nesterov's momentum.
+
+    Args:
+        learning_rate: a number or a schedule.
+        beta_1: the share of the gradient's average that a step keeps.
+        beta_2: likewise for the squared gradient's.
+        epsilon: is added to the divisor.
+    """
+
     def build(self, variables: Sequence[Variable]) -> None:
         if not self.built:
             super().build(variables)
@@ -149,6 +201,15 @@ class Nadam(_TwoMoments):
 
 
 class Lamb(_TwoMoments):
+    """Adam's direction, scaled to each weight's own norm. It suits very large batches.
+
+    Args:
+        learning_rate: a number or a schedule.
+        beta_1: the share of the gradient's average that a step keeps.
+        beta_2: likewise for the squared gradient's.
+        epsilon: is added to the divisor.
+    """
+
     def update_step(self, gradient: Tensor, variable: Variable, learning_rate: Tensor) -> None:
         first, second = self._moments(gradient, variable)
         scale = ops.sqrt(second / self._filled(self.beta_2)) + self.epsilon
@@ -159,11 +220,19 @@ class Lamb(_TwoMoments):
 
 
 class Lion(Optimizer):
+    """Steps along the momentum's sign. It wants a rate several times lower than Adam's.
+
+    Args:
+        learning_rate: a number or a schedule.
+        beta_1: the momentum's share in the direction; the rest is the gradient.
+        beta_2: the share of the momentum that a step keeps.
+    """
+
     def __init__(
         self, learning_rate: Any = 0.001, beta_1: float = 0.9, beta_2: float = 0.99, **kwargs: Any
     ) -> None:
         super().__init__(learning_rate, **kwargs)
-        self.beta_1 = checks.number(self, "beta_1", beta_1, 0, 1)
+        self.beta_1 = checks.number(self, "beta_1", checks.positive(self, "beta_1", beta_1), 0, 1)
         self.beta_2 = checks.number(self, "beta_2", beta_2, 0, 1)
 
     def _first_slot_values(self) -> dict[str, float]:
@@ -173,10 +242,20 @@ class Lion(Optimizer):
         (momentum,) = self._slots[variable]
         direction = ops.sign(self.beta_1 * momentum + (1 - self.beta_1) * gradient)
         variable.assign_sub(learning_rate * direction)
-        _blend(momentum, gradient, self.beta_2)
+        blend(momentum, gradient, self.beta_2)
 
 
 class RMSprop(Optimizer):
+    """Divides the gradient by its moving root mean square.
+
+    Args:
+        learning_rate: a number or a schedule.
+        rho: the share of the mean square that a step keeps.
+        momentum: the share of the last step that the next one keeps.
+        epsilon: is added under the root.
+        centered: whether it divides by the standard deviation instead.
+    """
+
     def __init__(
         self,
         learning_rate: Any = 0.001,
@@ -198,10 +277,10 @@ class RMSprop(Optimizer):
 
     def update_step(self, gradient: Tensor, variable: Variable, learning_rate: Tensor) -> None:
         slots = self._slots[variable]
-        _blend(slots[0], ops.square(gradient), self.rho)
+        blend(slots[0], ops.square(gradient), self.rho)
         spread: Tensor = slots[0]
         if self.centered:
-            _blend(slots[-1], gradient, self.rho)
+            blend(slots[-1], gradient, self.rho)
             spread -= ops.square(slots[-1])
         step = learning_rate * gradient / ops.sqrt(spread + self.epsilon)
         if self.momentum:
@@ -210,6 +289,14 @@ class RMSprop(Optimizer):
 
 
 class Adagrad(Optimizer):
+    """Divides the gradient by the root of the sum of all its squares so far.
+
+    Args:
+        learning_rate: a number or a schedule.
+        initial_accumulator_value: where that sum starts.
+        epsilon: is added under the root.
+    """
+
     def __init__(
         self,
         learning_rate: Any = 0.001,
@@ -232,6 +319,14 @@ class Adagrad(Optimizer):
 
 
 class Adadelta(Optimizer):
+    """Scales the gradient by the root mean square of its steps, over its own.
+
+    Args:
+        learning_rate: a number or a schedule. The original method has 1.
+        rho: the share of both mean squares that a step keeps.
+        epsilon: is added under both roots.
+    """
+
     def __init__(
         self, learning_rate: Any = 0.001, rho: float = 0.95, epsilon: float = 1e-7, **kwargs: Any
     ) -> None:
@@ -244,7 +339,7 @@ class Adadelta(Optimizer):
 
     def update_step(self, gradient: Tensor, variable: Variable, learning_rate: Tensor) -> None:
         gradients, steps = self._slots[variable]
-        _blend(gradients, ops.square(gradient), self.rho)
+        blend(gradients, ops.square(gradient), self.rho)
         step = gradient * ops.sqrt((steps + self.epsilon) / (gradients + self.epsilon))
-        _blend(steps, ops.square(step), self.rho)
+        blend(steps, ops.square(step), self.rho)
         variable.assign_sub(learning_rate * step)

@@ -12,11 +12,12 @@ from crosstrain._keras.config import Configurable
 
 
 class LearningRateSchedule(Configurable):
-    """A subclass defines `__call__(step)` with crosstrain.ops; the step is an int32 tensor."""
+    """Give one to an optimizer as its `learning_rate`. A subclass defines `__call__` with `ops`."""
 
     _kind = "optimizers.schedules"
 
     def __call__(self, step: Any) -> Any:
+        """The rate at a step, which is an int32 tensor that counts from 0."""
         raise NotImplementedError(f"{type(self).__name__}: define __call__(step).")
 
 
@@ -34,6 +35,12 @@ class _Decay(LearningRateSchedule):
 
 
 class ExponentialDecay(_Decay):
+    """Multiplies the rate by `decay_rate` over each `decay_steps`; with `staircase`, in jumps.
+
+    >>> float(keras.optimizers.schedules.ExponentialDecay(1.0, 100, 0.5)(200))
+    0.25
+    """
+
     def __init__(
         self,
         initial_learning_rate: float,
@@ -51,6 +58,8 @@ class ExponentialDecay(_Decay):
 
 
 class InverseTimeDecay(_Decay):
+    """Divides the first rate by 1 + decay_rate · step / decay_steps; with `staircase`, in jumps."""
+
     def __init__(
         self,
         initial_learning_rate: float,
@@ -69,6 +78,11 @@ class InverseTimeDecay(_Decay):
 
 
 class PolynomialDecay(_Decay):
+    """Falls to `end_learning_rate` in `decay_steps`, as a `power` of the share that is left.
+
+    With `cycle`, it then starts again, each time from a lower rate.
+    """
+
     def __init__(
         self,
         initial_learning_rate: float,
@@ -95,7 +109,14 @@ def _half_cosine(done: Tensor) -> Tensor:
 
 
 class CosineDecay(_Decay):
-    """With a `warmup_target`, the rate first rises to it in a straight line."""
+    """Falls along half a cosine in `decay_steps`, to `alpha` times the rate that it fell from.
+
+    With a `warmup_target`, the rate first rises to that in a straight line, in `warmup_steps`.
+
+    >>> rate = keras.optimizers.schedules.CosineDecay(0.0, 100, warmup_target=1.0, warmup_steps=10)
+    >>> [round(rate(step), 3) for step in (5, 10, 60, 110)]
+    [0.5, 1.0, 0.5, 0.0]
+    """
 
     def __init__(
         self,
@@ -124,7 +145,7 @@ class CosineDecay(_Decay):
 
 
 class CosineDecayRestarts(_Decay):
-    """Each period is `t_mul` times as long as the last, and starts `m_mul` times as high."""
+    """`CosineDecay` again and again, each time `t_mul` times as long and `m_mul` times as high."""
 
     def __init__(
         self,

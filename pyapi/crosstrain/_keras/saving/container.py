@@ -34,6 +34,8 @@ def read(path: Path) -> tuple[dict[str, Any], Arrays]:
         with safetensors.safe_open(path, "np") as file:  # type: ignore[no-untyped-call,unused-ignore]
             metadata = file.metadata() or {}
             _check_version(path, metadata.get("crosstrain_format"))
+            if any(file.get_slice(name).get_dtype() == "BF16" for name in file.keys()):  # noqa: SIM118
+                import ml_dtypes  # noqa: F401, which tells NumPy of that dtype
             arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
     except (safetensors.SafetensorError, TypeError) as error:
         if _is_cut_short(path):
@@ -69,7 +71,7 @@ def _checksum(manifest: str, arrays: Arrays) -> str:
     for name in sorted(arrays):
         array = arrays[name]
         digest.update(json.dumps([name, array.dtype.name, array.shape]).encode())
-        digest.update(np.ascontiguousarray(array).data)
+        digest.update(np.ascontiguousarray(array).reshape(-1).view(np.uint8).data)
     return digest.hexdigest()
 
 

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from crosstrain._extras import required
+from crosstrain._graph.dtypes import DTYPES
 from crosstrain._keras.saving.container import Arrays
 from crosstrain._keras.saving.keras_files.archive import is_oversized
 
@@ -48,7 +49,12 @@ def encode(store: Store) -> bytes:
         for group, name in store.names.items():
             file.create_group(group).attrs["name"] = name
         for place, array in {**store.arrays, _NOTES: np.frombuffer(notes, np.uint8)}.items():
-            file.create_dataset(place, data=array, fletcher32=bool(array.ndim and array.size))
+            # HDF5 has no bfloat16, so Keras stores opaque pairs of bytes, and names the dtype.
+            is_opaque = array.dtype.name == "bfloat16"
+            data, is_checked = array.view("V2") if is_opaque else array, array.ndim and array.size
+            dataset = file.create_dataset(place, data=data, fletcher32=bool(is_checked))
+            if is_opaque:
+                dataset.attrs["dtype"] = "bfloat16"
     return content.getvalue()
 
 
@@ -60,7 +66,7 @@ def decode(path: Path, content: bytes) -> Store:
             members = dict(_members(file))
             datasets = {place: x for place, x in members.items() if isinstance(x, h5py.Dataset)}
             _check_datasets(datasets, len(content))
-            store.arrays = {place: np.asarray(x[()]) for place, x in datasets.items()}
+            store.arrays = {place: _values(x) for place, x in datasets.items()}
             for place, member in members.items():
                 if place.rpartition("/")[2] == "vars" and "name" in member.attrs:
                     store.names[place] = str(member.attrs["name"])
@@ -76,6 +82,16 @@ def decode(path: Path, content: bytes) -> Store:
             f"{path}: the weights are damaged or truncated ({error}). Use another copy."
         ) from None
     return store
+
+
+def _is_bfloat16(dataset: Any) -> bool:
+    is_pair = dataset.dtype.kind == "V" and dataset.dtype.itemsize == 2
+    return is_pair and _text(dataset.attrs.get("dtype")) == "bfloat16"
+
+
+def _values(dataset: Any) -> Any:
+    array = np.asarray(dataset[...])
+    return array.view(DTYPES["bfloat16"].numpy) if _is_bfloat16(dataset) else array
 
 
 def _read_legacy_attributes(file: Any, members: dict[str, Any], store: Store) -> None:
@@ -131,7 +147,7 @@ def _check_datasets(datasets: dict[str, Any], file_size: int) -> None:
             raise _Refusal(f"the values of '{place}' lie in other files, which are never opened.")
         if {layout.get_filter(i)[0] for i in range(layout.get_nfilters())} - _BUILT_IN_FILTERS:
             raise _Refusal(f"expected '{place}' to be plain or gzipped, got another compression.")
-        if dataset.dtype.kind not in "biuf" or dataset.shape is None:
+        if not (dataset.dtype.kind in "biuf" or _is_bfloat16(dataset)) or dataset.shape is None:
             raise _Refusal(
                 f"expected numbers at '{place}', got {dataset.dtype}. Save the model in float32."
             )

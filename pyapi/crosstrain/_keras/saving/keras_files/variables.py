@@ -1,5 +1,6 @@
 """Where Keras keeps each variable in a file: at the path of attributes that leads to it."""
 
+import string
 import warnings
 from collections import Counter
 from collections.abc import Iterator, Mapping
@@ -12,9 +13,9 @@ from numpy.typing import NDArray
 from crosstrain._keras.config import is_ours
 from crosstrain._keras.engine.state import Stateful
 from crosstrain._keras.names import snake_case
-from crosstrain._keras.optimizers.rules import Adam, Nadam, RMSprop
 from crosstrain._keras.saving import state, vocabularies
 from crosstrain._keras.saving.keras_files.hdf5 import Store
+from crosstrain._keras.saving.keras_files.optimizer_state import fitted, groups_of, in_our_order
 
 _OPTIMIZER = "optimizer/vars"
 _UNMERGED = "crosstrain_lora/"
@@ -29,13 +30,14 @@ def store_of(model: Any) -> Store:
         places = _places(group, owner)
         if _has_lora(owner):
             store.arrays[f"{group}/0"] = owner._merged_values()
-        store.arrays |= {place: values[weight] for place, weight in places.items()}
+        if state.keeps_own_store(owner):
+            store.arrays |= {f"{group}/{key}": x for key, x in state.own_store(owner).items()}
+        else:
+            store.arrays |= {place: values[weight] for place, weight in places.items()}
         store.arrays |= vocabularies.idf_arrays(group, owner)
-    if (optimizer := model.optimizer) is not None:
-        kept = state.group_of(arrays, "optimizer") or [x.numpy() for x in optimizer.variables]
-        order = _optimizer_order(optimizer, len(optimizer._trained), len(kept))
-        store.names[_OPTIMIZER] = optimizer.name
-        store.arrays |= {f"{_OPTIMIZER}/{place}": kept[ours] for place, ours in enumerate(order)}
+    for group, name, kept in groups_of(model.optimizer) if model.optimizer is not None else ():
+        store.names[group] = name
+        store.arrays |= {f"{group}/{place}": array for place, array in enumerate(kept)}
     store.notes = manifest | {
         "random": [[x.tolist(), x.dtype.name] for x in state.group_of(arrays, "random")]
     }
@@ -70,7 +72,13 @@ def load(model: Any, path: Path, store: Store, skip_mismatch: bool) -> None:
             f"{path}: the file is damaged: it lacks {gap}. Use another copy."
         ) from None
     expected: dict[str, Any] = {}
+    stores, family = {}, model._family()
     for group, owner in _owners(model, store.names):
+        if state.keeps_own_store(owner):
+            for place in [x for x in store.arrays if x.startswith(f"{group}/")]:
+                key = place.removeprefix(f"{group}/")
+                stores[f"own/{family.index(owner)}/{key}"] = store.arrays.pop(place)
+            continue
         own = _places(group, owner)
         if _has_lora(owner) and f"{group}/0" in store.arrays:
             merged = store.arrays.pop(f"{group}/0")
@@ -99,8 +107,8 @@ def load(model: Any, path: Path, store: Store, skip_mismatch: bool) -> None:
         warnings.warn(f"{message} Left them out.", stacklevel=5)
 
     places = {weight: place for place, weight in expected.items() if place in store.arrays}
-    arrays = {
-        f"weights/{index}": _narrowed(store.arrays[places[w]]) if w in places else w.numpy()
+    arrays = stores | {
+        f"weights/{index}": fitted(store.arrays[places[w]], w.dtype) if w in places else w.numpy()
         for index, w in enumerate(model.weights)
     }
     for index, (value, dtype) in enumerate(store.notes.get("random", ())):
@@ -109,12 +117,8 @@ def load(model: Any, path: Path, store: Store, skip_mismatch: bool) -> None:
     manifest["vocabularies"] = store.notes.get("vocabularies", [])
     if not (missing or unused) and (entry := _optimizer_entry(model, store, saved)):
         manifest["optimizer"] = entry
-        order = _optimizer_order(model.optimizer, len(entry["weights"]), len(saved))
-        if isinstance(model.optimizer, Nadam) and saved[-1].shape:
-            # Early releases list its one scalar before the moments.
-            order.insert(len(order) - 1 - 2 * len(entry["weights"]), order.pop())
-        arrays |= {f"optimizer/{ours}": _narrowed(x) for ours, x in zip(order, saved, strict=True)}
-    state.restore(model, path, manifest, arrays, skip_mismatch)
+        arrays |= {f"optimizer/{place}": array for place, array in enumerate(saved)}
+    state.restore(model, path, manifest, arrays, skip_mismatch, arranged=in_our_order)
 
 
 def load_assets(model: Any, path: Path, store: Store, assets: Mapping[str, bytes]) -> None:
@@ -134,12 +138,6 @@ def load_with_optimizer(
 def some(names: list[str]) -> str:
     shown = ", ".join(f"'{name}'" for name in names[:3])
     return shown if len(names) <= 3 else f"{shown} and {len(names) - 3} more"
-
-
-def _narrowed(array: NDArray[Any]) -> NDArray[Any]:
-    """Keras's other backends and policies keep other widths."""
-    kinds = {"f": np.float32, "i": np.int32, "u": np.int32, "b": np.bool_}
-    return array.astype(kinds[array.dtype.kind], copy=False)
 
 
 def _owners(model: Any, names: Mapping[str, str]) -> Iterator[tuple[str, Any]]:
@@ -213,22 +211,10 @@ def _optimizer_entry(model: Any, store: Store, saved: list[NDArray[Any]]) -> dic
         return None
     kind = type(optimizer).__name__
     name = store.names.get(_OPTIMIZER, kind)
-    is_same = name == optimizer.name or name.replace("_", "").lower() == kind.lower()
+    is_same = (
+        name == optimizer.name
+        or name.replace("_", "").rstrip(string.digits).lower() == kind.lower()
+    )
     places = {weight: index for index, weight in enumerate(model.weights)}
     trained = [places[weight] for weight in model.trainable_weights]
     return dict(class_name=kind if is_same else name, weights=trained)
-
-
-def _optimizer_order(optimizer: Any, trained: int, count: int) -> list[int]:
-    """The index among our variables of each of Keras's. We keep all of a weight's slots together;
-    Keras lists RMSprop's kind by kind, and AMSGrad's peaks after Adam's moments."""
-    slots = len(optimizer._first_slot_values())
-    first = count - trained * slots
-    if first < 0 or not isinstance(optimizer, Adam | RMSprop):
-        return list(range(count))
-    kinds = list(range(slots))
-    runs = [kinds[:2], kinds[2:]] if isinstance(optimizer, Adam) else [[kind] for kind in kinds]
-    return [
-        *range(first),
-        *(first + weight * slots + k for run in runs for weight in range(trained) for k in run),
-    ]
