@@ -72,5 +72,13 @@ def silent_names():
     ]
 
 
-if __name__ == "__main__":
-    print(*silent_names())
+def test_every_public_name_has_help():
+    assert silent_names() == []
+
+
+def test_the_much_used_names_have_examples():
+    much_used = """Layer Input Model Sequential Variable GradientTape fit compile evaluate predict
+    train_step save load_model clone_model Dense Conv2D Embedding LSTM MultiHeadAttention Dropout
+    BatchNormalization TextVectorization Callback EarlyStopping ModelCheckpoint Metric SGD Adam
+    AdamW CosineDecay SparseCategoricalCrossentropy"""
+    assert set(much_used.split()) - {path.rpartition(".")[2] for path in EXAMPLES} == set()

@@ -75,6 +75,7 @@ class Function:
             self._plan.compiled()
 
     def __call__(self, *arrays: Any) -> Any:
+        """Run it on these arrays."""
         if len(arrays) != len(self._inputs):
             raise TypeError(f"Expected {len(self._inputs)} arrays, got {len(arrays)}.")
         if current_effects() is not None:

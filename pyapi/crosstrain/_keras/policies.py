@@ -35,14 +35,17 @@ class DTypePolicy(Configurable):
 
     @property
     def name(self) -> str:
+        """Such as "mixed_bfloat16"."""
         return self._name
 
     @property
     def compute_dtype(self) -> str:
+        """That of a layer's arithmetic, and of its outputs."""
         return _MIXED.get(self._name, self._name)
 
     @property
     def variable_dtype(self) -> str:
+        """That of a layer's weights."""
         return "float32" if self._name in _MIXED else self._name
 
     def get_config(self) -> dict[str, Any]:

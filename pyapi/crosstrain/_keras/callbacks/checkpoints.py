@@ -79,6 +79,13 @@ class ModelCheckpoint(_Periodic, Monitor):
         mode: "min" or "max", or "auto" to tell from the figure which is better.
         save_freq: "epoch", or a number of batches.
         initial_value_threshold: a value that the figure must beat from the start.
+
+    >>> model = keras.Sequential([layers.Dense(1)])
+    >>> model.compile("sgd", "mse")
+    >>> saver = keras.callbacks.ModelCheckpoint("epoch-{epoch}.safetensors")
+    >>> _ = model.fit(np.ones((4, 1)), np.ones(4), epochs=2, verbose=0, callbacks=[saver])
+    >>> int(keras.models.load_model("epoch-2.safetensors").optimizer.iterations)
+    2
     """
 
     _progress = ("best",)

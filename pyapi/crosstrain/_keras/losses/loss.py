@@ -6,7 +6,7 @@ from typing import Any
 from crosstrain._graph import ops
 from crosstrain._graph.composed.arithmetic import divide_no_nan
 from crosstrain._graph.tensor import Tensor
-from crosstrain._keras import checks
+from crosstrain._keras import checks, tree
 from crosstrain._keras.config import Configurable, is_ours
 from crosstrain._keras.dtype_names import is_float_dtype, result_dtype
 from crosstrain._keras.engine.layer import with_mask
@@ -96,8 +96,10 @@ def _floats(y: Any) -> Any:
     """A dict, or a sequence of tensors, stands for the several outputs of a model."""
     if isinstance(y, dict):
         return {key: _floats(item) for key, item in y.items()}
-    if isinstance(y, list | tuple) and any(isinstance(item, Tensor) and item.ndim for item in y):
-        return [_floats(item) for item in y]
+    if isinstance(y, list | tuple) and any(
+        getattr(x, "ndim", 0) for x in tree.flatten(y) if isinstance(x, Tensor)
+    ):
+        return tree.map_leaves(_floats, y)
     return with_mask(ops.cast(y, "float32"), getattr(y, "_keras_mask", None))
 
 

@@ -3,7 +3,7 @@
 import contextlib
 import functools
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,6 +23,8 @@ from crosstrain._keras.losses import fillers
 from crosstrain._keras.names import automatic_name
 from crosstrain._keras.pending import traced_result
 from crosstrain._plan.eager import as_one_step
+
+_Variable = TypeVar("_Variable", bound=Variable)
 
 
 class Metric(Configurable):
@@ -86,9 +88,9 @@ class Metric(Configurable):
             value = initializers.get("zeros" if initializer is None else initializer)(
                 shape, dtype=dtype
             )
-            self._variables.append(Variable(value, dtype, False, name or "variable"))
-            self._remember(self._variables[-1])
-        return self._variables[-1]
+            variable = self._keep(Weight(value, None, dtype, False, False, name=name))
+            self._remember(variable)
+        return variable
 
     def add_weight(
         self, shape: Any = (), initializer: Any = None, dtype: Any = None, name: str | None = None
@@ -97,9 +99,12 @@ class Metric(Configurable):
         return self.add_variable(shape, initializer, dtype, name=name)
 
     def _add_total(self, name: str) -> Total:
-        total = Total(name)
-        self._variables.append(total)
-        return total
+        return self._keep(Total(name))
+
+    def _keep(self, variable: _Variable) -> _Variable:
+        vars(variable)["path"] = f"{self.name}/{variable.name}"
+        self._variables.append(variable)
+        return variable
 
     def _remember(self, variable: Variable) -> None:
         """The value that a variable has when it is first seen is the one that a reset gives it."""

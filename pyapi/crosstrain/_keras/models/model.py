@@ -124,10 +124,12 @@ class Model(Trainer):
 
     @property
     def input_shape(self) -> Any:
+        """The shapes of `input`, batch included."""
         return tree.map_leaves(lambda tensor: tensor.shape, self.input)
 
     @property
     def output_shape(self) -> Any:
+        """The shapes of `output`, batch included."""
         return tree.map_leaves(lambda tensor: tensor.shape, self.output)
 
     @property

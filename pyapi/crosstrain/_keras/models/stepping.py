@@ -40,6 +40,7 @@ class Stepping(TakesText):
 
     @property
     def output_names(self) -> list[str]:
+        """What `compile` and the logs call the outputs: their keys, or their layers' names."""
         return []
 
     def compile(

@@ -95,10 +95,12 @@ class Normalization(_Adapting):
 
     @property
     def mean(self) -> Tensor:
+        """What it subtracts."""
         return self._spread(self._statistics[0])
 
     @property
     def variance(self) -> Tensor:
+        """The square of what it divides by."""
         return self._spread(self._statistics[1])
 
     def _spread(self, statistic: Tensor) -> Tensor:
