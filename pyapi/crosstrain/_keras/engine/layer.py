@@ -1,41 +1,36 @@
 """The base class of layers and models."""
 
-import contextlib
 import functools
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from crosstrain._graph import ops
-from crosstrain._graph.dtypes import HALVES, is_float, standard_dtype
+from crosstrain._graph.dtypes import HALVES, is_float
 from crosstrain._graph.extents import larger
 from crosstrain._graph.ops.elementwise import autocast as rounded
 from crosstrain._graph.ops.leaves import autocasting
 from crosstrain._graph.ops.views import Reshape
 from crosstrain._graph.tensor import Placeholder, Tensor, ancestors, scope
-from crosstrain._graph.trace import current_effects, is_exporting, untraced
+from crosstrain._graph.trace import current_effects, untraced
 from crosstrain._keras import policies, remat, tree
 from crosstrain._keras.config import is_ours, nested_config
 from crosstrain._keras.engine import signatures
 from crosstrain._keras.engine.eager import EagerPlans, is_array
 from crosstrain._keras.engine.input_spec import check_inputs
+from crosstrain._keras.engine.owner import Owner, is_repeating, repeating
 from crosstrain._keras.engine.settings import resolver_of
-from crosstrain._keras.engine.state import Stateful
 from crosstrain._keras.engine.stateless import StatelessScope, paired
-from crosstrain._keras.engine.weight import Weight
 from crosstrain._keras.names import automatic_name, checked_name, refuse_arguments, scoped
 from crosstrain._keras.symbolic import Call, KerasTensor, connect, holds_symbolic
 
 # The `training` of the enclosing layer call, in a tuple that is empty outside any call.
 _enclosing: ContextVar[tuple[bool | None, ...]] = ContextVar("training", default=())
-# Whether the code now running will run again for each plan, and so must not make weights.
-_repeats: ContextVar[bool] = ContextVar("repeats", default=False)
 
 
-class Layer(Stateful):
+class Layer(Owner):
     """A function of tensors, with its weights. Subclass it for a layer of your own.
 
     Make the weights in `build(input_shape)`, and compute in `call(inputs)`, which may also take
@@ -60,9 +55,7 @@ class Layer(Stateful):
 
     _kind = "layers"
     supports_masking = False
-    built = False
     input_spec: Any = None
-    _weights: list[Weight]
 
     def __init__(
         self,
@@ -92,7 +85,7 @@ class Layer(Stateful):
         self._calls: list[Call] = []
         self._losses: list[Tensor] = []
         self._eager_plans = EagerPlans()
-        self._is_throwaway = _repeats.get()
+        self._is_throwaway = is_repeating()
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
@@ -236,7 +229,7 @@ class Layer(Stateful):
 
         token = _enclosing.set((training,))
         try:
-            with scope(self.name), self._naming_errors(), _repeating(self, self.built):
+            with scope(self.name), self._naming_errors(), repeating(self, self.built):
                 outputs = self._call_under_policy(args, kwargs)
                 self._penalise_activity(outputs)
                 outputs = self._with_masks(outputs, inputs, mask)
@@ -304,75 +297,6 @@ class Layer(Stateful):
                 flat[index] = with_mask(flat[index], None if new is None else ops.cast(new, "bool"))
         return tree.pack(outputs, flat)
 
-    @property
-    def _where(self) -> str:
-        return f"{type(self).__name__} '{self.name}'"
-
-    @contextlib.contextmanager
-    def _naming_errors(self) -> Iterator[None]:
-        """Start the message of an error with the innermost layer that it came from."""
-        try:
-            yield
-        except (ValueError, TypeError, IndexError) as error:
-            message = error.args[0] if error.args else None
-            if isinstance(message, str) and "name" in vars(self) and not hasattr(error, "_layer"):
-                vars(error)["_layer"] = self.name
-                if not message.startswith(self._where):
-                    error.args = (f"{self._where}: {message}", *error.args[1:])
-            raise
-
-    @signatures.refusing_a_name_first
-    def add_weight(
-        self,
-        shape: Sequence[int] | None = None,
-        initializer: Any = None,
-        dtype: Any = None,
-        trainable: bool = True,
-        regularizer: Any = None,
-        constraint: Any = None,
-        name: str | None = None,
-        *,
-        autocast: bool = True,
-        aggregation: str | None = "none",
-        overwrite_with_gradient: bool = False,
-    ) -> Weight:
-        """Make a weight of this layer, in `__init__` or `build`. The rest is as for `Variable`.
-
-        Args:
-            shape: by default, that of a scalar.
-            initializer: "glorot_uniform" for floats by default, and otherwise zeros.
-            dtype: by default, the layer's `variable_dtype`.
-            regularizer: a penalty on it, which is added to the loss.
-            constraint: a projection that follows each update.
-            overwrite_with_gradient: whether an optimizer assigns its gradient to it.
-        """
-        if _repeats.get():
-            raise ValueError(
-                "it makes a new weight on each call, which could never be trained. Make layers "
-                "and weights in __init__() or build(), not in call()."
-            )
-        if shape is not None and None in tuple(shape):
-            raise ValueError(f"expected known extents for the weight '{name}', got {tuple(shape)}.")
-        dtype = standard_dtype(dtype or self.variable_dtype)
-        if initializer is None:
-            initializer = "glorot_uniform" if is_float(dtype) else "zeros"
-        name = name or f"variable_{len(self._weights)}"
-        shape = () if shape is None else shape
-        weight = Weight(initializer, shape, dtype, trainable, autocast, aggregation, name=name)
-        weight.path = scoped(f"{self.name}/{name}")
-        weight.overwrite_with_gradient = overwrite_with_gradient
-        weight.regularizer = regularizer
-        weight.constraint = constraint
-        weight.trainable = trainable and self.trainable
-        self._weights.append(weight)
-        return weight
-
-    def add_variable(
-        self, shape: Any, initializer: Any, dtype: Any = None, trainable: bool = True, **kwargs: Any
-    ) -> Weight:
-        """Another name for `add_weight`."""
-        return self.add_weight(shape, initializer, dtype, trainable, **kwargs)
-
     def add_loss(self, loss: Any) -> None:
         """Add a scalar to the model's loss. Call it from `call`."""
         if holds_symbolic(loss):
@@ -390,51 +314,6 @@ class Layer(Stateful):
         penalised = [weight for weight in self.trainable_weights if weight.regularizer]
         wide = {w: ops.cast(w, "float32") if w.dtype in HALVES else w for w in penalised}
         return added + [ops.as_float(w.regularizer(wide[w])) for w in penalised if w.regularizer]
-
-    def get_weights(self) -> list[NDArray[Any]]:
-        """Copies of `weights`, as NumPy arrays."""
-        return [weight.numpy() for weight in self.weights]
-
-    def set_weights(self, weights: Sequence[Any]) -> None:
-        """Assign an array to each of `weights`. Nothing changes unless every array fits."""
-        own = self.weights
-        if len(weights) != len(own):
-            fix = "" if self.built else " It is not built yet: call it, or build(), first."
-            raise ValueError(f"{self._where}: expected {len(own)} arrays, got {len(weights)}.{fix}")
-        arrays = [
-            self._eager_plans.array_of(x, self._where, w.dtype)
-            for w, x in zip(own, weights, strict=True)
-        ]
-        for weight, array in zip(own, arrays, strict=True):
-            if array.shape != weight.shape:
-                raise ValueError(
-                    f"{self._where}: expected shape {weight.shape} for '{weight.path}', "
-                    f"got {array.shape}."
-                )
-        for weight, array in zip(own, arrays, strict=True):
-            weight.assign(array)
-
-    def save_own_variables(self, store: Any) -> None:
-        """Put its weights, without its sublayers', in a dict. Override it to save more arrays."""
-        for index, weight in enumerate(self._own_weights()):
-            store[str(index)] = weight.numpy()
-
-    def load_own_variables(self, store: Any) -> None:
-        """Take back what `save_own_variables` put in the dict."""
-        own = self._own_weights()
-        if not all(str(index) in store for index in range(len(own))):
-            raise ValueError(f"{self._where}: expected {len(own)} weights, got {list(store)}.")
-        for index, weight in enumerate(own):
-            weight.assign(store[str(index)])
-
-    def count_params(self) -> int:
-        """How many numbers its `weights` hold."""
-        self._check_built()
-        return sum(weight.size for weight in self.weights)
-
-    def _check_built(self) -> None:
-        if not self.built:
-            raise ValueError(f"{self._where}: it has no weights yet. Call it, or build(), first.")
 
     def get_build_config(self) -> dict[str, Any] | None:
         """The shapes that `build` was given, for `build_from_config`; None if it has not run."""
@@ -475,40 +354,6 @@ class Layer(Stateful):
         for output in filter(lambda output: output is not None, tree.flatten(outputs)):
             output._call = None
         return outputs
-
-    @property
-    def dtype_policy(self) -> policies.DTypePolicy:
-        """Says what it computes in, and what it keeps its weights in."""
-        return self._dtype_policy
-
-    @dtype_policy.setter
-    def dtype_policy(self, policy: Any) -> None:
-        """Its sublayers that shared the old policy follow. Weights that exist keep their dtype."""
-        old, new = self._dtype_policy, policies.get(policy)
-        for member in self._family():
-            if getattr(member, "_dtype_policy", None) == old and not hasattr(member, "batch_shape"):
-                member._dtype_policy = new
-
-    @property
-    def compute_dtype(self) -> str:
-        """That of its arithmetic, and of its outputs."""
-        dtype = self._dtype_policy.compute_dtype
-        return "float32" if dtype in HALVES and is_exporting() else dtype
-
-    @property
-    def variable_dtype(self) -> str:
-        """That of its weights."""
-        return self._dtype_policy.variable_dtype
-
-    @property
-    def dtype(self) -> str:
-        """That of its weights."""
-        return self.variable_dtype
-
-    @property
-    def input_dtype(self) -> str:
-        """The one that it converts float inputs to."""
-        return self.compute_dtype
 
     @property
     def input(self) -> Any:
@@ -577,15 +422,6 @@ def map_shapes(function: Callable[[Any], Any], shapes: Any) -> Any:
     return function(tuple(shapes))
 
 
-@contextlib.contextmanager
-def _repeating(layer: Layer, is_repeated: bool) -> Iterator[None]:
-    token = _repeats.set(is_repeated or vars(layer).get("_is_throwaway", False))
-    try:
-        yield
-    finally:
-        _repeats.reset(token)
-
-
 def _holds_only_numbers(values: Any) -> bool:
     return bool(values) and all(
         isinstance(x, int | float | np.number) for x in tree.flatten(values)
@@ -605,7 +441,7 @@ def _with_named_errors(constructor: Callable[..., None]) -> Callable[..., None]:
 def _marking_built(build: Callable[..., None]) -> Callable[..., None]:
     @functools.wraps(build)
     def wrapper(self: Layer, *args: Any, **kwargs: Any) -> None:
-        with untraced(), _repeating(self, False):
+        with untraced(), repeating(self, False):
             build(self, *args, **kwargs)
         vars(self)["_build_shapes"] = signatures.by_name(build, args, kwargs)
         self.built = True
