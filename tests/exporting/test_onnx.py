@@ -72,6 +72,7 @@ def computing(function):
 
 
 FUNCTIONS = {
+    "angles": lambda x: ops.arctan2(x * 0.0, x) + ops.arcsinh(x),
     "across the batch": lambda x: x - ops.mean(x, axis=0) + ops.sum(x) / ops.shape(x)[0],
     "batch folded": lambda x: ops.reshape(ops.reshape(x, (-1, 6))[::-1], x.shape),
     "batch twice": lambda x: ops.matmul(x[:, 0], ops.transpose(x[:, 1])),

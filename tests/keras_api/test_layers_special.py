@@ -88,3 +88,13 @@ def test_time_distributed_gives_its_mask_to_the_layer():
     mask = np.array([[True, True, False], [True, False, False]])
     layers.TimeDistributed(norm)(x, mask=mask, training=True)
     assert_close(norm.moving_mean.numpy(), x[mask].mean(0))
+
+
+def test_large_inputs_do_not_overflow_inside_float16_layers():
+    x = RANDOM.normal(size=(1, 8, 2)).astype("float16") * 300
+    for kind, options, inputs in [
+        (layers.Attention, {}, [x, x]),
+        (layers.STFTSpectrogram, dict(frame_length=4, window=None), x),
+    ]:
+        narrow, wide = (kind(dtype=name, **options)(inputs) for name in ("mixed_float16", None))
+        assert_close(narrow.numpy().astype(float), wide.numpy(), 2e-3)

@@ -222,6 +222,7 @@ IS_POSITIVE = graph.placeholder(()) > 0
         (lambda: ops.get_item(X, True), "got one truth value"),
         (lambda: ops.get_item(X, (0, np.False_)), "got one truth value"),
         (lambda: ops.slice(X, (1, 1), (2, 2)), "a block inside"),
+        (lambda: ops.cast(X, "float8_e5m2"), "one of the dtypes"),
         (lambda: ops.top_k(X, 4), "k from 1"),
         (lambda: ops.norm(X[0], "nuc"), "'nuc'"),
         (lambda: ops.cond(IS_POSITIVE, lambda: X, lambda: X[0]), "one shape from both"),

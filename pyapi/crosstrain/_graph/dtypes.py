@@ -81,7 +81,7 @@ def standard_dtype(dtype: Any) -> str:
         found = name_of(DTYPES[dtype].numpy if is_ours else np.dtype(dtype))
     except TypeError:
         found = None
-    if found is None:
+    if found is None or "float8" in str(dtype):  # float32 would not round as asked
         names = ", ".join(name for name in DTYPES if name != "float64")
         raise ValueError(f"Expected one of the dtypes {names}, got {dtype!r}.")
     return found

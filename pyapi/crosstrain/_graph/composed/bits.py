@@ -13,6 +13,7 @@ from crosstrain._graph.operators import public
 from crosstrain._graph.ops.arguments import broadcast_shapes
 from crosstrain._graph.ops.elementwise import bitcast, bitwise_and, left_shift, right_shift
 from crosstrain._graph.tensor import Tensor
+from crosstrain._graph.trace import is_exporting
 
 _EUCLID_STEPS = 46  # for the largest Fibonacci numbers in int32
 
@@ -39,6 +40,8 @@ public("bitwise_right_shift")(right_shift)
 def signbit(x: Any) -> Tensor:
     """Whether each element's sign bit is set, as that of -0.0 is."""
     x = ops.as_tensor(x)
+    if is_exporting():  # ONNX has no bit cast, but 1 / -0.0 is negative
+        return (x < 0) | (1.0 / x < 0)
     return bitcast(ops.cast(x, "float32"), "int32") < 0 if is_float(x.dtype) else x < 0
 
 

@@ -381,6 +381,8 @@ class Attention(_Attending):
         if mask is not None and (not isinstance(mask, list | tuple) or len(mask) not in (2, 3)):
             raise ValueError("expected the mask as a list, [query's mask, value's mask].")
         query_mask, value_mask = mask[:2] if mask else (None, None)
+        if query.dtype == "float16":  # whose range is too small for products that nothing scales
+            query, key = ops.cast(query, "float32"), ops.cast(key, "float32")
         scores = self._scores(query, key)
         masks = [] if value_mask is None else [ops.expand_dims(value_mask, -2)]
         masks += [_causal_mask(*scores.shape[-2:])] if use_causal_mask else []

@@ -149,7 +149,7 @@ class STFTSpectrogram(_Spatial):
     def _measure(self, parts: list[Tensor]) -> Tensor:
         if self.mode in ("real", "imag", "stft"):
             return ops.concatenate(parts, -1)
-        real, imaginary = parts
+        real, imaginary = (ops.cast(part, "float32") for part in parts)
         if self.mode == "angle":
             return arctan2(imaginary, real)
         power = real * real + imaginary * imaginary
