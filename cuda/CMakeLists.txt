@@ -71,7 +71,7 @@ if(served AND (CT_SEEN_cuda OR NOT CT_TARGET_MODE STREQUAL native))
   crosstrain_find_clangs(clangs)
   foreach(clang IN LISTS clangs)
     set(command ${clang} -x cuda --cuda-device-only --cuda-gpu-arch=sm_30 -nocudainc -nocudalib
-      --cuda-path=/nonexistent --cuda-feature=+ptx63 -S
+      --cuda-path=/nonexistent --cuda-feature=+ptx63 -fgpu-inline-threshold=100000 -S
       -include ${CMAKE_CURRENT_SOURCE_DIR}/clang_builtins.hpp)
     crosstrain_try_compiler(fallback ${command})
     if(fallback)

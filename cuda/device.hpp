@@ -52,6 +52,13 @@ CT_INLINE int pinned(int value) {
   return value;
 }
 
+// The kernel's own parameters, to be read afresh. On AMD cards, fields that the compiler holds from
+// the start would overflow the scalar registers of a long kernel.
+template <class Parameters>
+CT_INLINE const Parameters& reread(const Parameters& p) {
+  return p;
+}
+
 // Whether a global load stays in flight while its thread waits at a barrier.
 constexpr bool kLoadsCrossBarriers = true;
 

@@ -67,6 +67,14 @@ CT_INLINE int pinned(int value) {
   return value;
 }
 
+template <class Parameters>
+CT_INLINE const Parameters& reread(const Parameters&) {
+  using Constant = const __attribute__((address_space(4))) Parameters;
+  auto* address = (Constant*)__builtin_amdgcn_kernarg_segment_ptr();
+  asm volatile("" : "+s"(address));
+  return *(const Parameters*)address;
+}
+
 constexpr bool kLoadsCrossBarriers = false;
 constexpr bool kHasScalarRegisters = true;
 

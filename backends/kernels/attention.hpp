@@ -38,13 +38,14 @@ CT_INLINE HeadRows dense_rows(const Real* values, int heads, u32 sample, u32 hea
   return {values, (i64{sample} * count * heads + head) * width, i64{heads} * width, count, width};
 }
 
-template <class Fragment, int kHead>
+template <class Fragment, int kHead, int kMostStreamed>
 class AttentionBlock {
  public:
   using Element = typename Fragment::Element;
   using Shape = SharedTile<Element, kHead>;
   static constexpr int kDown = device::kWaveSize / 32, kSums = Fragment::kSums;
-  static constexpr int kStreamed = 8192 / (kHead * sizeof(Element));
+  static constexpr int kFitting = 8192 / (kHead * sizeof(Element));
+  static constexpr int kStreamed = kFitting < kMostStreamed ? kFitting : kMostStreamed;
   static constexpr int kScores = kStreamed / 16 * kSums, kResults = kHead / 16 * kSums;
   using Scores = float[kDown][kScores];
   static_assert(kDown * kScores <= 32, "a word has a bit for each");
@@ -95,15 +96,17 @@ class AttentionBlock {
 
   // A wave's own rows, as left operands. If they would take too many registers, each step reads
   // them again, from the cache.
+  template <int kMostWords>
   class Own {
    public:
-    CT_INLINE Own(const HeadRows& rows, int first) : rows_(rows), first_(first) {
+    CT_INLINE Own(const HeadRows& rows, int first) : first_(first) {
       if constexpr (kHolds) {
-        CT_EACH(step, kSteps) read(held_[step], step * Fragment::kK);
+        CT_EACH(step, kSteps) read(rows, held_[step], step * Fragment::kK);
       }
     }
 
-    CT_INLINE void multiply(DType dtype, Scores& scores, const Element* tile) const {
+    CT_INLINE void multiply(DType dtype, const HeadRows& rows, Scores& scores,
+                            const Element* tile) const {
       const auto step = [&](const Operands& left, int k) {
         CT_EACH(j, kStreamed / 16) {
           const Element* corner = tile + Shape::offset(16 * j, k);
@@ -115,12 +118,12 @@ class AttentionBlock {
       };
       if constexpr (kHolds) {
         CT_EACH(each, kSteps) {
-          if (each * Fragment::kK < rows_.width) step(held_[each], each * Fragment::kK);
+          if (each * Fragment::kK < rows.width) step(held_[each], each * Fragment::kK);
         }
       } else {
-        CT_ROLLED for (int k = 0; k < rows_.width; k += Fragment::kK) {
+        CT_ROLLED for (int k = 0; k < rows.width; k += Fragment::kK) {
           Operands left;
-          read(left, k);
+          read(rows, left, k);
           step(left, k);
         }
       }
@@ -129,16 +132,16 @@ class AttentionBlock {
    private:
     using Operands = u32[kDown][Fragment::kLeftWords];
     static constexpr int kSteps = kHead / Fragment::kK;
-    static constexpr bool kHolds = kSteps * sizeof(Operands) <= 128;
+    static constexpr bool kHolds = kSteps * kDown * Fragment::kLeftWords <= kMostWords;
 
-    CT_INLINE void read(Operands& left, int first_k) const {
+    CT_INLINE void read(const HeadRows& rows, Operands& left, int first_k) const {
       const int wave = first_ + u32(device::thread_index()) / device::kWaveSize * kDown * 16;
       CT_EACH(i, kDown) {
         Fragment::read_left(left[i], [&](u32* words, int count, int line, int k) {
           const int row = wave + 16 * i + line;
           Vector<4> loaded{};
-          if (row < rows_.count && first_k + k < rows_.width) {
-            const float* at = reinterpret_cast<const float*>(address(rows_, row) + first_k + k);
+          if (row < rows.count && first_k + k < rows.width) {
+            const float* at = reinterpret_cast<const float*>(address(rows, row) + first_k + k);
             loaded = count == 4 ? load_vector<4>(at) : Vector<4>{{device::load(at)}};
           }
           CT_EACH(j, count) words[j] = bits_of(loaded[j]);
@@ -146,7 +149,6 @@ class AttentionBlock {
       }
     }
 
-    const HeadRows rows_;
     const int first_;
     Operands held_[kHolds ? kSteps : 1];
   };
@@ -201,13 +203,10 @@ class AttentionBlock {
       return sample * strides.outer + head * strides.inner + query * strides.row +
              key * strides.column;
     };
-    const int first_query = kOwnsKeys ? first_streamed : first_own;
-    const int queries = first_query + (kOwnsKeys ? kStreamed : kAttentionRows);
-    const int keys = kOwnsKeys ? first_own + kAttentionRows : first_streamed + kStreamed;
-    const bool is_whole = queries <= call.queries && keys <= call.keys && !call.mask &&
-                          !(call.causal && keys - 1 > first_query + offset);
     CT_EACH(i, kDown) CT_EACH(e, kScores) scores[i][e] *= call.scale;
-    if (!is_whole || call.bias) {
+    if (!call.mask && !call.bias) {
+      hide_beyond_edges<kOwnsKeys>(call, first_streamed, offset, scores);
+    } else {
       // Rotating the scores keeps one copy of this code.
       CT_ROLLED for (u32 bit = 0; bit < kDown * kScores; ++bit) {
         const float score = each_place(bit, [&](int query, int key) {
@@ -240,6 +239,25 @@ class AttentionBlock {
   }
 
  private:
+  // The edges are the streamed side's end and the causal diagonal. Own rows beyond the end are
+  // never stored.
+  template <bool kOwnsKeys>
+  CT_INLINE void hide_beyond_edges(const AttentionArgs& call, int first_streamed, int offset,
+                                   Scores& scores) const {
+    const int count = (kOwnsKeys ? call.queries : call.keys) - first_streamed;
+    const int diagonal = first_own - first_streamed + (kOwnsKeys ? -offset : offset);
+    const bool crosses =
+        call.causal && (kOwnsKeys ? diagonal + kAttentionRows > 1 : diagonal < kStreamed - 1);
+    if (count >= kStreamed && !crosses) return;
+    CT_EACH(i, kDown) CT_EACH(e, kScores) {
+      const int edge = diagonal + row(i, slot(e));
+      const int begin = kOwnsKeys && crosses ? greater(edge, 0) : 0;
+      const int end = !kOwnsKeys && crosses ? lesser(edge + 1, count) : count;
+      if (u32(column(e) - begin) >= u32(greater(end - begin, 0)))
+        scores[i][e] = -maths::infinity<float>();
+    }
+  }
+
   static CT_INLINE const Element* address(const HeadRows& rows, int row) {
     return reinterpret_cast<const Element*>(rows.values) + rows.first + row * rows.pitch;
   }
@@ -247,24 +265,30 @@ class AttentionBlock {
 
 // A block's head, and the arrays of that head.
 struct Head {
-  const AttentionArgs& call;
+  const AttentionParameters& p;
   u32 sample;
   u32 number;
   u32 shared;  // among the keys' heads
 
+  CT_INLINE const AttentionArgs& call() const { return device::reread(p).call; }
   CT_INLINE HeadRows queries() const {
+    const AttentionArgs& call = this->call();
     return rows_of(call.query, call.query_strides, sample, number, call.queries, call.key_size);
   }
   CT_INLINE HeadRows keys() const {
+    const AttentionArgs& call = this->call();
     return rows_of(call.key, call.key_strides, sample, shared, call.keys, call.key_size);
   }
   CT_INLINE HeadRows values() const {
+    const AttentionArgs& call = this->call();
     return rows_of(call.value, call.value_strides, sample, shared, call.keys, call.value_size);
   }
   CT_INLINE HeadRows like_output(const Real* array) const {
+    const AttentionArgs& call = this->call();
     return dense_rows(array, call.heads, sample, number, call.queries, call.value_size);
   }
   CT_INLINE i64 first_statistic() const {
+    const AttentionArgs& call = this->call();
     return (i64{sample} * call.heads + number) * call.queries;
   }
 };
@@ -285,20 +309,19 @@ struct QueryBlock {
 };
 CT_INLINE QueryBlock query_block(const AttentionParameters& p, u32 block) {
   const Division tile = divide(block, p.query_tiles), head = divide(tile.quotient, p.heads);
-  return {{p.call, head.quotient, head.remainder, divide(head.remainder, p.group).quotient},
+  return {{p, head.quotient, head.remainder, divide(head.remainder, p.group).quotient},
           int(p.query_tiles.value - 1 - tile.remainder) * kAttentionRows};
 }
 
 template <class Fragment, int kHead>
 CT_INLINE void attention(const AttentionParameters& p, u32 number, DType dtype) {
-  using Block = AttentionBlock<Fragment, kHead>;
+  using Block = AttentionBlock<Fragment, kHead, 64>;
   constexpr int kDown = Block::kDown, kSlots = Fragment::kRowsPerLane;
-  const AttentionArgs& call = p.call;
   const QueryBlock place = query_block(p, number);
   const Head& head = place.head;
   Block block(dtype, place.first);
-  const typename Block::Own queries(head.queries(), place.first);
-  const int offset = query_offset(call), end = keys_seen(call, place.first, offset);
+  const typename Block::template Own<32> queries(head.queries(), place.first);
+  const int offset = query_offset(p.call), end = keys_seen(p.call, place.first, offset);
   const float lowest = -maths::infinity<float>();
   const auto larger = [](float a, float b) { return a > b ? a : b; };
 
@@ -310,9 +333,9 @@ CT_INLINE void attention(const AttentionParameters& p, u32 number, DType dtype) 
     block.stream(1, head.values(), first);
     device::barrier();
     typename Block::Scores scores = {};
-    queries.multiply(dtype, scores, block.memory.tiles[0]);
-    const u32 kept =
-        block.template finish_scores<false>(call, head.sample, head.number, first, offset, scores);
+    queries.multiply(dtype, head.queries(), scores, block.memory.tiles[0]);
+    const u32 kept = block.template finish_scores<false>(head.call(), head.sample, head.number,
+                                                         first, offset, scores);
     CT_EACH(i, kDown) {
       float top[kSlots], decay[kSlots];
       CT_EACH(slot, kSlots) top[slot] = tops[i][slot];
@@ -330,9 +353,10 @@ CT_INLINE void attention(const AttentionParameters& p, u32 number, DType dtype) 
         scores[i][e] = kept >> (i * Block::kScores + e) & 1 ? weight : 0.0f;
       }
     }
-    block.accumulate(scores, block.memory.tiles[1], call.value_size);
+    block.accumulate(scores, block.memory.tiles[1], head.call().value_size);
   }
 
+  const AttentionArgs& call = head.call();
   CT_EACH(i, kDown) CT_EACH(slot, kSlots) {
     const float sum = Block::across_row(sums[i][slot], [](float a, float b) { return a + b; });
     sums[i][slot] = sum == 0.0f ? 0.0f : 1.0f / sum;
@@ -351,16 +375,16 @@ CT_INLINE void attention(const AttentionParameters& p, u32 number, DType dtype) 
 template <class Fragment, int kHead, bool kOwnsKeys>
 CT_INLINE void attention_gradient(const AttentionParameters& p, Head head, int first_own,
                                   bool is_of_values, DType dtype) {
-  using Block = AttentionBlock<Fragment, kHead>;
-  using Own = typename Block::Own;
-  const AttentionArgs& call = p.call;
+  using Block = AttentionBlock<Fragment, kHead, 32>;                // it holds two sets of scores
+  using Own = typename Block::template Own<kHead == 64 ? 16 : 32>;  // and two of these
   Block block(dtype, first_own);
-  const Own own(kOwnsKeys ? head.keys() : head.queries(), first_own);
-  const Own own_second(kOwnsKeys ? head.values() : head.like_output(call.output_gradient),
-                       first_own);
-  const int offset = query_offset(call), thread = device::thread_index();
-  const int begin = kOwnsKeys && call.causal ? greater(first_own - offset, 0) : 0;
-  const int end = kOwnsKeys ? call.queries : keys_seen(call, first_own, offset);
+  const auto gradients = [&] { return head.like_output(head.call().output_gradient); };
+  const auto first_rows = [&] { return kOwnsKeys ? head.keys() : head.queries(); };
+  const auto second_rows = [&] { return kOwnsKeys ? head.values() : gradients(); };
+  const Own own(first_rows(), first_own), own_second(second_rows(), first_own);
+  const int offset = query_offset(p.call), thread = device::thread_index();
+  const int begin = kOwnsKeys && p.call.causal ? greater(first_own - offset, 0) : 0;
+  const int end = kOwnsKeys ? p.call.queries : keys_seen(p.call, first_own, offset);
   const auto statistic = [&](int query) { return block.memory.statistics + query + (query >> 3); };
 
   CT_ROLLED for (int heads = kOwnsKeys ? p.group.value : 1; heads > 0;
@@ -368,18 +392,19 @@ CT_INLINE void attention_gradient(const AttentionParameters& p, Head head, int f
     CT_ROLLED for (int first = begin; first < end; first += Block::kStreamed) {
       device::barrier();
       block.stream(0, kOwnsKeys ? head.queries() : head.keys(), first);
-      block.stream(1, kOwnsKeys ? head.like_output(call.output_gradient) : head.values(), first);
+      block.stream(1, kOwnsKeys ? gradients() : head.values(), first);
       if (kOwnsKeys ? thread < Block::kStreamed : first == 0 && thread < kAttentionRows) {
-        const int query = lesser((kOwnsKeys ? first : first_own) + thread, call.queries - 1);
-        store_shared_vector(statistic(thread)->lane,
-                            load_vector<4>(p.statistics + 4 * (head.first_statistic() + query)));
+        const int query = lesser((kOwnsKeys ? first : first_own) + thread, head.call().queries - 1);
+        store_shared_vector(
+            statistic(thread)->lane,
+            load_vector<4>(device::reread(p).statistics + 4 * (head.first_statistic() + query)));
       }
       device::barrier();
       typename Block::Scores scores = {}, slopes = {};
-      own.multiply(dtype, scores, block.memory.tiles[0]);
-      const u32 kept = block.template finish_scores<kOwnsKeys>(call, head.sample, head.number,
-                                                               first, offset, scores);
-      if (!is_of_values) own_second.multiply(dtype, slopes, block.memory.tiles[1]);
+      own.multiply(dtype, first_rows(), scores, block.memory.tiles[0]);
+      const u32 kept = block.template finish_scores<kOwnsKeys>(head.call(), head.sample,
+                                                               head.number, first, offset, scores);
+      if (!is_of_values) own_second.multiply(dtype, second_rows(), slopes, block.memory.tiles[1]);
       CT_EACH(i, Block::kDown) CT_EACH(e, Block::kScores) {
         const int query = kOwnsKeys ? Block::column(e) : Block::row(i, Block::slot(e));
         const Vector<4> of_query = load_shared_vector<4>(statistic(query)->lane);
@@ -388,9 +413,10 @@ CT_INLINE void attention_gradient(const AttentionParameters& p, Head head, int f
         scores[i][e] = weight * (is_of_values ? keep : slopes[i][e] * keep - of_query[2]);
       }
       block.accumulate(scores, block.memory.tiles[is_of_values],
-                       is_of_values ? call.value_size : call.key_size);
+                       is_of_values ? head.call().value_size : head.call().key_size);
     }
   }
+  const AttentionArgs& call = head.call();
   const Real* gradient = is_of_values ? call.value_gradient
                          : kOwnsKeys  ? call.key_gradient
                                       : call.query_gradient;
@@ -410,7 +436,7 @@ CT_INLINE void attention_backward(const AttentionParameters& p, u32 block, DType
   }
   const Division tile = divide(block / 2, p.key_tiles), head = divide(tile.quotient, p.key_heads);
   attention_gradient<Fragment, kHead, true>(
-      p, {p.call, head.quotient, head.remainder * p.group.value, head.remainder},
+      p, {p, head.quotient, head.remainder * p.group.value, head.remainder},
       tile.remainder * kAttentionRows, block % 2, dtype);
 }
 
@@ -430,7 +456,7 @@ CT_INLINE void ct_attention_statistics(const AttentionParameters& p, u32 block) 
   sum = group_sum(p.groups, sum);
   if (!lane.leads()) return;
   const Division head = divide(lane.line, p.heads), query = divide(head.quotient, p.queries);
-  const i64 at = Head{call, query.quotient, head.remainder, 0}.first_statistic() + query.remainder;
+  const i64 at = Head{p, query.quotient, head.remainder, 0}.first_statistic() + query.remainder;
   const float* saved = call.statistics + 2 * at;
   store_vector(p.statistics + 4 * at,
                Vector<4>{{device::load(saved), device::load(saved + 1), sum}});

@@ -86,8 +86,12 @@ CT_INLINE void move_batch(const BatchParameters& p, const BatchPart& part, u32 b
   if (p.order) sample = device::load(p.order + sample);
   const i64 column = i64{lane.column} * kWidth, offset = sample * array.width + column;
   const i64 in_batch = lane.line * array.width + column;
-  const Array& source = p.storing ? array.batch : array.samples;
-  const Array& target = p.storing ? array.samples : array.batch;
+  // Field by field: a choice between references would make clang copy all the parameters.
+  const auto either = [](bool takes_first, Array a, Array b) {
+    return Array{takes_first ? a.data : b.data, takes_first ? a.dtype : b.dtype};
+  };
+  const Array source = either(p.storing, array.batch, array.samples);
+  const Array target = either(p.storing, array.samples, array.batch);
   Vector<kWidth> vector = load_array<kWidth>(source, p.storing ? in_batch : offset);
   if (is_integer(source.dtype) && !is_integer(target.dtype)) {
     CT_EACH(i, kWidth) vector[i] = float(int_bits_of(vector[i]));

@@ -43,6 +43,10 @@ inline float shuffle_xor(float value, int mask, int width, sim::Site site = sim:
 inline u32 multiply_high(u32 a, u32 b) { return static_cast<u32>(u64{a} * b >> 32); }
 
 inline int pinned(int value) { return value; }
+template <class Parameters>
+const Parameters& reread(const Parameters& p) {
+  return p;
+}
 
 // Real GPUs differ in these, so each simulator takes one side.
 constexpr bool kLoadsCrossBarriers = kWaveSize == 32;

@@ -38,7 +38,7 @@ void plan_depthwise(Planner& planner, const ConvArgs& call, bool backward) {
 }
 
 void plan_depthwise_weights(Planner& planner, const ConvArgs& call) {
-  constexpr i64 kLeastPerThread = 8;
+  constexpr i64 kLeastPerThread = 4;  // strips
   const std::vector<Chunk> chunks = chunks_of(planner, call);
   const i64 taps = i64{call.height.size} * call.width.size;
   const i64 strips = strips_of(call, chunks[0].images, false, 1).count;

@@ -137,11 +137,11 @@ CT_INLINE BlockTile block_tile_of(const TileGrid& grid, u32 block) {
   const Division fast = divide(block, rows_first ? grid.row_tiles : grid.column_tiles);
   const Division slow = divide(fast.quotient, rows_first ? grid.column_tiles : grid.row_tiles);
   const Division split = divide(slow.quotient, grid.splits);
-  const Division &row = rows_first ? fast : slow, &column = rows_first ? slow : fast;
+  const u32 inner = fast.remainder, outer = slow.remainder;
   BlockTile tile;
   tile.matrix = split.quotient;
-  tile.first_row = row.remainder * Tile::kRows;
-  tile.first_column = column.remainder * Tile::kColumns;
+  tile.first_row = (rows_first ? inner : outer) * Tile::kRows;
+  tile.first_column = (rows_first ? outer : inner) * Tile::kColumns;
   tile.first_k = split.remainder * grid.k_per_split;
   tile.rows = lesser(grid.rows - tile.first_row, Tile::kRows);
   tile.columns = lesser(grid.columns - tile.first_column, Tile::kColumns);

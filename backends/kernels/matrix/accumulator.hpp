@@ -220,24 +220,25 @@ class MatrixAccumulator {
     writer.column_sum(offset + thread_, sum);
   }
 
-  // Puts one row of each wave's fragments in shared memory, for any thread to read.
-  CT_INLINE void stage(int pass) const {
+  // Puts the next row of each wave's fragments in shared memory, for any thread to read. The other
+  // rows move up, since an index would put them all in scratch memory.
+  CT_INLINE void stage(int /*pass*/) {
     device::barrier();
     float* corner = floats() + wave_down_ * 16 * pitch() + wave_across_ * Tile::kWaveColumns;
-    CT_EACH(i, kDown) {
-      if (i != pass) continue;
-      CT_EACH(j, kAcross) CT_EACH(pair, Fragment::kSums / 2) {
-        const int e = 2 * pair;
-        const float* sums = sums_[i][j] + e;
-        float* place = corner + Fragment::row(Fragment::slot(e)) * pitch() + 16 * j;
-        place += Fragment::column(e);
-        if (Fragment::adjacent() == 2) {
-          const u64 both = bits_of(sums[0]) | u64{bits_of(sums[1])} << 32;
-          device::store_shared(reinterpret_cast<u64*>(place), both);
-        } else if (e % 4 == 0) {
-          store_shared_vector(place, Vector<4>{{sums[0], sums[1], sums[2], sums[3]}});
-        }
+    CT_EACH(j, kAcross) CT_EACH(pair, Fragment::kSums / 2) {
+      const int e = 2 * pair;
+      const float* sums = sums_[0][j] + e;
+      float* place = corner + Fragment::row(Fragment::slot(e)) * pitch() + 16 * j;
+      place += Fragment::column(e);
+      if (Fragment::adjacent() == 2) {
+        const u64 both = bits_of(sums[0]) | u64{bits_of(sums[1])} << 32;
+        device::store_shared(reinterpret_cast<u64*>(place), both);
+      } else if (e % 4 == 0) {
+        store_shared_vector(place, Vector<4>{{sums[0], sums[1], sums[2], sums[3]}});
       }
+    }
+    CT_EACH(i, kDown - 1) CT_EACH(j, kAcross) CT_EACH(e, Fragment::kSums) {
+      sums_[i][j][e] = sums_[i + 1][j][e];
     }
     device::barrier();
   }

@@ -61,6 +61,8 @@ class Case:
         if self.dtype != "float32":
             for key, array in reals(self.kernel, KERNELS[self.kernel].arguments.of(fields)):
                 dtype = self.dtype if key == "dtype" else self.result_dtype or self.dtype
+                if dtype == "float16":  # gfx90a's matrix cores take subnormal numbers for zero
+                    array.values[np.abs(array.values) < 2.0**-14] = 0
                 array.values = converted(array.values, dtype)
                 array.values = converted(array.values, "float32" if self.is_widened else dtype)
         return fields
