@@ -46,7 +46,11 @@ class Variable(Tensor):
         self.trainable = trainable
         array = self._converted(value, dtype and standard_dtype(dtype))
         super().__init__(array.shape, array.dtype.name)
-        self._home: Buffer | NDArray[Any] = array.copy()
+        # One repeated number takes no memory until a device needs it.
+        is_repeated = array.size > 1 and not any(array.strides)
+        self._home: Buffer | NDArray[Any] = (
+            np.broadcast_to(array.flat[0], array.shape) if is_repeated else array.copy()
+        )
         self._buffers: dict[Device, Buffer] = {}
 
     def numpy(self) -> NDArray[Any]:

@@ -20,6 +20,17 @@ from crosstrain._keras.names import checked_name, scoped
 _AGGREGATIONS = "none", "mean", "sum", "only_first_replica"
 _SYNCHRONIZATIONS = "none", "on_read", "on_write", "auto"
 _numbers_left: ContextVar[float] = ContextVar("numbers_left", default=math.inf)
+_are_blank = ContextVar("are_blank", default=False)
+
+
+@contextlib.contextmanager
+def blank_weights() -> Iterator[None]:
+    """New weights skip their initializers: they hold zeros, in no memory, until assigned."""
+    token = _are_blank.set(True)
+    try:
+        yield
+    finally:
+        _are_blank.reset(token)
 
 
 @contextlib.contextmanager
@@ -82,8 +93,11 @@ class Weight(Variable):
                 if _numbers_left.get() < 0:
                     raise ValueError(f"'{name}' of shape {shape} is larger than the file holds.")
                 dtype = standard_dtype(dtype or "float32")
-                drawn_in = "float32" if dtype in HALVES else dtype
-                value = initializers.get(initializer)(as_shape(shape, name), dtype=drawn_in)
+                if _are_blank.get():
+                    value = np.broadcast_to(np.zeros((), dtype), as_shape(shape, name))
+                else:
+                    drawn_in = "float32" if dtype in HALVES else dtype
+                    value = initializers.get(initializer)(as_shape(shape, name), dtype=drawn_in)
             super().__init__(value, dtype, trainable, name)
         if shape is not None:
             self._check_shape(as_shape(shape, name))
