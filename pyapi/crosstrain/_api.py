@@ -2,6 +2,7 @@
 
 from crosstrain import (
     activations,
+    applications,
     callbacks,
     config,
     constraints,
@@ -68,6 +69,7 @@ __all__ = [
     "StatelessScope",
     "Variable",
     "activations",
+    "applications",
     "callbacks",
     "config",
     "constraints",

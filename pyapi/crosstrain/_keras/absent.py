@@ -3,7 +3,6 @@
 from collections.abc import Callable
 
 _INSTEAD = {
-    "applications": "Save the network from Keras as a .keras file, and load_model() that.",
     "ImageDataGenerator": "Use utils.image_dataset_from_directory() and the Random layers.",
     **dict.fromkeys(("get_value", "eval"), "Call the tensor's numpy()."),
     "set_floatx": "For 16 bits, call mixed_precision.set_global_policy(). There is no float64.",

@@ -46,7 +46,7 @@ def _fetch(source: Source, mirror: str, archive: str, folder: Path) -> list[Path
     """
     pooch = required("pooch", "pooch", f"Downloading {source.name}")
     fetcher = pooch.Pooch(folder, mirror, source.archives, retry_if_failed=RETRIES)
-    with contextlib.closing(_ProgressBar(archive)) as bar:
+    with contextlib.closing(ProgressBar(archive)) as bar:
         downloader = pooch.HTTPDownloader(bar, timeout=SILENCE_LIMIT_SECONDS)
         if archive.endswith(".tar.gz"):
             return list(map(Path, fetcher.fetch(archive, pooch.Untar(), downloader)))
@@ -55,10 +55,11 @@ def _fetch(source: Source, mirror: str, archive: str, folder: Path) -> list[Path
         return [Path(fetcher.fetch(archive, unzip, downloader))]
 
 
-class _ProgressBar:
-    """Rich's bar, with the part of tqdm's interface that pooch uses. It also bounds a download."""
+class ProgressBar:
+    """Rich's bar, with the part of tqdm's interface that pooch uses. It can bound a download."""
 
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, is_bounded: bool = True) -> None:
+        self._is_bounded = is_bounded
         console = Console(stderr=True)
         self._display = Progress(
             TextColumn("{task.description}", markup=False),
@@ -84,7 +85,8 @@ class _ProgressBar:
 
     def update(self, size: int) -> None:
         self._received += size
-        check_size(self._total or self._received, self._name)
+        if self._is_bounded:
+            check_size(self._total or self._received, self._name)
         self._display.update(self._task, completed=self._received)
 
     def reset(self) -> None:

@@ -1,0 +1,7 @@
+"""ResNet, and its preprocessing."""
+
+from crosstrain._applications.preprocessing import centred_bgr as preprocess_input
+from crosstrain._applications.preprocessing import decode_predictions
+from crosstrain._applications.resnet import ResNet50, ResNet101, ResNet152
+
+__all__ = ["ResNet50", "ResNet101", "ResNet152", "decode_predictions", "preprocess_input"]
