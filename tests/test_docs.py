@@ -33,6 +33,17 @@ x_train, y_train = np.ones((300, 4), "f"), np.ones((300, 2), "f")
 model = crosstrain.Sequential([crosstrain.layers.Dense(3), crosstrain.layers.Dense(2)])
 model.compile("sgd", "mse")
 """
+TINY_MODELS = f"""
+import functools, pathlib
+sys.path.append({str(ROOT / "tests/pretrained")!r})
+import tiny
+def load(name, real=crosstrain.pretrained.load, **options):
+    case = "DistilBertForMaskedLM" if "bert" in name else "LlamaForCausalLM"
+    return real(tiny.folder_of(case, pathlib.Path()), **options)
+crosstrain.pretrained.load = load
+family = crosstrain.applications.mobilenet_v2
+family.MobileNetV2 = functools.partial(family.MobileNetV2, weights=None)
+"""
 TRAINED = "int(model.optimizer.iterations) > 0"
 # What a page's code takes as given, and what holds once it has run.
 SETTINGS = {
@@ -49,6 +60,7 @@ SETTINGS = {
     "layers": ("", "features.shape == (None, 28, 28, 32)"),
     "performance": ("", "'dense' in profile.by_layer() and os.path.getsize('step.json')"),
     "plots": ("", "os.path.getsize('curves.png') and os.path.getsize('model.png')"),
+    "pretrained": (TINY_MODELS, "features.shape == (1, 1280) and os.path.isdir('tuned')"),
     "preprocessing": ("", TRAINED),
     "saving": ("", TRAINED),
 }

@@ -56,6 +56,7 @@ __all__ = [
     "ops",
     "optimizers",
     "preprocessing",
+    "pretrained",
     "random",
     "regularizers",
     "remat",

@@ -1,6 +1,6 @@
 """Importing this registers every class and function that a saved model can name."""
 
-from crosstrain import applications, layers, losses, metrics, ops, optimizers, random
+from crosstrain import applications, layers, losses, metrics, ops, optimizers, pretrained, random
 from crosstrain._keras.models import feature_space
 
 __all__ = [
@@ -11,5 +11,6 @@ __all__ = [
     "metrics",
     "ops",
     "optimizers",
+    "pretrained",
     "random",
 ]

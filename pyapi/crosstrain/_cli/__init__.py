@@ -25,6 +25,7 @@ COMMANDS = {
     "train": "train a Caffe or cuda-convnet job",
     "test": "score a trained Caffe model",
     "time": "time a saved model or a Caffe net, layer by layer",
+    "memory": "show the memory that a model's step needs, and what would fit",
     "export": "write a saved model or a Caffe net as ONNX",
     "plot": "draw the curves in a Caffe log",
     "convert": "write images to an LMDB database for Caffe jobs",

@@ -157,7 +157,8 @@ class NarrowCopy(Variable):
         Tensor.__init__(self, source.shape, dtype)
         self.name, self.trainable = source.name, False
         self.source, self.is_stale = source, True
-        self._home, self._buffers = np.zeros(source.shape, DTYPES[dtype].numpy), {}
+        self._home = np.broadcast_to(np.zeros((), DTYPES[dtype].numpy), source.shape)
+        self._buffers = {}
 
 
 class Total(Variable):

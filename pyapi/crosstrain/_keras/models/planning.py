@@ -1,11 +1,10 @@
 """Keeps a model's plans, and plans afresh when the model changes."""
 
 import contextlib
-import functools
 from collections.abc import Iterator
 from typing import Any
 
-from crosstrain._keras import tree
+from crosstrain._keras import memory, tree
 from crosstrain._keras.config import is_ours
 from crosstrain._keras.data.examples import Examples, examples_of, input_specs
 from crosstrain._keras.data.kinds import Data
@@ -49,17 +48,24 @@ class Planning(Stepping):
             y, weights = (None, None) if mode == "predict" and is_stock else (y, weights)
             return examples_of(self, data.where, x, y, weights, class_weight, is_stock)
 
-        runner_for = functools.partial(self._runner, mode)
-        source = data.source(checked, runner_for, batch_size, reused, is_stock)
-        try:
+        asked: list[tuple[Examples, int]] = []
+
+        def runner_for(examples: Examples, batch_size: int) -> ModelRunner:
+            asked.append((examples, min(len(examples), batch_size)))
+            return self._runner(mode, examples, batch_size)
+
+        with (
+            memory.explaining(self, mode, asked),
+            contextlib.closing(
+                data.source(checked, runner_for, batch_size, reused, is_stock)
+            ) as source,
+        ):
             if source.runner.process_group.size > 1:
                 # After a first batch the ranks stay equal, and a copy for each costs too much.
                 is_in_step = data.where.endswith("_on_batch") and self._joined is source.runner
                 start_together(self, source, data.where, copies_state=not is_in_step)
                 self._joined = source.runner
             yield source
-        finally:
-            source.close()
 
     def _runner(self, mode: str, examples: Examples, batch_size: int) -> ModelRunner:
         workspace, rows = self._eager_plans.workspace, min(len(examples), batch_size)

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from crosstrain._graph.ops.arguments import as_integer
+from crosstrain._keras import memory
 from crosstrain._keras.callbacks.base import CallbackList, History, Logs
 from crosstrain._keras.data.examples import examples_of
 from crosstrain._keras.data.kinds import Data, recognised, recognised_whole
@@ -230,6 +231,22 @@ class Trainer(Planning):
         """
         with self._first_batch("profile", x, y, batch_size) as (runner, block):
             return runner.profile(block)
+
+    def memory_needed(
+        self, x: Any, y: Any = None, batch_size: int | None = None, *, available: Any = None
+    ) -> memory.MemoryNeeded:
+        """Will it fit? The memory of a training step, or without `compile`, of a prediction.
+
+        Nothing is allocated, and the model does not change. The data only shows its shapes, so one
+        sample is enough. `available` is a number of bytes, in place of what the device has free.
+        If the step does not fit, the result lists changes under which it would.
+
+        >>> model = keras.Sequential([keras.Input((256,)), layers.Dense(1024, use_bias=False)])
+        >>> needed = model.memory_needed(np.ones((1, 256)), batch_size=64)
+        >>> needed.weights, needed.fits
+        (1048576, True)
+        """
+        return memory.memory_needed(self, x, y, batch_size, available)
 
     @contextlib.contextmanager
     def _first_batch(

@@ -199,7 +199,12 @@ class Optimizer(Configurable):
         """Make a piece of state, which is saved with the optimizer."""
         dtype = standard_dtype(dtype or "float32")
         with untraced():
-            value = initializers.get(initializer)(shape, dtype=dtype)
+            draw = initializers.get(initializer)
+            is_flat = type(draw) in (initializers.Zeros, initializers.Constant)
+            if is_flat and not np.ndim(getattr(draw, "value", 0)):  # it takes no host memory
+                value = np.broadcast_to(draw((), dtype=dtype), shape)
+            else:
+                value = draw(shape, dtype=dtype)
             self._state.append(self._new_variable(value, dtype, name or "variable"))
         return self._state[-1]
 

@@ -1,0 +1,1 @@
+"""Published models: reading their folders, running them, and writing them back."""
