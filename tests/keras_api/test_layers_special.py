@@ -98,3 +98,10 @@ def test_large_inputs_do_not_overflow_inside_float16_layers():
     ]:
         narrow, wide = (kind(dtype=name, **options)(inputs) for name in ("mixed_float16", None))
         assert_close(narrow.numpy().astype(float), wide.numpy(), 2e-3)
+
+
+def test_attention_tells_its_output_shape_from_those_of_its_inputs():
+    layer = layers.MultiHeadAttention(2, 4, output_shape=(3, 2))
+    assert layer.compute_output_shape((None, 5, 8), (None, 7, 6)) == (None, 5, 3, 2)
+    with pytest.raises(ValueError, match="a value for each key"):
+        layer.compute_output_shape((None, 5, 8), (None, 7, 6), (None, 6, 6))

@@ -65,6 +65,7 @@ class _Headed(_Attending, _Weighted):
     ) -> Any:
         shapes.expect(query_shape, "batch", "steps", "...", "features")
         if key_shape is not None:
+            shapes.expect(key_shape, "batch", "steps", "...", "features")
             steps = ("steps" if n is None else n for n in key_shape[1:-1])
             shapes.expect(
                 value_shape, "batch", *steps, "features", fix="Give a value for each key."
