@@ -51,6 +51,7 @@ SETTINGS = {
     "CONTRIBUTING": ("", "softsign([1]).numpy() == 0.5 and Scale(3)(np.ones(1)).numpy() == 3"),
     "caffe": (A_TRAINED_NET, "saliency.shape == images.shape and saliency.any()"),
     "custom-ops": ("", TRAINED),
+    "data": ("", TRAINED),
     "datasets": ("", "x_train.shape[1:] == (28, 28)"),
     "distributed": ("", "keras.distribution.distribution().size == 1"),
     "export": ("", "os.path.getsize('model.onnx')"),
@@ -63,6 +64,7 @@ SETTINGS = {
     "pretrained": (TINY_MODELS, "features.shape == (1, 1280) and os.path.isdir('tuned')"),
     "preprocessing": ("", TRAINED),
     "saving": ("", TRAINED),
+    "steps": ("", TRAINED),
 }
 
 

@@ -8,6 +8,12 @@ from crosstrain._graph.composed.networks import (
     is_flash_attention_enabled,
 )
 from crosstrain._keras.absent import explaining as _explaining
+from crosstrain._keras.models.limits import (
+    max_epochs,
+    max_steps_per_epoch,
+    set_max_epochs,
+    set_max_steps_per_epoch,
+)
 from crosstrain._keras.policies import global_policy as dtype_policy
 from crosstrain._keras.policies import set_global_policy as set_dtype_policy
 from crosstrain._keras.session import epsilon, floatx, image_data_format, set_image_data_format
@@ -30,8 +36,12 @@ __all__ = [
     "image_data_format",
     "is_flash_attention_enabled",
     "is_interactive_logging_enabled",
+    "max_epochs",
+    "max_steps_per_epoch",
     "set_dtype_policy",
     "set_image_data_format",
+    "set_max_epochs",
+    "set_max_steps_per_epoch",
 ]
 
 

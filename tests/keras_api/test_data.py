@@ -1,6 +1,7 @@
 """Data that comes a batch at a time, or from disk."""
 
 import copy
+import os
 import subprocess
 import sys
 import threading
@@ -147,3 +148,49 @@ def test_padding_and_one_hot_rows_match_keras(sequences, maxlen, padding, trunca
 def test_a_label_outside_the_classes_is_refused(label):
     with pytest.raises(ValueError, match=f"from 0 to 2, got {label}"):
         keras.utils.to_categorical([0, label], 3)
+
+
+class Noisy(Batches):
+    def __getitem__(self, index):
+        return np.array([[index, os.getpid(), np.random.random()]]) if index < 6 else 1 / 0
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_processes_keep_the_order_draw_apart_and_report_errors():
+    data = Noisy(workers=2, use_multiprocessing=True)
+    numbers, processes, draws = (
+        keras.Sequential([keras.layers.Identity()]).predict(data, verbose=0).T
+    )
+    assert numbers.tolist() == list(range(6))
+    assert os.getpid() not in processes
+    assert len(set(draws)) == 6
+    with pytest.raises(ZeroDivisionError):
+        list(data._batches([0, 6]))
+
+
+def test_the_environment_can_cut_training_short(monkeypatch):
+    monkeypatch.setenv("KERAS_MAX_EPOCHS", "2")
+    monkeypatch.setenv("KERAS_MAX_STEPS_PER_EPOCH", " 3")
+    model = classifier()
+    with pytest.warns(UserWarning, match="cut short by max_"):
+        model.fit(Batches(), epochs=5, verbose=0)
+    assert int(model.optimizer.iterations) == 6
+
+
+def test_a_loader_with_one_iterator_can_train_and_validate():
+    class Persistent:
+        """As PyTorch's DataLoader is with persistent_workers."""
+
+        persistent_workers = True
+
+        def __iter__(self):
+            self.batches = iter(Batches())
+            return (next(self.batches) for _ in range(6))
+
+    found, expected = (classifier() for _ in range(2))
+    expected.set_weights(found.get_weights())
+    histories = [
+        model.fit(data, validation_data=data, epochs=2, verbose=0).history
+        for model, data in ((found, Persistent()), (expected, Loader()))
+    ]
+    assert histories[0] == histories[1]

@@ -273,7 +273,7 @@ def test_a_list_of_one_loss_survives_saving(loss, tmp_path):
         (lambda: losses.get(lambda y, p: ops.mean(p))(X, X, [1, 2, 3, 4]), "no effect"),
         (lambda: losses.CategoricalCrossentropy()(X[0], SOFTMAX[0], REAL), "no effect"),
         (lambda: metrics.Precision()(BITS[0], SIGMOID[0, 0], REAL), "expected sample weights"),
-        (lambda: fixed_model([["mse", "mae"]]).evaluate(X, X), "one entry for the output"),
+        (lambda: fixed_model(["mse", "mae"]).evaluate(X, X), "one entry for each"),
         (
             lambda: fixed_model("bce", "sigmoid").fit(X, X > 0, class_weight={2: 3}),
             "class_weight needs one class in each row",
@@ -304,3 +304,16 @@ def test_the_activity_loss_of_no_samples_is_zero():
     layer = layers.Dense(2, activity_regularizer="l1")
     layer(X[:0])
     assert float(layer.losses[0]) == 0
+
+
+def test_an_output_takes_several_losses_and_a_loss_several_outputs():
+    def gap(_, y_pred):
+        return ops.mean(y_pred["b"] - y_pred["a"], (1, 2))
+
+    inputs = keras.Input((4, 4))
+    model = keras.Model(inputs, {"a": layers.Identity()(inputs), "b": layers.Rescaling(3)(inputs)})
+    model.compile(loss=[gap, {"a": ["mse", "mae"]}], loss_weights=[1, {"a": [2, 4]}])
+    found = model.evaluate(X, {"a": 0 * X, "b": X}, verbose=0, return_dict=True)
+    both, squared, absolute = 2 * X.mean(), np.mean(X**2), np.abs(X).mean()
+    total = both + 2 * squared + 4 * absolute
+    assert found == pytest.approx(dict(loss=total, a_b_loss=both, a_loss=squared + absolute), 1e-5)

@@ -33,6 +33,7 @@ def host_array(value: Any, where: str) -> NDArray[Any]:
 
     Numbers that NumPy would hold as objects, as from a mixed table, get a number's dtype.
     """
+    refuse_traced(value, where)
     if isinstance(value, np.ndarray | Tensor) or not hasattr(value, "__dlpack__"):
         if _is_mixed_table(value):
             return value.to_numpy(np.float64, na_value=np.nan)
@@ -44,6 +45,15 @@ def host_array(value: Any, where: str) -> NDArray[Any]:
     if "bfloat16" in str(getattr(value, "dtype", "")) and hasattr(value, "float"):
         return np.asarray(value.float()).astype(ml_dtypes.bfloat16)  # PyTorch lends NumPy none
     return np.asarray(value) if hasattr(value, "__array__") else np.from_dlpack(value)
+
+
+def refuse_traced(value: Any, where: str) -> None:
+    if type(value).__name__ == "SymbolicTensor":
+        raise TypeError(
+            f"{where}: expected values, got a tensor that TensorFlow is tracing, as in tf.data's "
+            "map(). Put the layer in the model, or call map() on "
+            "keras.data.Dataset.from_generator(dataset.as_numpy_iterator)."
+        )
 
 
 def _is_mixed_table(value: Any) -> bool:

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from crosstrain._graph.dtypes import STRING, standard_array
 from crosstrain._graph.extents import Unknown
-from crosstrain._graph.foreign import host_array
+from crosstrain._graph.foreign import host_array, refuse_traced
 from crosstrain._graph.operators import Operators
 from crosstrain._graph.ops.leaves import Alias, as_tensor
 from crosstrain._graph.ops.views import Reshape
@@ -41,6 +41,7 @@ def is_text(value: Any) -> bool:
 
 def text_array(value: Any, where: str, encoding: str = "utf-8") -> NDArray[Any]:
     """An array of str objects, since a fixed width would pad each to the longest."""
+    refuse_traced(value, where)
     array = np.array(value.numpy() if hasattr(value, "numpy") else value, object, order="C")
     flat = array.reshape(-1)
     for index, item in enumerate(flat):

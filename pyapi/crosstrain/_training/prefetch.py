@@ -1,10 +1,15 @@
-"""Prepares the next items in threads while the device works."""
+"""Prepares the next items in threads or processes while the device works."""
 
 import collections
+import os
 import queue
+import random
+import signal
 import threading
 from collections.abc import Callable, Generator, Iterable
 from typing import Any, TypeVar
+
+import numpy as np
 
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
@@ -51,10 +56,50 @@ def mapped_in_threads(
     if workers <= 1:
         yield from map(function, items)
         return
-    from concurrent.futures import Future, ThreadPoolExecutor  # slow to import
+    from concurrent.futures import ThreadPoolExecutor  # slow to import
 
-    pool = ThreadPoolExecutor(workers, "crosstrain-dataset")
-    pending: collections.deque[Future[_Result]] = collections.deque()
+    yield from _in_order(ThreadPoolExecutor(workers, "crosstrain-dataset"), function, items, depth)
+
+
+def mapped_in_processes(
+    function: Callable[[_Item], _Result], items: Iterable[_Item], workers: int, depth: int
+) -> Generator[_Result, None, None]:
+    """Likewise. Each process gets the function once, as it is now."""
+    from concurrent.futures import ProcessPoolExecutor
+
+    pool = ProcessPoolExecutor(workers, initializer=_start_worker, initargs=(function,))
+    # Forked workers would all draw the same numbers. Their seeds follow from NumPy's global one.
+    seeded = ((item, np.random.randint(2**31)) for item in items)
+    yield from _in_order(pool, _work, seeded, depth)
+
+
+_worker: list[Callable[[Any], Any]] = []  # in a worker process, its function
+
+
+def _start_worker(function: Callable[[Any], Any]) -> None:
+    import multiprocessing
+
+    def end_with_parent() -> None:
+        if parent := multiprocessing.parent_process():
+            parent.join()
+            os._exit(1)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent hears Ctrl-C too, and decides
+    threading.Thread(target=end_with_parent, daemon=True).start()
+    _worker[:] = [function]
+
+
+def _work(task: tuple[Any, int]) -> Any:
+    item, seed = task
+    random.seed(seed)
+    np.random.seed(seed)
+    return _worker[0](item)
+
+
+def _in_order(
+    pool: Any, function: Callable[[Any], Any], items: Iterable[Any], depth: int
+) -> Generator[Any, None, None]:
+    pending: collections.deque[Any] = collections.deque()
     try:
         for item in items:
             pending.append(pool.submit(function, item))

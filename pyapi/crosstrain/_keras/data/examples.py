@@ -160,7 +160,7 @@ def _as_arrays(value: Any, expected: int | None, where: str, model: Consumer) ->
             "is too large, do so for each batch in a PyDataset."
         )
     if isinstance(value, Mapping):
-        each = None if (expected or 0) > len(value) else 1  # an entry may then hold several
+        each = max((expected or 0) - len(value), 0) + 1  # the most that an entry may hold
         return {
             key: _as_arrays(item, each, f"{where}[{key!r}]", model) for key, item in value.items()
         }

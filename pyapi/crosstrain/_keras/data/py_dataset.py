@@ -4,28 +4,28 @@ import itertools
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from crosstrain._training.prefetch import mapped_in_threads
+from crosstrain._keras import checks
+from crosstrain._training.prefetch import mapped_in_processes, mapped_in_threads
 
 
 class PyDataset:
     """Subclasses define `__getitem__(index)`, which returns a batch, and `__len__`.
 
     A batch is x, (x, y) or (x, y, sample_weight). `workers` threads make batches ahead of their
-    use, up to `max_queue_size` of them.
+    use, up to `max_queue_size` of them. With `use_multiprocessing` they are processes, which suit
+    slow Python. Those get a copy of the data set for each pass, and should use NumPy, not `ops`.
     """
 
     workers = 1
+    use_multiprocessing = False
     max_queue_size = 10
 
     def __init__(
         self, workers: int = 1, use_multiprocessing: bool = False, max_queue_size: int = 10
     ) -> None:
-        if use_multiprocessing:
-            raise ValueError(
-                "PyDataset: use_multiprocessing is not supported. Use workers=, which starts "
-                "threads, or give fit() a PyTorch DataLoader."
-            )
-        self.workers, self.max_queue_size = workers, max_queue_size
+        self.workers = checks.count("PyDataset", "workers", workers, least=0)
+        self.max_queue_size = checks.count("PyDataset", "max_queue_size", max_queue_size)
+        self.use_multiprocessing = bool(use_multiprocessing)
 
     def __getitem__(self, index: int) -> Any:
         raise NotImplementedError(f"{type(self).__name__}: expected a __getitem__() method.")
@@ -50,4 +50,6 @@ class PyDataset:
         if indices is None:
             count = self.num_batches
             indices = itertools.count() if count is None else range(count)
-        return mapped_in_threads(self.__getitem__, indices, self.workers, self.max_queue_size)
+        has_processes = self.use_multiprocessing and self.workers
+        mapped = mapped_in_processes if has_processes else mapped_in_threads
+        return mapped(self.__getitem__, indices, self.workers, self.max_queue_size)

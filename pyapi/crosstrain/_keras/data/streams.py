@@ -5,6 +5,7 @@ import itertools
 from collections.abc import Iterable, Iterator, Sized
 from typing import Any, NamedTuple
 
+from crosstrain._keras import tree
 from crosstrain._keras.data.dataset import Dataset
 from crosstrain._keras.data.py_dataset import PyDataset
 from crosstrain._keras.data.trips import INFINITE, Trip
@@ -93,7 +94,10 @@ class OfIterable(Stream):
     def first(self) -> list[Any]:
         rest = iter(self._batches)
         first = list(itertools.islice(rest, 1))
-        self._begun = itertools.chain(first, rest)
+        # A DataLoader with persistent workers has one iterator, which a validation would restart.
+        if not getattr(self._batches, "persistent_workers", False):
+            self._begun = itertools.chain(first, rest)
+        self.may_need_batching = any(getattr(x, "shape", None) == () for x in tree.flatten(first))
         return first
 
     def batches(self, order: Order) -> Iterator[Any]:

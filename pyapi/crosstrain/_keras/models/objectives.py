@@ -1,5 +1,6 @@
 """What `compile` was given: losses and metrics, matched to a model's outputs."""
 
+import functools
 from collections import Counter
 from collections.abc import Sequence
 from typing import Any
@@ -13,7 +14,7 @@ from crosstrain._keras.engine.layer import with_mask
 from crosstrain._keras.losses.alignment import leading, mask_of, telling_axes
 from crosstrain._keras.losses.weighting import Formula
 from crosstrain._keras.metrics.predictions import as_the_loss_reads
-from crosstrain._keras.models.outputs import Outputs
+from crosstrain._keras.models.outputs import Outputs, Term
 
 
 class Objectives:
@@ -32,7 +33,7 @@ class Objectives:
                 raise TypeError(f"compile: expected numbers in loss_weights, got {weight!r}.")
         self.total = metrics.Mean(name="loss")
         # Made when the outputs are first seen, since "accuracy" depends on their shapes.
-        self._output_losses: dict[int, metrics.Mean] = {}
+        self._output_losses: dict[str, metrics.Mean] = {}
         self._metrics: dict[str, tuple[int, bool, metrics.Metric]] | None = None
 
     def named_metrics(self, others: Sequence[metrics.Metric] = ()) -> dict[str, metrics.Metric]:
@@ -61,37 +62,46 @@ class Objectives:
         return next((x._formula for x in tree.flatten(self._losses) if x is not None), None)
 
     def losses_for(self, y_pred: Any, names: Sequence[str]) -> list[Any]:
-        """The loss of each output, or None."""
-        return Outputs(y_pred, names).one_for_each(self._losses, "loss", shared=True)
+        """The first loss that each output has to itself, or None."""
+        outputs = Outputs(y_pred, names)
+        terms = self._terms(outputs)
+        own = ((term.loss for term in terms if term.part == n) for n in range(len(outputs.tensors)))
+        return [next(losses, None) for losses in own]
+
+    def _terms(self, outputs: Outputs) -> list[Term]:
+        return outputs.terms(self._losses, self.arguments["loss_weights"])
 
     def loss(self, y: Any, y_pred: Any, weights: Any, names: Sequence[str]) -> Tensor | None:
         """The weighted sum of the outputs' losses."""
         outputs = Outputs(y_pred, names)
-        functions = self.losses_for(y_pred, names)
-        if all(function is None for function in functions):
+        if not (terms := self._terms(outputs)):
             return None
-        scales = outputs.one_for_each(self.arguments["loss_weights"], "loss_weights")
         targets, sample_weights = self._data(outputs, y, weights)
         total = ops.full((), 0.0)
-        scored = [i for i in outputs.order_in(self._losses) if functions[i] is not None]
-        for index in scored:
-            function = functions[index]
-            prediction, name = outputs.tensors[index], outputs.names[index]
-            if targets[index] is None:
+        logged: dict[str, list[Tensor]] = {}
+        for function, scale, part, name in terms:
+            first, *_ = numbers = tree.flatten(part)
+            for index in (index for index in numbers if targets[index] is None):
                 raise ValueError(
-                    f"Expected targets y for the output '{name}', which has a loss, got none."
+                    f"Expected targets y for the output '{outputs.names[index]}', which has a "
+                    "loss, got none."
                 )
+            y_true, prediction = (
+                tree.map_leaves(x.__getitem__, part) for x in (targets, outputs.tensors)
+            )
             with scope(function.name):
-                value = function(targets[index], prediction, sample_weights[index])
-            if len(scored) > 1:
-                if index not in self._output_losses:
-                    with untraced():
-                        stem = name if outputs.are_named else function.name
-                        taken = {metric.name for metric in self._output_losses.values()}
-                        suffix = f"_{index}" if f"{stem}_loss" in taken else ""
-                        self._output_losses[index] = metrics.Mean(name=f"{stem}{suffix}_loss")
-                self._output_losses[index].update_state(value, sample_weight=len(prediction))
-            total = total + ops.sum(value) * (1.0 if scales[index] is None else scales[index])
+                value = function(y_true, prediction, sample_weights[first])
+            name = name or function.name + (f"_{first}" if function.name in logged else "")
+            logged.setdefault(name, []).append(value)
+            total = total + ops.sum(value) * (1.0 if scale is None else scale)
+        for name, values in logged.items() if len(terms) > 1 else ():
+            if name not in self._output_losses:
+                with untraced():
+                    self._output_losses[name] = metrics.Mean(name=f"{name}_loss")
+            rows = len(next((x for x in outputs.tensors if x.ndim), [0]))
+            self._output_losses[name].update_state(
+                functools.reduce(ops.add, values), sample_weight=rows
+            )
         return total
 
     def update_metrics(self, y: Any, y_pred: Any, weights: Any, names: Sequence[str]) -> None:
@@ -111,15 +121,15 @@ class Objectives:
 
     def _data(self, outputs: Outputs, y: Any, weights: Any) -> tuple[list[Any], list[Any]]:
         """Each output's targets and weights. The outputs that have no loss may be left out."""
-        functions = outputs.one_for_each(self._losses, "loss", shared=True)
-        scored = sum(function is not None for function in functions)
+        scored = {index for term in self._terms(outputs) for index in tree.flatten(term.part)}
+        count = len(outputs.tensors)
 
         def spread(given: Any, what: str, shared: bool) -> list[Any]:
             items = [given] if isinstance(given, Tensor) and not shared else given
-            if isinstance(items, list | tuple) and 0 < len(items) == scored < len(functions):
+            if isinstance(items, list | tuple) and 0 < len(items) == len(scored) < count:
                 flat = tree.flatten(items)
-                if len(flat) == scored:
-                    return [None if function is None else flat.pop(0) for function in functions]
+                if len(flat) == len(scored):
+                    return [flat.pop(0) if index in scored else None for index in range(count)]
             return outputs.one_for_each(given, what, shared)
 
         return spread(y, "y", False), spread(weights, "sample_weight", True)

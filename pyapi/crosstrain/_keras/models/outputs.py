@@ -1,11 +1,20 @@
 """Shares out among a model's outputs what a user gave for them: losses, targets or weights."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
 
 from crosstrain._graph.tensor import Tensor
 from crosstrain._keras import tree
 from crosstrain._keras.names import unknown_name
+
+
+class Term(NamedTuple):
+    """One of `compile`'s losses, and the part of the outputs that it scores."""
+
+    loss: Any
+    weight: Any
+    part: Any  # an output's number, or a nest of them
+    name: str | None
 
 
 class Outputs:
@@ -13,9 +22,55 @@ class Outputs:
         self.tensors: list[Tensor] = tree.flatten(nest)
         if isinstance(nest, dict) and len(nest) == len(self.tensors):
             names = sorted(nest, key=str)
+        if len(names) != len(self.tensors):  # as when `compute_loss` has changed the outputs
+            names = []
         self.are_named = bool(names)
         self.names = list(names) or [f"output_{index}" for index in range(len(self.tensors))]
         self._nest = nest
+
+    def terms(self, losses: Any, weights: Any) -> list[Term]:
+        """An output may have a list of losses, and a loss may take a whole nest of outputs."""
+        try:
+            each = self.one_for_each(losses, "loss", shared=True)
+        except ValueError:
+            count = len(tree.flatten(losses))
+            scales = [None] * count if weights is None else tree.flatten(weights)
+            numbers = tree.pack(self._nest, range(len(self.tensors)))
+            found = list(self._parts(tree.pack(losses, range(count)), numbers, ()))
+            if len(found) != count or not _has_groups(losses):
+                raise
+            if len(scales) != count:
+                raise ValueError(
+                    f"Expected loss_weights to have a number for each of the {count} losses, got "
+                    f"{len(scales)}."
+                ) from None
+            flat = tree.flatten(losses)
+            return [Term(flat[n], scales[n], *rest) for n, *rest in found if flat[n] is not None]
+        scales = self.one_for_each(weights, "loss_weights")
+        names = self.names if self.are_named else [None] * len(each)
+        scored = (n for n in self.order_in(losses) if each[n] is not None)
+        return [Term(each[n], scales[n], n, names[n]) for n in scored]
+
+    def _parts(self, losses: Any, part: Any, path: tuple[Any, ...]) -> Iterator[tuple[Any, ...]]:
+        """Each loss's number, part and name. Those that fit no part are left out."""
+        if isinstance(losses, dict):
+            by_name = {self.names[n]: n for n in tree.flatten(part)}
+            places = part if isinstance(part, dict) else by_name
+            for key in (key for key in losses if key in places):
+                yield from self._parts(losses[key], places[key], (*path, key))
+        elif isinstance(losses, list | tuple):
+            is_alike = isinstance(part, list | tuple) and isinstance(part, list) == isinstance(
+                losses, list
+            )
+            if not is_alike:  # they all score this part
+                yield from (x for loss in losses for x in self._parts(loss, part, path))
+            elif len(losses) == len(part):
+                for n, pair in enumerate(zip(losses, part, strict=True)):
+                    yield from self._parts(*pair, (*path, n))
+        else:
+            own = "_".join(self.names[n] for n in tree.flatten(part))
+            is_named = path and not isinstance(path[-1], int)
+            yield losses, part, "/".join(map(str, path if is_named else (*path[:-1], own)))
 
     def order_in(self, written: Any) -> list[int]:
         """The outputs' numbers: for a dict of outputs, in the order of a dict about them."""
@@ -30,10 +85,8 @@ class Outputs:
         for name, entry in zip(self.names, self.each_of(given, what, shared), strict=True):
             items = tree.flatten(entry)
             if len(items) > 1:
-                fix = " To add up losses, write a function that does." if what == "loss" else ""
                 raise ValueError(
-                    f"Expected {what} to have one entry for the output '{name}', "
-                    f"got {len(items)}.{fix}"
+                    f"Expected {what} to have one entry for the output '{name}', got {len(items)}."
                 )
             entries.append(items[0] if items else None)
         return entries
@@ -57,6 +110,12 @@ class Outputs:
                 f"got {len(entries)}. Give a list of that length, or a dict by name."
             )
         return entries
+
+
+def _has_groups(losses: Any) -> bool:
+    """A flat list of the wrong length is a mistake, and not several losses of all the outputs."""
+    items = losses.values() if isinstance(losses, dict) else losses
+    return any(isinstance(item, dict | list | tuple) for item in items)
 
 
 def _matched(given: Any, nest: Any, shared: bool) -> list[Any] | None:

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import inspect
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -74,7 +75,7 @@ class Sequential(Model):
             elif isinstance(layer, Model) and _has_one_declared_input(layer):
                 self._connect(Input(batch_shape=layer.inputs[0].shape, dtype=layer.inputs[0].dtype))
         if self._input is not None:
-            self._end_at(layer(self._output))
+            self._end_at(self._through(layer, self._output))
         self._chain.append(layer)
         self._by_name[layer.name] = layer
 
@@ -82,6 +83,16 @@ class Sequential(Model):
     def _network(self) -> Network | None:  # type: ignore[override]
         """Made when it is first needed, since making it walks every layer."""
         return None if self._input is None else Network(self._input, self._output, self._where)
+
+    def _through(self, layer: Layer, tensor: Any) -> Any:
+        try:
+            inspect.signature(layer.call).bind(tensor)
+        except TypeError as error:
+            raise ValueError(
+                f"{self._where}: expected layers whose call() needs one argument, got "
+                f"{layer._where} ({error}). Give the others defaults, or use a functional model."
+            ) from None
+        return layer(tensor)
 
     def _end_at(self, output: Any) -> None:
         self._output = output
@@ -100,7 +111,7 @@ class Sequential(Model):
     def _connect(self, start: KerasTensor) -> None:
         tensor = start
         for layer in self._chain:
-            tensor = layer(tensor)
+            tensor = self._through(layer, tensor)
         self._input = start
         self._end_at(tensor)
         self.built = True

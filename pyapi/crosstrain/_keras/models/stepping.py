@@ -60,7 +60,7 @@ class Stepping(TakesText):
         Args:
             optimizer: An `Optimizer`, or its name.
             loss: A `Loss`, its name, or a function of `(y_true, y_pred)`. For several outputs, one
-                for all, or a list, or a dict by the outputs' names.
+                for all, or a list, or a dict by the outputs' names. An entry may be a list.
             loss_weights: What each output's loss counts for in the total.
             metrics: A list of `Metric`s, names or functions. For several outputs, a list of such
                 lists, or a dict.

@@ -11,7 +11,7 @@ from crosstrain._keras.callbacks.base import CallbackList, History, Logs
 from crosstrain._keras.data.examples import examples_of
 from crosstrain._keras.data.kinds import Data, recognised, recognised_whole
 from crosstrain._keras.data.streams import Order
-from crosstrain._keras.models import passes
+from crosstrain._keras.models import limits, passes
 from crosstrain._keras.models.planning import Planning
 from crosstrain._keras.progress import verbosity
 from crosstrain._keras.runs.run import Position, Run, StopFlag, own_run
@@ -100,6 +100,7 @@ class Trainer(Planning):
             raise ValueError("fit: expected an optimizer, got None. Give compile() one.")
         verbose = verbosity(verbose, "fit")
         epochs = _positive(epochs, "fit", "epochs", least=0)
+        epochs = limits.capped("max_epochs", epochs) or epochs
         initial_epoch = _positive(initial_epoch, "fit", "initial_epoch", least=0)
         steps = _optional(steps_per_epoch, "fit", "steps_per_epoch")
         validation_steps = _optional(validation_steps, "fit", "validation_steps")
@@ -126,13 +127,15 @@ class Trainer(Planning):
             source = stack.enter_context(
                 self._source("train", data, size, class_weight, epochs > 1)
             )
+            steps = limits.capped("max_steps_per_epoch", steps or source.steps) or steps
             validation = None
             if held_out is not None:
                 _check_end(held_out, validation_steps, "validation_steps")
                 own_size = _optional(validation_batch_size, "fit", "validation_batch_size")
                 size = own_size or (None if held_out.is_batched else size)
                 other = stack.enter_context(self._source("test", held_out, size, reused=True))
-                validation = passes.Validation(other, validation_steps, validation_freq)
+                cap = limits.capped("max_steps_per_epoch", validation_steps or other.steps)
+                validation = passes.Validation(other, cap or validation_steps, validation_freq)
             self.history = history = History()
             hooks = CallbackList(
                 callbacks, self, verbose=verbose, epochs=epochs, steps=steps or source.steps

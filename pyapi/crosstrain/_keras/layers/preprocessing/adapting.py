@@ -47,6 +47,7 @@ def batches_of(data: Any, steps: int | None) -> Iterator[Any]:
         steps = checks.count("adapt", "steps", steps)
     if isinstance(data, str | bytes):
         raise TypeError("expected many samples to adapt to, got one string. Put it in [ ].")
+    data = _listed(data)
     is_plain = isinstance(data, list | tuple) and not any(map(_holds_arrays, data))
     if is_plain or isinstance(data, Mapping) or hasattr(data, "__array__"):
         yield data
@@ -55,9 +56,18 @@ def batches_of(data: Any, steps: int | None) -> Iterator[Any]:
         raise ValueError("the data repeats for ever, so expected steps. Give it.")
     batches = data if hasattr(data, "__iter__") else (data[index] for index in range(len(data)))
     for batch in itertools.islice(batches, steps):
-        is_pair = isinstance(batch, list | tuple) and _holds_arrays(batch)
-        is_labelled_text = type(batch) is tuple and is_text(batch[0]) and not is_text(batch)
-        yield batch[0] if is_pair or is_labelled_text else batch
+        yield batch[0] if _is_labelled(batch) else _listed(batch)
+
+
+def _listed(data: Any) -> Any:
+    return data.to_list() if hasattr(data, "row_splits") else data  # TensorFlow's ragged tensors
+
+
+def _is_labelled(batch: Any) -> bool:
+    """Whether it is (x, y), and not a batch whose rows are plain values."""
+    if not isinstance(batch, list | tuple) or not batch:
+        return False
+    return _holds_arrays(batch) or (is_text(batch[0]) and _holds_arrays(batch[-1]))
 
 
 def _holds_arrays(item: Any) -> bool:
