@@ -177,3 +177,33 @@ def scaling_by_a_result(self, data):
 def test_mistakes_are_explained(step, error, message):
     with pytest.raises(error, match=message):
         with_step(classifier(), train_step=step).fit(X, Y, **QUIET)
+
+
+def test_a_state_tree_carries_training_over():
+    def attending():
+        keras.utils.clear_session(free_memory=False)
+        inputs = x = keras.Input((2, 2))
+        for _ in range(2):
+            x = layers.MultiHeadAttention(1, 2, dropout=0.5)(x, x)
+        model = keras.Model(inputs, layers.BatchNormalization()(x))
+        model.compile("adam", "mse")
+        return model
+
+    first, second, x = attending(), attending(), X.reshape(-1, 2, 2)
+    first.train_on_batch(x, x)
+    state = first.get_state_tree("numpy_array")
+    with pytest.raises(ValueError, match="Did you mean 'adam/iteration'"):
+        second.set_state_tree({**state, "optimizer_variables": {"adam": {"iterations": 1}}})
+    second.set_state_tree(state)
+    assert first.train_on_batch(x, x) == second.train_on_batch(x, x)
+    assert_same_bits(first.get_weights(), second.get_weights())
+
+
+def test_a_stateless_loss_takes_the_given_weights():
+    model = keras.Sequential(
+        [keras.Input((4,)), layers.Dense(1, use_bias=False, kernel_regularizer="l2")]
+    )
+    model.compile(loss="mse")
+    others = model.non_trainable_variables, model.metrics_variables
+    loss, _ = model.stateless_compute_loss([np.full((4, 1), 5.0)], *others, y=X, y_pred=X + 2)
+    assert float(loss) == pytest.approx(4 + 0.01 * 100)

@@ -110,7 +110,7 @@ def test_batch_size_may_repeat_that_of_the_batches():
     model, batch = classifier(), (numbers(4, 4), labels(4))
     model.fit(iter([batch] * 3), batch_size=4, verbose=0)
     assert int(model.optimizer.iterations) == 3
-    with pytest.raises(ValueError, match="batches of 4, so expected no other batch_size, got 8"):
+    with pytest.warns(UserWarning, match="batches of 4, so batch_size=8 has no effect"):
         model.fit(iter([batch] * 3), batch_size=8, verbose=0)
 
 

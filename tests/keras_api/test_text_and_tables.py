@@ -84,7 +84,7 @@ def test_a_feature_space_by_itself_in_a_model_and_from_a_file(tmp_path):
     space.save(tmp_path / "space.keras")
     loaded = keras.models.load_model(tmp_path / "space.keras")
     model = keras.Sequential([loaded, layers.Identity()])
-    found = [space(table), loaded(TABLE), model.predict(TABLE, **dict(batch_size=4, verbose=0))]
+    found = [space(table), loaded(TABLE), model.predict(table, batch_size=4, verbose=0)]
     assert_all_close(found, [EXPECTED["table"]] * 3)
     assert_all_close(
         space({name: column[1] for name, column in TABLE.items()}), EXPECTED["table"][1]
@@ -165,6 +165,7 @@ def _hashes_what_it_computes():
         (lambda: layers.CategoryEncoding(3)([3]), "below num_tokens"),
         (lambda: layers.Discretization([1, 0]), "ascending"),
         (lambda: reference.feature_space(keras)({"age": [1.0]}), "the column 'size'"),
+        (lambda: reference.text_and_table(keras)[0].export("never.onnx"), "starts after it"),
         (_hashes_what_it_computes, "straight from the data"),
     ],
 )

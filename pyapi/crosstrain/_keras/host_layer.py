@@ -23,6 +23,11 @@ class HostLayer(TakesText):
 
     _works_on_host = True
 
+    @property
+    def _needs_host(self) -> bool:
+        """Whether it has no way to work on the device."""
+        return True
+
     def _taken(self, value: Any) -> Any:
         if isinstance(value, Tensor) or not is_array(value):
             return value

@@ -35,6 +35,8 @@ class Consumer(Protocol):
 
     def _holds_text_layers(self) -> bool: ...
 
+    def _columns_among(self, names: list[Any]) -> list[Any]: ...
+
 
 @dataclass
 class Examples:
@@ -74,6 +76,8 @@ def examples_of(
         inputs = None if inputs == 1 and isinstance(x, tuple | list) and not is_stock else inputs
     if x is None:
         raise ValueError(f"{where}: expected the data x, got None.")
+    if hasattr(x, "columns") and (names := model._columns_among(list(x.columns))):
+        x = {name: x[name] for name in names}
     x = _as_arrays(x, inputs, f"{where}: x", model)
     y = _as_arrays(y, outputs, f"{where}: y", model)
     weights = _as_arrays(weights, outputs, f"{where}: sample_weight", model)

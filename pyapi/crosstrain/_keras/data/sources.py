@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import warnings
 from collections.abc import Callable, Generator, Iterator
 from typing import Any
 
@@ -74,9 +75,10 @@ class StreamSource(Source):
         examples = examples_of(first[0])
         is_all_there_is = self.steps == 1 and len(examples) < (batch_size or 0)
         if batch_size not in (None, len(examples)) and not is_all_there_is:
-            raise ValueError(
-                f"{where}: x gives whole batches of {len(examples)}, so expected no other "
-                f"batch_size, got {batch_size}. Remove it."
+            warnings.warn(
+                f"{where}: x gives whole batches of {len(examples)}, so batch_size={batch_size} "
+                "has no effect. Remove it.",
+                stacklevel=6,
             )
         self.extent = f"{self.steps or 'some'} batches of {len(examples)}"
         self._outline = tree.outline(examples.nest)

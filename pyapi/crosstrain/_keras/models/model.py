@@ -10,6 +10,7 @@ from crosstrain._keras.config import custom_object_scope, is_ours
 from crosstrain._keras.engine.layer import Layer, map_shapes
 from crosstrain._keras.engine.network import Network
 from crosstrain._keras.engine.network_config import connect_config, network_config
+from crosstrain._keras.models.state_tree import assign_state_tree, state_tree_of
 from crosstrain._keras.models.trainer import Trainer
 from crosstrain._keras.names import automatic_name, unknown_name
 from crosstrain._keras.saving import files
@@ -139,6 +140,12 @@ class Model(Trainer):
     def _count_inputs_and_outputs(self) -> tuple[int | None, int | None]:
         return (len(self.inputs), len(self.outputs)) if self._network else (None, None)
 
+    def _columns_among(self, names: list[Any]) -> list[Any]:
+        keys = self._network.input_nest if self._network else None
+        if isinstance(keys, dict):
+            return [name for name in names if name in keys]
+        return super()._columns_among(names)
+
     def _input_dtypes(self, x: Any) -> Any:
         if self._network is None:
             return super()._input_dtypes(x)
@@ -194,6 +201,19 @@ class Model(Trainer):
         self._build_without_call()
         files.load_weights(self, filepath, skip_mismatch, by_name)
 
+    def get_state_tree(self, value_format: str = "backend_tensor") -> dict[str, Any]:
+        """The variables' values in nested dicts, by layer. "numpy_array" asks for arrays.
+
+        >>> model = keras.Sequential([keras.Input((2,)), layers.Dense(3, name="head")])
+        >>> model.get_state_tree()["trainable_variables"]["head"]["kernel"].shape
+        (2, 3)
+        """
+        return state_tree_of(self, value_format)
+
+    def set_state_tree(self, state_tree: Mapping[str, Any]) -> None:
+        """Assign all or part of what `get_state_tree` gives. Nothing changes unless it all fits."""
+        assign_state_tree(self, state_tree)
+
     def _build_without_call(self) -> None:
         """A model that only has steps, such as a GAN, is built once all its layers are."""
         parts = self._family()[1:]
@@ -211,6 +231,12 @@ class Model(Trainer):
         """Write what `predict` computes as ONNX. `input_signature` is a list of Input(shape)."""
         from crosstrain._keras.saving.exporting import export_model  # most runs never need it
 
+        for layer in self._family():
+            if getattr(layer, "_needs_host", False):
+                raise ValueError(
+                    f"export: {layer._where} works on the host, so ONNX cannot hold it. Export a "
+                    "model that starts after it, and give that one the layer's results."
+                )
         export_model(self, Path(filepath), format, input_signature)
         if verbose or verbose is None:
             print(f"Wrote {filepath}")

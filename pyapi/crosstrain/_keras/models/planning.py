@@ -11,7 +11,6 @@ from crosstrain._keras.data.kinds import Data
 from crosstrain._keras.data.sources import Source
 from crosstrain._keras.engine.eager import works_on_host
 from crosstrain._keras.engine.signatures import parameters_of
-from crosstrain._keras.host_layer import TakesText
 from crosstrain._keras.models.ranks import start_together
 from crosstrain._keras.models.stepping import Stepping
 from crosstrain._keras.models.steps import Step
@@ -119,7 +118,12 @@ class Planning(Stepping):
         return not is_ours(self.compute_loss)
 
     def _holds_text_layers(self) -> bool:
-        return any(isinstance(x, TakesText) and not isinstance(x, Stepping) for x in self._family())
+        return works_on_host(self)
+
+    def _columns_among(self, names: list[Any]) -> list[Any]:
+        """Those of a pandas table that it takes by name; none if the table is one array to it."""
+        has_space = any(hasattr(member, "get_encoded_features") for member in self._family())
+        return names if has_space else []
 
     def _input_dtypes(self, x: Any) -> Any:
         return tree.map_leaves(

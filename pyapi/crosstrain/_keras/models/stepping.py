@@ -13,6 +13,7 @@ from crosstrain._keras.config import deserialize, is_ours, serialize
 from crosstrain._keras.data.packing import unpack_x_y_sample_weight
 from crosstrain._keras.engine.layer import Layer
 from crosstrain._keras.engine.signatures import parameters_of
+from crosstrain._keras.engine.stateless import StatelessScope, paired
 from crosstrain._keras.host_layer import TakesText
 from crosstrain._keras.metrics import Metric
 from crosstrain._keras.models.descent import descend
@@ -170,6 +171,29 @@ class Stepping(TakesText):
                 f"{self._where}: it has no loss. Give compile() one, or use add_loss()."
             )
         return functools.reduce(ops.add, terms)
+
+    def stateless_compute_loss(
+        self,
+        trainable_variables: Any,
+        non_trainable_variables: Any,
+        metrics_variables: Any,
+        x: Any = None,
+        y: Any = None,
+        y_pred: Any = None,
+        sample_weight: Any = None,
+        training: bool = True,
+    ) -> tuple[Tensor, tuple[Any, Any, Any]]:
+        """`compute_loss` as if the variables held these values; and the three lists after it."""
+        where, groups = (
+            "stateless_compute_loss",
+            (self.trainable_variables, self.non_trainable_variables),
+        )
+        paired(where, "metrics_variables", self.metrics_variables, metrics_variables)
+        pairs = paired(where, "trainable_variables", groups[0], trainable_variables)
+        pairs += paired(where, "non_trainable_variables", groups[1], non_trainable_variables)
+        with StatelessScope(pairs) as scope:
+            loss = self._loss_of(x, y, y_pred, sample_weight, training)
+        return loss, (trainable_variables, scope._values_of(groups[1]), metrics_variables)
 
     def compute_metrics(self, x: Any, y: Any, y_pred: Any, sample_weight: Any = None) -> Logs:
         """Update the compiled metrics with a batch, and return all the metrics' results by name."""

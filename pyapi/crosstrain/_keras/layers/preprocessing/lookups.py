@@ -405,11 +405,15 @@ class IntegerLookup(_Lookup):
         is_hashed = self.oov_method == "farmhash"
         return super()._buckets(unknown) if is_hashed else unknown % self.num_oov_indices
 
-    def call(self, inputs: Any) -> Tensor:
-        tokens = np.array(self.get_vocabulary(), np.int64)
+    @property
+    def _needs_host(self) -> bool:
         is_hashed = self.oov_method == "farmhash" and self.num_oov_indices > 1
-        if host.is_at_hand(inputs) or is_hashed or is_wide(tokens) or not self._tokens:
+        return is_hashed or not self._tokens or is_wide(np.array(self.get_vocabulary(), np.int64))
+
+    def call(self, inputs: Any) -> Tensor:
+        if host.is_at_hand(inputs) or self._needs_host:
             return super().call(inputs)
+        tokens = np.array(self.get_vocabulary(), np.int64)
         x = ops.cast(inputs, "int32")
         if self.invert:
             table = np.append(tokens, self.oov_token)
