@@ -116,6 +116,7 @@ def measure(job: str, side: str) -> None:
 def measure_apart(job: str, side: str, python: str) -> tuple[float, object]:
     words = ["-c", FIRST_PREDICTION[side]] if job == "start" else [__file__, job, "--only", side]
     environment = dict(os.environ, HF_HUB_OFFLINE="1", CROSSTRAIN_BACKEND="cpu")
+    environment.pop("PYTHONDONTWRITEBYTECODE", None)  # so that no later round compiles Python
     start = time.perf_counter()
     child = subprocess.run([python, *words], capture_output=True, text=True, env=environment)
     seconds = time.perf_counter() - start

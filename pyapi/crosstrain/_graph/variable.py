@@ -123,7 +123,7 @@ class Variable(Tensor):
         """Move the value to the device. Its address there never changes."""
         buffer = self._buffers.get(device)
         if buffer is not self._home:
-            value = self._read()
+            value = self._home if isinstance(self._home, np.ndarray) else self._read()
             if buffer is None:
                 buffer = self._buffers[device] = device.allocate(value.nbytes)
             buffer.write(value)

@@ -18,14 +18,8 @@ _KEYS = dict(
     kernel="weight", embeddings="weight", gamma="weight", scale="weight", beta="bias",
     moving_mean="running_mean", moving_variance="running_var",
 )  # fmt: skip
-_ACTIVATIONS: dict[str, Callable[[Flow], Flow]] = dict(
-    gelu=lambda x: ops.gelu(x, approximate=False),
-    gelu_new=lambda x: ops.gelu(x, approximate=True),
-    gelu_pytorch_tanh=lambda x: ops.gelu(x, approximate=True),
-    relu=ops.relu,
-    silu=ops.silu,
-    swish=ops.silu,
-)
+_TANH_GELUS = "gelu_new", "gelu_pytorch_tanh"
+_ACTIVATIONS = "gelu", *_TANH_GELUS, "relu", "silu", "swish"
 
 
 @dataclass
@@ -130,7 +124,10 @@ class Builder:
 
     def activation(self, name: str, default: str) -> Callable[[Flow], Flow]:
         others = (each for each in _ACTIVATIONS if each != default)
-        return _ACTIVATIONS[self.config.choice(name, default, *others)]
+        kind = self.config.choice(name, default, *others)
+        if kind.startswith("gelu"):
+            return lambda x: ops.gelu(x, approximate=kind in _TANH_GELUS)
+        return getattr(ops, kind)
 
     def dropout(self, x: Flow, name: str, rate: float) -> Flow:
         return layers.Dropout(rate, name=name, dtype=self.dtype)(x) if rate else x
