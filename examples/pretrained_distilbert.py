@@ -17,12 +17,15 @@ parser.add_argument("--output", default="distilbert-tuned", help="transformers l
 options = parser.parse_args()
 
 with open(options.file, newline="", encoding="utf-8-sig") as file:
-    header, *rows = [row for row in csv.reader(file) if any(map(str.strip, row))] or [[]]
+    lines = file.readlines()
+table = csv.reader(lines, delimiter=max(",;\t", key="".join(lines[:1]).count))
+header, *rows = [row for row in table if any(map(str.strip, row))] or [[]]
 names = [name.strip().lower() for name in header]
 if not {"text", "label"} <= {*names} or {len(row) for row in rows} != {len(names)}:
-    parser.error(f"expected whole rows, split by commas, under text and label. Got {header}")
+    parser.error(f"expected whole rows under a first line with text and label, got {header}")
 rows = [dict(zip(names, row, strict=True)) for row in np.random.default_rng(0).permutation(rows)]
 labels, y = np.unique([row["label"].strip() for row in rows], return_inverse=True)
+print("Classes:", ", ".join(labels))
 
 keras.utils.set_random_seed(0)
 model = pretrained.load(options.model, labels=labels)
