@@ -9,8 +9,9 @@ from crosstrain._graph import ops
 from crosstrain._graph.tensor import Tensor
 from crosstrain._graph.variable import Variable
 from crosstrain._keras import checks
-from crosstrain._keras.optimizers.optimizer import Optimizer, path_of
+from crosstrain._keras.optimizers.optimizer import Optimizer
 from crosstrain._keras.optimizers.rules import blend
+from crosstrain._keras.optimizers.state import path_of
 
 
 def _rms(x: Tensor) -> Tensor:

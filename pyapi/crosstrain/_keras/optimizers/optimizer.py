@@ -10,25 +10,24 @@ import numpy as np
 
 from crosstrain._graph import ops
 from crosstrain._graph.composed.arithmetic import clip
-from crosstrain._graph.dtypes import standard_dtype
 from crosstrain._graph.ops.updates import OptimizerStep
 from crosstrain._graph.tensor import Tensor
 from crosstrain._graph.trace import untraced
 from crosstrain._graph.variable import Variable
 from crosstrain._keras import checks, initializers
-from crosstrain._keras.config import Configurable, is_ours, nested_config
+from crosstrain._keras.config import is_ours, nested_config
 from crosstrain._keras.engine.signatures import parameters_of, takes_any_keyword
 from crosstrain._keras.engine.stateless import StatelessScope, paired
-from crosstrain._keras.engine.weight import Weight
 from crosstrain._keras.names import automatic_name, refuse_arguments
 from crosstrain._keras.optimizers.schedules import LearningRateSchedule
+from crosstrain._keras.optimizers.state import OptimizerState, path_of
 from crosstrain._plan.eager import as_one_step
 from crosstrain._training.loss_scaling import only_if
 
 _Pairs = list[tuple[Tensor, Variable]]
 
 
-class Optimizer(Configurable):
+class Optimizer(OptimizerState):
     """Turns gradients into changes of variables. Every optimizer takes these arguments.
 
     A subclass extends `build` to make its state, and defines `update_step`.
@@ -103,21 +102,10 @@ class Optimizer(Configurable):
         self._undecayed: set[Variable] = set()
         self._undecayed_names: list[str] = []
 
-    def _new_variable(self, value: Any, dtype: str, name: str) -> Variable:
-        variable = Weight(value, None, dtype, trainable=False, autocast=False)
-        variable.name, variable.path = name, f"{self.name}/{name}"
-        return variable
-
     @property
     def _rules(self) -> list["Optimizer"]:
         """The optimizers that make its updates, each with a learning rate of its own."""
         return [self]
-
-    @property
-    def variables(self) -> list[Variable]:
-        """Its state: the count of steps, the learning rate if that is a number, and the rest."""
-        rate = [self._learning_rate] if isinstance(self._learning_rate, Variable) else []
-        return [self._iterations, *rate, *self._state]
 
     @property
     def _trained(self) -> list[Variable]:
@@ -192,69 +180,6 @@ class Optimizer(Configurable):
     def _first_slot_values(self) -> dict[str, float]:
         """What the optimizer keeps for each element of each variable."""
         return {}
-
-    def add_variable(
-        self, shape: Any, initializer: Any = "zeros", dtype: Any = None, *, name: str | None = None
-    ) -> Variable:
-        """Make a piece of state, which is saved with the optimizer."""
-        dtype = standard_dtype(dtype or "float32")
-        with untraced():
-            draw = initializers.get(initializer)
-            is_flat = type(draw) in (initializers.Zeros, initializers.Constant)
-            if is_flat and not np.ndim(getattr(draw, "value", 0)):  # it takes no host memory
-                value = np.broadcast_to(draw((), dtype=dtype), shape)
-            else:
-                value = draw(shape, dtype=dtype)
-            self._state.append(self._new_variable(value, dtype, name or "variable"))
-        return self._state[-1]
-
-    def add_variable_from_reference(
-        self, reference_variable: Variable, name: str | None = None, initializer: Any = "zeros"
-    ) -> Variable:
-        """Make float32 state of a variable's shape."""
-        name = f"{path_of(reference_variable).replace('/', '_')}_{name or 'var'}"
-        return self.add_variable(reference_variable.shape, initializer, name=name)
-
-    def add_optimizer_variables(
-        self, trainable_variables: Sequence[Variable], name: Any, initializer: Any = "zeros"
-    ) -> Any:
-        """A list of new state for the variables; for several names, a tuple of such lists.
-
-        `initializer` is one for all, or one for each name.
-        """
-        names = [name] if isinstance(name, str) else list(name)
-        firsts = (
-            initializer if isinstance(initializer, list | tuple) else [initializer] * len(names)
-        )
-        if len(firsts) != len(names):
-            raise ValueError(
-                f"{self.name}: expected an initializer for each of {names}, got {firsts}."
-            )
-        rows = [
-            [self.add_variable_from_reference(x, *each) for each in zip(names, firsts, strict=True)]
-            for x in trainable_variables
-        ]
-        columns = tuple([row[index] for row in rows] for index in range(len(names)))
-        return columns[0] if isinstance(name, str) else columns
-
-    def set_weights(self, weights: Sequence[Any]) -> None:
-        """Assign an array to each of `variables`. Nothing changes unless every array fits."""
-        if not self.built:
-            raise ValueError(f"{self.name}: it has no state yet. Call build(variables) first.")
-        pairs = paired(self.name, "arrays", self.variables, [np.asarray(x) for x in weights])
-        for variable, array in pairs:
-            variable._check_shape(array.shape)
-        for variable, array in pairs:
-            variable.assign(array)
-
-    def save_own_variables(self, store: Any) -> None:
-        """Put the values of `variables` in a dict, under "0", "1" and so on."""
-        for index, variable in enumerate(self.variables):
-            store[str(index)] = variable.numpy()
-
-    def load_own_variables(self, store: Any) -> None:
-        """Take back what `save_own_variables` put in the dict."""
-        self.set_weights([store[str(index)] for index in range(len(store))])
 
     def _get_variable_index(self, variable: Variable) -> int:
         return self._indices[variable]
@@ -487,10 +412,6 @@ class Optimizer(Configurable):
         if "name" in parameters_of(init := type(self).__init__) or takes_any_keyword(init):
             config["name"] = self.name
         return config
-
-
-def path_of(variable: Variable) -> str:
-    return getattr(variable, "path", variable.name)
 
 
 def _is_overwritten(variable: Variable) -> bool:

@@ -7,7 +7,8 @@ from typing import Any
 from crosstrain._graph.tensor import Tensor
 from crosstrain._graph.variable import Variable
 from crosstrain._keras.config import Configurable, nested_config
-from crosstrain._keras.optimizers.optimizer import Optimizer, path_of
+from crosstrain._keras.optimizers.optimizer import Optimizer
+from crosstrain._keras.optimizers.state import path_of
 from crosstrain._training.loss_scaling import only_if
 
 
