@@ -34,3 +34,7 @@ def test_training_loads_no_library_for_files():
         "keras.Sequential([keras.layers.Dense(1)])([[1.0]])\n"
         "assert not {'safetensors', 'zipfile', 'h5py', 'pooch'} & set(sys.modules)"
     )
+
+
+def test_a_light_module_can_compute():
+    run("from crosstrain import activations; assert float(activations.relu([-1.0, 2.0])[1]) == 2")

@@ -1,5 +1,6 @@
 """What tensors need from a device. The graph has no native code, so the planner provides it."""
 
+import importlib
 from typing import Any, Protocol
 
 from numpy.typing import NDArray
@@ -28,4 +29,6 @@ def provide(runtime: Runtime) -> None:
 
 
 def runtime() -> Runtime:
+    if not _provided:  # light modules, such as `initializers`, do not load the planner
+        importlib.import_module("crosstrain._plan.eager")
     return _provided[0]
