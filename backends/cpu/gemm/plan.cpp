@@ -184,8 +184,6 @@ void choose_blocks(const GemmArgs& g, Plan& plan, Grid grid, Caches caches) {
   const i64 panels = divide_up(plan.panels.count(), grid.columns);
   const i64 width = plan.panels.largest() * kLanes;
   const i64 level2 = caches.level2 / sizeof(float);
-  // A block of b leaves room for a and c to pass through, and more room for an optimizer's state.
-  const i64 block_floats = level2 / (g.update.optimizer == Optimizer::none ? 2 : 4);
   constexpr i64 kLeastBlockColumns = 128;
   constexpr i64 kLeastK = 64;
   constexpr i64 kMostK = 1024;
@@ -194,6 +192,10 @@ void choose_blocks(const GemmArgs& g, Plan& plan, Grid grid, Caches caches) {
                              plan.packs_b ? 1 : std::abs(g.b_strides.row), i64{1}});
   const i64 fitting = std::min(level2 / 2 / kLeastBlockColumns, level2 / 4 / step);
   plan.block_k = EvenCuts(k_count, std::clamp(fitting, kLeastK, kMostK)).largest();
+  // A block of b leaves room for a and c to pass through, and more room for an optimizer's state if
+  // that passes with every block.
+  const bool always_updates = g.update.optimizer != Optimizer::none && plan.block_k == k_count;
+  const i64 block_floats = level2 / (always_updates ? 4 : 2);
   const i64 most_panels = std::max<i64>(1, block_floats / (plan.block_k * width));
   plan.block_panels = EvenCuts(panels, most_panels).largest();
   // This bounds the memory for unfinished sums.
