@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import mmap
 import weakref
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
@@ -19,6 +20,7 @@ from crosstrain._graph.trace import current_effects, unknown_while_tracing
 if TYPE_CHECKING:
     from crosstrain._runtime.device import Buffer, Device
 
+_LEAST_MAPPED_BYTES = 1 << 18
 
 _snapshots: weakref.WeakValueDictionary[int, Snapshot] = weakref.WeakValueDictionary()
 
@@ -31,6 +33,17 @@ def before_changing(variables: Iterable[Variable]) -> None:
             copy.is_stale = True
         if _snapshots and (snapshot := _snapshots.pop(id(variable), None)) is not None:
             snapshot.settled()
+
+
+def _kept(array: NDArray[Any]) -> NDArray[Any]:
+    """A copy. A large one has pages of its own, since malloc would hold on to them once the value
+    has moved to a device."""
+    if array.nbytes < _LEAST_MAPPED_BYTES:
+        return array.copy()
+    pages = mmap.mmap(-1, array.nbytes, access=mmap.ACCESS_COPY)
+    copy = np.ndarray(array.shape, array.dtype, pages)
+    copy[...] = array
+    return copy
 
 
 class Variable(Tensor):
@@ -49,7 +62,7 @@ class Variable(Tensor):
         # One repeated number takes no memory until a device needs it.
         is_repeated = array.size > 1 and not any(array.strides)
         self._home: Buffer | NDArray[Any] = (
-            np.broadcast_to(array.flat[0], array.shape) if is_repeated else array.copy()
+            np.broadcast_to(array.flat[0], array.shape) if is_repeated else _kept(array)
         )
         self._buffers: dict[Device, Buffer] = {}
 
@@ -87,7 +100,7 @@ class Variable(Tensor):
             self._check_shape(array.shape)
             before_changing([self])
             if isinstance(self._home, np.ndarray):
-                self._home = array.copy()
+                self._home = _kept(array)
             else:
                 self._home.write(array)
         else:
