@@ -53,7 +53,8 @@ class Wgan(keras.Model):
 
     def gradient_penalty(self, real, fake):
         """Keeps the critic's slope near 1, between the real images and the fake ones."""
-        between = real + keras.random.uniform((len(real), 1, 1, 1), seed=self.seeds) * (fake - real)
+        share = keras.random.uniform((ops.shape(real)[0], 1, 1, 1), seed=self.seeds)
+        between = real + share * (fake - real)
         with keras.GradientTape() as tape:
             tape.watch(between)
             scores = self.critic(between)
@@ -61,8 +62,9 @@ class Wgan(keras.Model):
         return ops.mean((slopes - 1) ** 2)
 
     def train_step(self, real):
+        count = ops.shape(real)[0]
         for _ in range(CRITIC_STEPS):
-            fake = self.draw(len(real))
+            fake = self.draw(count)
             with keras.GradientTape() as tape:
                 distance = ops.mean(self.critic(real)) - ops.mean(self.critic(fake))
                 penalty = self.gradient_penalty(real, fake)
@@ -71,7 +73,7 @@ class Wgan(keras.Model):
             self.critic_optimizer.apply(tape.gradient(loss, weights), weights)
 
         with keras.GradientTape() as tape:
-            loss = -ops.mean(self.critic(self.draw(len(real))))
+            loss = -ops.mean(self.critic(self.draw(count)))
         weights = self.generator.trainable_weights
         self.generator_optimizer.apply(tape.gradient(loss, weights), weights)
 

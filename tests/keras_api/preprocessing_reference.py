@@ -1,6 +1,6 @@
 """Cases of the preprocessing layers, which run on crosstrain and on Keras with TensorFlow.
 
-As a script, with TensorFlow installed, it records the latter's results and a model in fixtures/.
+As a script, with TensorFlow installed, it records the latter's results and two files in fixtures/.
 """
 
 from pathlib import Path
@@ -9,6 +9,7 @@ import numpy as np
 
 RESULTS = Path(__file__).with_name("fixtures") / "preprocessing.npz"
 MODEL = RESULTS.with_name("text_and_table.keras")
+SPACE = RESULTS.with_name("feature_space.keras")
 _random = np.random.default_rng(0)
 
 TEXTS = [
@@ -177,6 +178,7 @@ if __name__ == "__main__":
 
     model, data = text_and_table(keras)
     model.save(MODEL)
+    feature_space(keras).save(SPACE)
     np.savez_compressed(
         RESULTS,
         *(result_of(keras, case)[1] for case in CASES),

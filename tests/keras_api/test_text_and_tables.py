@@ -37,6 +37,7 @@ def test_a_model_that_keras_saved_brings_its_vocabularies():
     _, data = reference.text_and_table(keras)
     model = keras.models.load_model(reference.MODEL)
     assert_all_close([model.predict(data, verbose=0), model(data)], [EXPECTED["model"]] * 2)
+    assert_all_close(keras.models.load_model(reference.SPACE)(TABLE), EXPECTED["table"])
 
 
 @pytest.mark.parametrize("mode", ["int", "tf_idf"])

@@ -42,7 +42,7 @@ _KINDS = (
 class Feature(Configurable):
     """A column's dtype, the layer that prepares it, and what becomes of that layer's result."""
 
-    _kind = "utils"
+    _kind = "layers"  # where Keras's files look for it
 
     def __init__(self, dtype: str, preprocessor: Layer, output_mode: str) -> None:
         modes = "int", "one_hot", "float"
@@ -53,7 +53,7 @@ class Feature(Configurable):
 class Cross(Configurable):
     """Features whose combinations are hashed into `crossing_dim` buckets."""
 
-    _kind = "utils"
+    _kind = "layers"
 
     def __init__(
         self, feature_names: Iterable[str], crossing_dim: int, output_mode: str = "one_hot"

@@ -61,6 +61,11 @@ def _keys(array: NDArray[Any]) -> NDArray[Any]:
     return array if array.dtype == object else whole_numbers(array)
 
 
+def _with_dtype(output_mode: str, arguments: dict[str, Any]) -> dict[str, Any]:
+    is_open = output_mode == "int" and arguments.get("dtype") is None
+    return arguments | {"dtype": "int32"} if is_open else arguments
+
+
 def shape_of(x: Any) -> tuple[Any, ...]:
     return tuple(x.shape) if hasattr(x, "shape") else np.shape(x)
 
@@ -142,6 +147,11 @@ class Discretization(_Encoding, _Adapting):
     def _is_given(self) -> bool:
         return self.num_bins is None
 
+    def get_config(self) -> dict[str, Any]:
+        config = super().get_config()
+        config.pop("trainable", None)  # it has no weights, and Keras's constructor refuses this
+        return config
+
     def _table(self) -> dict[str, Any]:
         return {} if self.bin_boundaries is None else {"bin_boundaries": self.bin_boundaries}
 
@@ -219,7 +229,7 @@ class Hashing(_Encoding, HostLayer):
         sparse: bool = False,
         **kwargs: Any,
     ) -> None:
-        super().__init__(**kwargs)
+        super().__init__(**_with_dtype(output_mode, kwargs))
         self.num_bins = checks.count(self, "num_bins", num_bins)
         self.mask_value, self.salt = mask_value, hashes.salt_of(salt)
         self._set_mode(output_mode, sparse, "int", "one_hot", "multi_hot", "count")
@@ -247,7 +257,7 @@ class HashedCrossing(_Encoding, HostLayer):
     def __init__(
         self, num_bins: int, output_mode: str = "int", sparse: bool = False, **kwargs: Any
     ) -> None:
-        super().__init__(**kwargs)
+        super().__init__(**_with_dtype(output_mode, kwargs))
         self.num_bins = checks.count(self, "num_bins", num_bins)
         self._set_mode(output_mode, sparse, "int", "one_hot")
 

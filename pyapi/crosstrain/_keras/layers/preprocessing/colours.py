@@ -27,6 +27,8 @@ _LAST = "channels_last"
 
 
 class _Recolouring(_Augmenting):
+    _least_of_a_pair = 0.0
+
     def __init__(
         self,
         factor: Any,
@@ -40,7 +42,8 @@ class _Recolouring(_Augmenting):
         self._set_value_range(value_range)
 
     def _bounds(self, factor: Any) -> Bounds:
-        return self._range("factor", factor, least=0)
+        is_pair = isinstance(factor, list | tuple)
+        return self._range("factor", factor, least=self._least_of_a_pair if is_pair else 0)
 
     def _drawn(self, draws: Draws) -> Change:
         return {"factor": draws.within(self.factor)}
@@ -123,12 +126,16 @@ class RandomSaturation(_Recolouring):
     `factor` is a pair (low, high), or one number f for 0 to f.
     """
 
+    _least_of_a_pair = -1.0  # Keras saves one number f as (-f, f)
+
     def _recoloured(self, x: Tensor, factor: Tensor) -> Tensor:
         return self._in_hsv(x, 0.0, factor / (1.0 - factor + 1e-7))
 
 
 class RandomColorDegeneration(_Recolouring):
     """Blends images with their grey selves, by a share from 0 to `factor`, or within a pair."""
+
+    _least_of_a_pair = -1.0
 
     def _recoloured(self, x: Tensor, factor: Tensor) -> Tensor:
         return x + factor * (rgb_to_grayscale(x, _LAST) - x)

@@ -22,15 +22,14 @@ class Pipeline(TakesText):
         super().__init__(**kwargs)
         if not isinstance(layers, list | tuple) or not all(isinstance(x, Layer) for x in layers):
             raise TypeError(f"expected a list of layers, got {layers!r}.")
-        self._pipeline_layers = list(layers)  # the name under which Keras's files keep them
+        self.layers = list(layers)
 
-    @property
-    def layers(self) -> list[Layer]:
-        """The layers, in order."""
-        return list(self._pipeline_layers)
+    def get_config(self) -> dict[str, Any]:
+        """Its layers say the rest, and Keras's constructor takes no more."""
+        return {k: x for k, x in super().get_config().items() if k not in ("trainable", "dtype")}
 
     def call(self, inputs: Any, training: bool | None = True, mask: Any = None) -> Any:
-        for layer in self._pipeline_layers:
+        for layer in self.layers:
             inputs = layer(inputs, training=training, **({} if mask is None else {"mask": mask}))
             mask = None  # from here on it travels with the tensor
         return inputs
