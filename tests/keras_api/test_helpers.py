@@ -63,3 +63,12 @@ def test_a_part_of_keras_that_is_absent_says_what_to_use(module, name, fix):
 def test_a_tensor_gives_python_numbers():
     x = keras.ops.array([0.26, 2.0]) * 2
     assert (round(x[0], 1), x[1].item(), x[1:].tolist()) == (0.5, 4, [4])
+
+
+def test_a_tensor_of_many_numbers_rounds_but_is_no_python_number():
+    x = keras.Variable([0.26, 2.0])
+    assert round(x, 1).tolist() == pytest.approx([0.3, 2.0])
+    with pytest.raises(TypeError, match="one number"):
+        float(x)
+    with pytest.raises(ValueError, match=r"ops\.any"):
+        bool(x)

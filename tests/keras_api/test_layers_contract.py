@@ -53,7 +53,7 @@ def test_the_table_and_the_manual_hold_every_layer():
         return set().union(*map(names, value)) if isinstance(value, list) else set()
 
     public = (getattr(crosstrain.layers, name) for name in crosstrain.layers.__all__)
-    classes = {thing.__name__ for thing in public if isinstance(thing, type)}
+    classes = {thing.__name__ for thing in public if isinstance(thing, type)} - {"InputSpec"}
     apart = {case[0] for case in (*preprocessing_reference.CASES, *MOVING)} | {*MIXING, *OTHERS}
     assert names(CASES) | apart == classes - {"Layer", "InputLayer", "Wrapper"}
     pages = (Path(__file__).parents[2] / f"docs/{name}.md" for name in ("layers", "preprocessing"))

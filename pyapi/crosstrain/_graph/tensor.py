@@ -218,7 +218,11 @@ class Tensor(Operators["Tensor"]):
             return value.__dlpack__()
 
     def __bool__(self) -> bool:
-        return bool(self.numpy())
+        if (value := self.numpy()).size != 1:
+            raise ValueError(
+                f"Expected one truth value, got the shape {self.shape}. Use ops.any or ops.all."
+            )
+        return bool(value)
 
     def __float__(self) -> float:
         return float(self._only_value())

@@ -1,5 +1,6 @@
 """The base class of layers and models."""
 
+import contextlib
 import functools
 from collections.abc import Callable, Mapping, Sequence
 from contextvars import ContextVar
@@ -176,9 +177,10 @@ class Layer(Owner):
         return outputs, stateless._values_of(state), *losses
 
     def _declared_outputs(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        is_declared = type(self).compute_output_spec is not Layer.compute_output_spec
-        if is_declared and holds_symbolic(declared := self.compute_output_spec(*args, **kwargs)):
-            return declared
+        if type(self).compute_output_spec is not Layer.compute_output_spec:
+            with contextlib.suppress(NotImplementedError):  # then the trace alone decides
+                if holds_symbolic(declared := self.compute_output_spec(*args, **kwargs)):
+                    return declared
         return self._declared_shapes(args, kwargs)
 
     def _declared_shapes(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:

@@ -10,6 +10,7 @@ from crosstrain._graph.dtypes import standard_dtype
 from crosstrain._graph.extents import differ
 from crosstrain._graph.tensor import Tensor
 from crosstrain._keras import checks
+from crosstrain._keras.config import custom_object_scope
 from crosstrain._keras.engine import signatures
 from crosstrain._keras.engine.layer import Layer, map_shapes, with_mask
 from crosstrain._keras.layers import shapes
@@ -196,6 +197,12 @@ class Lambda(Layer):
         if self._output_shape is None or not args:
             return super()._declared_outputs(args, kwargs)
         return map_shapes(self._output_like, self._stated_shape(args[0]))
+
+    @classmethod
+    def from_config(cls, config: Any, custom_objects: Any = None, safe_mode: bool = True) -> Any:
+        """`custom_objects` names its function. No code in a config is run, whatever `safe_mode`."""
+        with custom_object_scope(custom_objects):
+            return super().from_config(config)
 
     def _stated_shape(self, inputs: Any) -> Any:
         stated = self._output_shape
