@@ -1,6 +1,6 @@
 """Times the step of examples/wgan_gp.py on the CPU, here and in Keras on TensorFlow.
 
-Usage: gan_step.py TENSORFLOW_PYTHON. Both sides run the example's own source, in turns.
+Usage: gan_step.py TENSORFLOW_PYTHON [--xla]. Both sides run the example's own source, in turns.
 """
 
 import contextlib
@@ -16,7 +16,7 @@ from pathlib import Path
 import numpy as np
 
 EXAMPLE = Path(__file__).parents[1] / "examples" / "wgan_gp.py"
-BATCH, STEPS, ROUNDS = 64, 8, 5
+BATCH, STEPS, ROUNDS = 64, 6, 5
 
 
 def serve(side):
@@ -36,19 +36,19 @@ def serve(side):
         sys.argv = [str(EXAMPLE), "--epochs=1", f"--output={folder}/digits.png"]
         found = runpy.run_path(str(EXAMPLE), run_name="__main__")
     print("ready", flush=True)
+    times = []
+    clock = keras.callbacks.LambdaCallback(
+        on_train_batch_end=lambda batch, logs: times.append(time.perf_counter())
+    )
     for _ in sys.stdin:
-        times = []
-        clock = keras.callbacks.LambdaCallback(
-            on_train_batch_end=lambda *_, t=times: t.append(time.perf_counter())
-        )
+        times.clear()
         found["model"].fit(found["images"], batch_size=BATCH, verbose=0, callbacks=[clock])
         print((times[-1] - times[0]) / (STEPS - 1), flush=True)
 
 
-def main(tensorflow_python):
-    pythons = {"crosstrain": sys.executable} | dict.fromkeys(
-        ("TensorFlow", "TensorFlow with XLA"), tensorflow_python
-    )
+def main(tensorflow_python, with_xla):
+    pythons = {"crosstrain": sys.executable, "TensorFlow": tensorflow_python}
+    pythons |= {"TensorFlow with XLA": tensorflow_python} if with_xla else {}
     settings = dict(KERAS_BACKEND="tensorflow", CROSSTRAIN_BACKEND="cpu", CUDA_VISIBLE_DEVICES="")
     pipes = dict(
         stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, env=os.environ | settings
@@ -76,4 +76,4 @@ def main(tensorflow_python):
 if __name__ == "__main__":
     if len(sys.argv) < 2:
         raise SystemExit(__doc__)
-    serve(sys.argv[2]) if sys.argv[1] == "--serve" else main(sys.argv[1])
+    serve(sys.argv[2]) if sys.argv[1] == "--serve" else main(sys.argv[1], "--xla" in sys.argv)

@@ -26,6 +26,11 @@ class Samples:
         return self
 
 
+def check_format(where: str, name: str) -> None:
+    """Keras's two libraries for pipelines. A `Dataset` stands in for either."""
+    checks.choice(where, "format", name, ("tf", "grain"))
+
+
 def dataset_of(
     where: str, samples: Samples, count: int, batch_size: int | None, shuffle: bool, seed: Any
 ) -> Dataset:

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from crosstrain._keras import checks
+from crosstrain._keras.data.batched import check_format
 from crosstrain._keras.data.folders import FileKind, datasets_from
 from crosstrain._keras.data.images import (
     COLOR_MODES,
@@ -38,7 +39,7 @@ def image_dataset_from_directory(
     crop_to_aspect_ratio: bool = False,
     pad_to_aspect_ratio: bool = False,
     data_format: str | None = None,
-    *,
+    format: str = "tf",
     verbose: bool = True,
 ) -> Any:
     """A `data.Dataset` of (images, labels), which threads decode while the model trains.
@@ -66,6 +67,7 @@ def image_dataset_from_directory(
         data_format: "channels_first" gives (batch, channels, height, width).
         verbose: Whether to print what was found.
     """
+    check_format(_WHERE, format)
     look_up("color_mode", color_mode, COLOR_MODES)
     look_up("interpolation", interpolation, INTERPOLATIONS)
     if np.shape(image_size) != (2,):

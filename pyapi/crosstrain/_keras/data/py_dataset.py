@@ -24,7 +24,7 @@ class PyDataset:
         self, workers: int = 1, use_multiprocessing: bool = False, max_queue_size: int = 10
     ) -> None:
         self.workers = checks.count("PyDataset", "workers", workers, least=0)
-        self.max_queue_size = checks.count("PyDataset", "max_queue_size", max_queue_size)
+        self.max_queue_size = checks.count("PyDataset", "max_queue_size", max_queue_size, least=0)
         self.use_multiprocessing = bool(use_multiprocessing)
 
     def __getitem__(self, index: int) -> Any:
@@ -38,7 +38,8 @@ class PyDataset:
         return len(self)
 
     def __iter__(self) -> Iterator[Any]:
-        return self._batches(None)
+        is_sized = hasattr(self, "__len__") or type(self).num_batches is not PyDataset.num_batches
+        return self._batches(None if is_sized else itertools.count())
 
     def on_epoch_begin(self) -> None:
         """Called before each pass."""

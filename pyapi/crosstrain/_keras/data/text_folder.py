@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from crosstrain._keras import checks
+from crosstrain._keras.data.batched import check_format
 from crosstrain._keras.data.folders import FileKind, datasets_from
 
 _WHERE = "text_dataset_from_directory"
@@ -26,7 +27,7 @@ def text_dataset_from_directory(
     validation_split: float | None = None,
     subset: str | None = None,
     follow_links: bool = False,
-    *,
+    format: str = "tf",
     verbose: bool = True,
 ) -> Any:
     """A `data.Dataset` of (strings, labels), with one string for each .txt file.
@@ -43,6 +44,7 @@ def text_dataset_from_directory(
     >>> print(*next(iter(data)), data.class_names)
     ['a bad film' 'a good film'] [0 1] ['bad', 'good']
     """
+    check_format(_WHERE, format)
     length = None if max_length is None else checks.count(_WHERE, "max_length", max_length)
     kind = FileKind(
         _WHERE,

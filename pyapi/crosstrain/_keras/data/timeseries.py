@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from crosstrain._graph.foreign import host_array
 from crosstrain._keras import checks
-from crosstrain._keras.data.batched import Samples, dataset_of
+from crosstrain._keras.data.batched import Samples, check_format, dataset_of
 from crosstrain._keras.data.dataset import Dataset
 
 _WHERE = "timeseries_dataset_from_array"
@@ -38,6 +38,7 @@ def timeseries_dataset_from_array(
     seed: int | None = None,
     start_index: int | None = None,
     end_index: int | None = None,
+    format: str = "tf",
 ) -> Dataset:
     """A `data.Dataset` of (windows, targets). `targets[i]` is of the window from `data[i]` on.
 
@@ -49,6 +50,7 @@ def timeseries_dataset_from_array(
     [[0 1 2 3]
      [1 2 3 4]] [4 5]
     """
+    check_format(_WHERE, format)
     length = checks.count(_WHERE, "sequence_length", sequence_length)
     stride = checks.count(_WHERE, "sequence_stride", sequence_stride)
     offsets = np.arange(length) * checks.count(_WHERE, "sampling_rate", sampling_rate)

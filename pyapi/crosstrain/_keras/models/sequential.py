@@ -139,7 +139,7 @@ class Sequential(Model):
             self._is_input_inferred = True
             # The connections only serve `summary` and `inputs`, and some layers take only one size
             # of batch. If the inputs are really wrong, the call that follows says so.
-            with contextlib.suppress(ValueError, IndexError):
+            with contextlib.suppress(ValueError, IndexError, NotImplementedError):
                 self._connect(Input(with_nones(inputs.shape[1:]), dtype=inputs.dtype))
         self._remember_inputs(inputs)
 
