@@ -180,6 +180,33 @@ def test_a_card_that_computes_wrongly_is_refused_until_it_passes(machine):
     assert chosen(machine) == ("cuda", 0, [])
 
 
+@pytest.mark.parametrize(
+    ("trouble", "message"),
+    [
+        ("wrong", "it computes wrongly: gemm"),
+        ("faults", "a kernel faulted"),
+        ("crashes", "the driver " + CRASH),
+    ],
+)
+def test_a_card_that_fails_only_on_matrix_cores_runs_without(machine, capsys, trouble, message):
+    machine.install("cuda", machine.target("sm_"), **{trouble: "_f16"})
+    outcome = machine.run("open_default")
+    (warning,) = outcome["warnings"]
+    assert (outcome["backend"], outcome["matrix_cores"]) == ("cuda", "")
+    assert re.search(f"runs without its matrix cores .* because with them {message}", warning)
+    machine.log()
+    card, _ = crosstrain.devices()
+    assert (card.usable, card.matrix_cores, machine.log()) == (True, (), [])
+    assert warning.endswith(card.notes[0])
+    if trouble == "wrong":
+        machine.set(CROSSTRAIN_MATRIX_CORES=0)
+        assert (crosstrain.devices()[0].usable, crosstrain.devices()[0].notes) == (True, ())
+        machine.set(CROSSTRAIN_MATRIX_CORES="")
+        machine.install("cuda", machine.target("sm_"))
+        assert main(["doctor"]) == 0
+        assert re.search("matrix cores for .*float16", capsys.readouterr().out)
+
+
 def test_a_hang_on_matrix_cores_keeps_the_answer_before_it(monkeypatch):
     printed = json.dumps({"facts_without_matrix_cores": {"name": "card"}}) + '\n{"fa'
     monkeypatch.setattr(probe, "_run", lambda *_: (None, printed, ""))
