@@ -72,8 +72,8 @@ class Card final : public gpu::Card {
     if (hip.pci_address(pci, sizeof pci - 1, index) != gpu::kSuccess) hip.take_last_error();
 
     // What counts is the wave size that device.hpp compiles for. RDNA reports pairs of units.
-    const bool rdna = architecture.rfind("gfx1", 0) == 0;
-    traits.wave_size = rdna ? 32 : 64;
+    traits.wave_size = architecture.rfind("gfx1", 0) == 0 ? 32 : 64;
+    const bool rdna = traits.wave_size == 32 && architecture != "gfx1250";
     traits.compute_units = attribute(kMultiprocessorCount) * (rdna ? 2 : 1);
     replays_by_default = false;  // several ROCm releases replay graphs wrongly
     const bool integrated = attribute(kIntegrated) || is_built_into_processors(architecture);

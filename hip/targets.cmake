@@ -2,7 +2,8 @@
 set(CT_ALL_hip
   gfx803 gfx900 gfx902 gfx906 gfx908 gfx90a gfx90c gfx942 gfx950
   gfx1010 gfx1011 gfx1012 gfx1030 gfx1031 gfx1032 gfx1033 gfx1034 gfx1035 gfx1036
-  gfx1100 gfx1101 gfx1102 gfx1103 gfx1150 gfx1151 gfx1152 gfx1153 gfx1200 gfx1201)
+  gfx1100 gfx1101 gfx1102 gfx1103 gfx1150 gfx1151 gfx1152 gfx1153 gfx1200 gfx1201
+  gfx1250)
 
 # LLVM gives the targets of each group the same machine code, so a build compiles only one of them.
 set(CT_HIP_TWINS

@@ -8,8 +8,9 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64|amd64)$")
 endif()
 
 set(kernels ${PROJECT_SOURCE_DIR}/backends/kernels/all.cu)
-set_source_files_properties(${kernels} PROPERTIES LANGUAGE CXX
-  COMPILE_OPTIONS "-fno-strict-aliasing;-fno-math-errno")
+# The formulas join conditions with &, since they serve vectors too.
+set_source_files_properties(${kernels} PROPERTIES LANGUAGE CXX COMPILE_OPTIONS
+  "-fno-strict-aliasing;-fno-math-errno;$<$<CXX_COMPILER_ID:Clang>:-Wno-bitwise-instead-of-logical>")
 
 # The wave size is a constant to the kernels, so each size is a library of its own.
 foreach(wave_size 32 64)

@@ -49,7 +49,7 @@ if sys.platform == "win32":
     def lock_file(descriptor: int) -> None:
         # A lock here bars reading and writing too, so it goes on a byte far beyond the end.
         position = os.lseek(descriptor, 0, os.SEEK_CUR)
-        os.lseek(descriptor, 1 << 60, os.SEEK_SET)
+        os.lseek(descriptor, 1 << 40, os.SEEK_SET)
         try:
             msvcrt.locking(descriptor, msvcrt.LK_LOCK, 1)
         finally:
