@@ -27,7 +27,7 @@ jobs:
     needs: list
     name: ${{ matrix.cell }}
     runs-on: ubuntu-24.04
-    timeout-minutes: 90
+    timeout-minutes: 150
     strategy:
       fail-fast: false
       matrix:
@@ -52,3 +52,36 @@ jobs:
         with:
           name: dist
           path: dist/
+      - if: matrix.cell == 'windows'
+        uses: actions/upload-artifact@v4
+        with:
+          name: windows
+          path: |
+            dist/*win_amd64.whl
+            build/standin/windows/
+
+  # What the `windows` cell runs under Wine, on the real system.
+  real-windows:
+    needs: cell
+    if: ${{ !cancelled() && github.event_name != 'pull_request' }}
+    runs-on: windows-2022
+    timeout-minutes: 60
+    strategy:
+      matrix:
+        python: ["3.11", "3.13"]
+    defaults:
+      run:
+        shell: bash
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/download-artifact@v4
+        with:
+          name: windows
+      - uses: actions/setup-python@v5
+        with:
+          python-version: ${{ matrix.python }}
+      - run: pip install "$(echo dist/*.whl)[caffe]" pytest pytest-timeout hypothesis
+      - run: crosstrain doctor && crosstrain demo
+      - run: python -m pytest @ci/windows-tests.txt
+        env:
+          CROSSTRAIN_REQUIRE_GPU_CODE: "1"

@@ -89,7 +89,10 @@ def _dll(release):
 def build_for_windows(folder):
     """The vendors' headers serve both systems, and ELF's describes the code objects."""
     shutil.rmtree(WINDOWS_FOLDER, ignore_errors=True)
-    shutil.copy("/usr/include/elf.h", folder)
+    elf = Path("/usr/include/elf.h").read_text()
+    (folder / "elf.h").write_text(
+        re.sub(r"#include <(bits/.*|features.h)>|__(BEGIN|END)_DECLS", "", elf)
+    )
     shutil.copy(include_folder("cuda") / "cuda.h", folder)
     shutil.copytree(include_folder("hip") / "hip", folder / "hip")
     flags = [*FLAGS, "-O2", "-isystem", folder]
