@@ -8,9 +8,10 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64|amd64)$")
 endif()
 
 set(kernels ${PROJECT_SOURCE_DIR}/backends/kernels/all.cu)
-# The formulas join conditions with &, since they serve vectors too.
+# The formulas join conditions with &, to serve vectors too. A loop's macro is no indentation.
+set(for_clang -Wno-bitwise-instead-of-logical -Wno-misleading-indentation)
 set_source_files_properties(${kernels} PROPERTIES LANGUAGE CXX COMPILE_OPTIONS
-  "-fno-strict-aliasing;-fno-math-errno;$<$<CXX_COMPILER_ID:Clang>:-Wno-bitwise-instead-of-logical>")
+  "-fno-strict-aliasing;-fno-math-errno;$<$<CXX_COMPILER_ID:Clang>:${for_clang}>")
 
 # The wave size is a constant to the kernels, so each size is a library of its own.
 foreach(wave_size 32 64)
