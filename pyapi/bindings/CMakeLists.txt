@@ -13,4 +13,11 @@ find_package(nanobind CONFIG REQUIRED)
 nanobind_add_module(_native ${abi} NB_SUPPRESS_WARNINGS
   module.cpp layouts.cpp dlpack.cpp custom.cpp)
 target_link_libraries(_native PRIVATE crosstrain_system)
+# A cross-build would otherwise take its suffix from the Python that runs here.
+if(WIN32 AND CROSSTRAIN_STABLE_ABI)
+  set_target_properties(_native PROPERTIES SUFFIX .pyd)
+elseif(WIN32)
+  set_target_properties(_native PROPERTIES
+    SUFFIX .cp${Python_VERSION_MAJOR}${Python_VERSION_MINOR}-win_amd64.pyd)
+endif()
 install(TARGETS _native LIBRARY DESTINATION ${CROSSTRAIN_LIBRARY_FOLDER})
