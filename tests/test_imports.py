@@ -16,7 +16,8 @@ def run(code):
 
 
 def test_importing_loads_no_front_end():
-    run("import sys, crosstrain; assert 'crosstrain._keras.engine' not in sys.modules")
+    heavy = {"crosstrain._keras.engine", "crosstrain._graph.ops", "ml_dtypes"}
+    run(f"import sys, crosstrain; assert not {heavy} & set(sys.modules)")
 
 
 @pytest.mark.parametrize("name", [name for name in crosstrain.__all__ if name.islower()])

@@ -3,7 +3,6 @@
 import numbers
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 from numpy.typing import NDArray
 
@@ -43,6 +42,8 @@ def host_array(value: Any, where: str) -> NDArray[Any]:
         return runtime().download(value, where)
     value = detached(value)
     if "bfloat16" in str(getattr(value, "dtype", "")) and hasattr(value, "float"):
+        import ml_dtypes  # which is slow to load
+
         return np.asarray(value.float()).astype(ml_dtypes.bfloat16)  # PyTorch lends NumPy none
     return np.asarray(value) if hasattr(value, "__array__") else np.from_dlpack(value)
 

@@ -17,6 +17,8 @@ def standardize_dtype(dtype: Any) -> str:
         return "int32" if dtype is int else "float32"
     if dtype is str or (isinstance(dtype, str) and dtype == "string"):
         return "string"
+    if str(dtype) in ("bfloat16", "torch.bfloat16"):  # NumPy may not have been taught it yet
+        return "bfloat16"
     if isinstance(dtype, str) and dtype in ("int", "float"):
         return f"{dtype}32"
     try:

@@ -1,4 +1,7 @@
-"""State that belongs to the whole process."""
+"""State that belongs to the whole process.
+
+`import crosstrain` loads this, so each function imports what it needs.
+"""
 
 import gc
 import random
@@ -6,11 +9,7 @@ from collections import Counter
 
 import numpy as np
 
-from crosstrain._graph.composed.arithmetic import EPSILON
-from crosstrain._graph.composed.formats import default_format
-from crosstrain._keras import checks
 from crosstrain._keras.names import reset_names
-from crosstrain._training.randomness import set_seed
 from crosstrain._version import __version__
 
 _uids: Counter[str] = Counter()
@@ -18,6 +17,9 @@ _uids: Counter[str] = Counter()
 
 def set_random_seed(seed: int) -> None:
     """Make what follows repeatable: crosstrain's draws, and those of `random` and NumPy."""
+    from crosstrain._keras import checks
+    from crosstrain._training.randomness import set_seed
+
     seed = checks.count("set_random_seed", "seed", seed, least=0)
     random.seed(seed)
     np.random.seed(seed % 2**32)
@@ -26,7 +28,7 @@ def set_random_seed(seed: int) -> None:
 
 def clear_session(free_memory: bool = True) -> None:
     """Reset the default names and the dtype policy, and free the memory of unused models."""
-    from crosstrain._keras import policies  # `import crosstrain` must stay quick
+    from crosstrain._keras import policies
 
     reset_names()
     _uids.clear()
@@ -37,6 +39,8 @@ def clear_session(free_memory: bool = True) -> None:
 
 def epsilon() -> float:
     """The small number that keeps a logarithm or a quotient finite."""
+    from crosstrain._graph.composed.arithmetic import EPSILON
+
     return EPSILON
 
 
@@ -47,11 +51,16 @@ def floatx() -> str:
 
 def image_data_format() -> str:
     """The default `data_format` of layers and ops: "channels_last" or "channels_first"."""
+    from crosstrain._graph.composed.formats import default_format
+
     return default_format[0]
 
 
 def set_image_data_format(data_format: str) -> None:
     """Set the default `data_format` of the layers made, and the ops called, from now on."""
+    from crosstrain._graph.composed.formats import default_format
+    from crosstrain._keras import checks
+
     choices = "channels_last", "channels_first"
     default_format[0] = checks.choice("set_image_data_format", "data_format", data_format, choices)
 
@@ -64,7 +73,7 @@ def get_uid(prefix: str = "") -> int:
 
 def is_keras_tensor(x: object) -> bool:
     """Whether it is a symbolic tensor, which `Input` gives, and layers give for one."""
-    from crosstrain._keras.symbolic import KerasTensor  # `import crosstrain` must stay quick
+    from crosstrain._keras.symbolic import KerasTensor
 
     return isinstance(x, KerasTensor)
 
