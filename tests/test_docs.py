@@ -59,6 +59,7 @@ SETTINGS = {
     "interop": (NUMPY_FOR_CUPY, "logits.shape == (256, 2) and kernel.shape == (3, 2)"),
     "keras": ("", TRAINED),
     "layers": ("", "features.shape == (None, 28, 28, 32)"),
+    "mixed-precision": ("", TRAINED),
     "performance": ("", "'dense' in profile.by_layer() and os.path.getsize('step.json')"),
     "plots": ("", "os.path.getsize('curves.png') and os.path.getsize('model.png')"),
     "pretrained": (TINY_MODELS, "features.shape == (1, 1280) and os.path.isdir('tuned')"),

@@ -124,6 +124,15 @@ def train_all():
     model.save(FOLDER / f"saved by {JOB.rank}")
 
 
+def train_in_16_bits():
+    for policy in ("mixed_bfloat16", "mixed_float16"):
+        keras.mixed_precision.set_global_policy(policy)
+        keras.utils.set_random_seed(0)
+        model = convnet()
+        fit(model, verbose=0)
+        record(policy, model)
+
+
 def resumable(fatal_epoch):
     def die(epoch, logs):
         if epoch == int(fatal_epoch) and JOB.rank == JOB.size - 1:

@@ -62,6 +62,15 @@ def alone(tmp_path_factory):
     return lambda name: results(folder, name, 1)
 
 
+def test_ranks_agree_under_each_policy(tmp_path):
+    succeed(1, "train_in_16_bits", tmp_path)
+    ulps = dict(mixed_bfloat16=2.0**-7, mixed_float16=2.0**-10)
+    expected = {policy: results(tmp_path, policy, 1) for policy in ulps}
+    succeed(3, "train_in_16_bits", tmp_path)
+    for policy, ulp in ulps.items():
+        assert_all_close(results(tmp_path, policy, 3), expected[policy], ulp)
+
+
 @pytest.mark.parametrize("ranks", [2, 3, 4])
 def test_ranks_end_on_the_weights_of_one_process(ranks, alone, tmp_path):
     done = succeed(ranks, "train_all", tmp_path)

@@ -157,6 +157,15 @@ def test_the_16_bit_copy_follows_every_change_to_a_weight(policy):
         assert wide(model.predict(x, verbose=0)).tolist() == [[0.75 * value]] * 2
 
 
+def test_a_change_through_dlpack_reaches_the_16_bit_copy(policy):
+    model = keras.Sequential([keras.Input((2,)), layers.Dense(1, use_bias=False)])
+    model.predict(np.ones((1, 2)), verbose=0)
+    borrowed = np.from_dlpack(model.weights[0])
+    for value in (2.0, -4.0):
+        borrowed[...] = value
+        assert wide(model.predict(np.ones((1, 2)), verbose=0)).item() == 2 * value
+
+
 def test_an_exported_model_runs_in_float32(policy, tmp_path):
     onnxruntime = pytest.importorskip("onnxruntime")
     model = classifier()
