@@ -8,6 +8,8 @@
 PYTHON ?= python3
 CROSSTRAIN_TARGETS ?= native
 export KERAS_BACKEND ?= jax
+# The tests start hundreds of processes, which would each compile the package again.
+unexport PYTHONDONTWRITEBYTECODE
 
 BIN := .venv/bin
 BUILD := build/make

@@ -33,8 +33,12 @@ def test_training_loads_no_library_for_files():
     run(
         "import sys, crosstrain as keras\n"
         "keras.Sequential([keras.layers.Dense(1)])([[1.0]])\n"
-        "assert not {'safetensors', 'zipfile', 'h5py', 'pooch'} & set(sys.modules)"
+        "assert not {'ml_dtypes', 'safetensors', 'zipfile', 'h5py', 'pooch'} & set(sys.modules)"
     )
+
+
+def test_bfloat16_needs_no_other_import():
+    run("from crosstrain import layers; layers.ReLU(dtype='mixed_bfloat16')([[1.0, 2.0]]).numpy()")
 
 
 def test_a_light_module_can_compute():

@@ -100,6 +100,7 @@ def members_of(cls):
             found |= {
                 name: member_line(name, getattr(owner, name, None), member)
                 for name, member in members.items()
+                if not type(member).__module__.startswith("sklearn")  # it adds its own
                 if not name.startswith("_") or name in {"__init__", *PROTOCOLS}
                 if owner.__name__ != "Tensor" or name not in GRAPH_LINKS
             }

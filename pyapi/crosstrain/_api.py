@@ -1,8 +1,9 @@
 """The top-level names of the Keras API."""
 
+from typing import TYPE_CHECKING
+
 from crosstrain import (
     activations,
-    applications,
     callbacks,
     config,
     constraints,
@@ -21,7 +22,6 @@ from crosstrain import (
     ops,
     optimizers,
     preprocessing,
-    pretrained,
     random,
     regularizers,
     saving,
@@ -48,6 +48,9 @@ from crosstrain.losses import Loss
 from crosstrain.metrics import Metric
 from crosstrain.optimizers import Optimizer
 from crosstrain.regularizers import Regularizer
+
+if TYPE_CHECKING:  # the package imports these two when they are asked for
+    from crosstrain import applications, pretrained
 
 __all__ = [
     "DTypePolicy",

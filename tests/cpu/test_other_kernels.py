@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from cpu.devices import case_of, check_every_instruction_set
+from cpu.devices import case_of, check_every_instruction_set, cpu
 from crosstrain._selftest.case import normal
 from crosstrain._selftest.cases import CASES, moves, rows, updates
 from crosstrain._selftest.cases.elementwise import constant, elementwise, step
@@ -60,7 +60,7 @@ def test_large_case(case):
 @pytest.mark.parametrize("kernel", sorted({case.kernel for case in CASES}))
 def test_case_table_with_many_threads_and_a_tiny_cache(kernel):
     for case in CASES:
-        if case.kernel == kernel:
+        if case.kernel == kernel and cpu(1).supports(kernel, case.dtype):
             check_every_instruction_set(case, [8], cache_kib=16)
 
 

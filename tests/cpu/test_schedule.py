@@ -19,7 +19,8 @@ def random_call(random):
     """Its arrays are distinct, but overlap those of other calls wholly or in part."""
     shifts = random.choice([0, 0, 0, 0, SIDE, SIDE * SIDE // 2], 4)
     a, b, c, d = map(int, random.permutation(ARRAYS)[:4] * SPACING + shifts)
-    square = dict(rows=SIDE, columns=SIDE, epsilon=0.1)
+    square = dict(rows=SIDE, columns=SIDE)
+    normed = dict(square, x=a, statistics=d, epsilon=0.1, centres=True)
     indexed = dict(indices=INDICES, fault=FAULT, outer=1, extent=SIDE, count=SIDE, inner=SIDE)
     squashed = dict(activation="tanh", addend=d)
     parameter = dict(value=c, gradient=a, size=SIDE * SIDE)
@@ -39,8 +40,8 @@ def random_call(random):
         binary("subtract", a, b, c, 1, 20),
         Call("softmax", dict(square, x=a, y=c)),
         Call("softmax_backward", dict(square, x=c, y=a, gradient=b)),
-        Call("layer_norm", dict(square, x=a, y=c, inverse_deviation=d)),
-        Call("layer_norm_backward", dict(square, x=c, y=a, gradient=b, inverse_deviation=d)),
+        Call("layer_norm", dict(normed, y=c, scale=b)),
+        Call("layer_norm_backward", dict(normed, y=b, x_gradient=c)),
         Call("reduce", dict(x=a, y=c, outer=SIDE, extent=SIDE, inner=1, op="max")),
         Call("reduce", dict(x=a, y=c, outer=1, extent=2 * SIDE, inner=SIDE, op="sum", scale=0.1)),
         Call("gather", dict(indexed, table=a, rows=c)),

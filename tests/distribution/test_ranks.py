@@ -68,7 +68,8 @@ def test_ranks_agree_under_each_policy(tmp_path):
     expected = {policy: results(tmp_path, policy, 1) for policy in ulps}
     succeed(3, "train_in_16_bits", tmp_path)
     for policy, ulp in ulps.items():
-        assert_all_close(results(tmp_path, policy, 3), expected[policy], ulp)
+        # Both sides round, and at different places.
+        assert_all_close(results(tmp_path, policy, 3), expected[policy], 2 * ulp)
 
 
 @pytest.mark.parametrize("ranks", [2, 3, 4])

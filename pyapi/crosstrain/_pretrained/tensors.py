@@ -5,9 +5,6 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import ml_dtypes  # noqa: F401 (it teaches NumPy the name bfloat16)
-import safetensors
-import safetensors.numpy
 from numpy.typing import NDArray
 
 from crosstrain._files import replacing
@@ -44,6 +41,9 @@ class Stored(NamedTuple):
 
 @contextlib.contextmanager
 def opened(path: Path) -> Iterator[Any]:
+    import ml_dtypes  # noqa: F401 (it teaches NumPy the name bfloat16)
+    import safetensors
+
     try:
         with safetensors.safe_open(path, "np") as file:  # type: ignore[no-untyped-call,unused-ignore]
             yield file
@@ -63,6 +63,8 @@ def listed(path: Path) -> list[Stored]:
 
 
 def write(path: Path, arrays: dict[str, NDArray[Any]], metadata: dict[str, str]) -> None:
+    import safetensors.numpy
+
     with replacing(path) as file:
         file.write(safetensors.numpy.save(arrays, metadata))
 

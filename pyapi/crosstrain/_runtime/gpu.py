@@ -24,8 +24,9 @@ def open_gpu(backend: str, library: str, index: int, **options: str) -> Device:
 def requested_options() -> dict[str, str]:
     """The switches that the environment sets."""
     options = {}
-    for name in "graphs", "matrix_cores":
-        variable = f"CROSSTRAIN_{name.upper()}"
+    for name, variable in dict(
+        graphs="CROSSTRAIN_GRAPHS", matrix_cores="CROSSTRAIN_MATRIX_CORES"
+    ).items():
         if text := os.environ.get(variable, "").strip():
             if text not in ("0", "1"):
                 raise ValueError(f"{variable}: expected 0 or 1, got {text!r}.")

@@ -5,7 +5,6 @@ import math
 from types import SimpleNamespace
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 from numpy.typing import NDArray
 
@@ -48,7 +47,9 @@ class StridedArray:
 
     @property
     def dtype(self) -> np.dtype[Any]:
-        return np.dtype(ml_dtypes.bfloat16 if self.element == "bfloat16" else self.element)
+        if self.element == "bfloat16":
+            import ml_dtypes  # noqa: F401, which tells NumPy of that dtype
+        return np.dtype(self.element)
 
     @property
     def itemsize(self) -> int:

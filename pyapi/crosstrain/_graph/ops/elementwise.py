@@ -76,7 +76,7 @@ def autocast(x: Tensor, dtype: str) -> Tensor:
     """A float in another width. Anything else stays as it is."""
     if x.dtype == dtype or not is_float(x.dtype):
         return x
-    x = unrounded(x)
+    x, dtype = unrounded(x), standard_dtype(dtype)
     if dtype in (x.dtype, "float32") or isinstance(x.op, Fill) or not x.size:
         return cast(x, dtype)
     return Autocast(f"round_to_{dtype}", x.shape, dtype)(x)
