@@ -98,6 +98,26 @@ def test_outputs(name):
         assert model.labels == [oracle.config.id2label[n] for n in range(actual.shape[-1])]
 
 
+def share_relu_branches(model, oracle, x):
+    """Of ResNet-50's 20 million ReLU inputs a dozen are zero to rounding, and either slope is right.
+
+    Those alone move PyTorch's float32 gradient 6e-3 from its own float64 one. So the oracle's ReLUs
+    pass what ours pass, which may differ from their own choice only where the input is that small.
+    """
+    relus = [layer.output for layer in model.layers if isinstance(layer, keras.layers.ReLU)]
+    outputs = iter(keras.Model(model.input, relus).predict(x, verbose=0) if relus else [])
+
+    def passed(module, inputs, _):
+        mask, (given,) = torch.tensor(next(outputs) > 0).permute(0, 3, 1, 2), inputs
+        assert (given.abs() * (mask != (given > 0))).max() < 1e-5 * given.abs().max()
+        return given * mask
+
+    for module in oracle.modules() if relus else ():
+        if isinstance(module, torch.nn.ReLU):
+            module.inplace = False
+            module.register_forward_hook(passed)
+
+
 @pytest.mark.parametrize("name", [*IMAGES, *ENCODERS, *DECODERS])
 def test_a_step_and_the_way_back(name, tmp_path):
     """Without dropout, whose draws differ, and with batch norms frozen, as fine-tuning has them."""
@@ -119,7 +139,8 @@ def test_a_step_and_the_way_back(name, tmp_path):
         x, y, inputs = x[:1, :-1], x[:1, 1:], dict(input_ids=torch.tensor(x[:1, :-1]).long())
 
     # Large, so that rounding the weights does not hide an error in their change.
-    rate = 0.1
+    rate = 1.0 if name == "microsoft/resnet-50" else 0.1
+    share_relu_branches(model, oracle, x)
     model.compile(keras.optimizers.SGD(rate), keras.losses.SparseCategoricalCrossentropy(True))
     loss = model.train_on_batch(x, y)
     for module in oracle.modules():
