@@ -2,6 +2,7 @@
 
 Each side runs in a process of its own, on all cores, and the sides take turns. A figure is the best
 of --rounds. The models are fetched first, and no timing includes the network.
+On a busy machine, waiting threads distort both sides: --one-thread counts processor time instead.
 The peer: pip install torch transformers
 """
 
@@ -89,37 +90,46 @@ def fine_tuning(side: str) -> Work:
     return step
 
 
-def bandwidth() -> float:
-    """The bytes a second that all cores can read, over as much memory as distilgpt2's weights."""
+def bandwidth(cores: int, clock: Callable[[], float]) -> float:
+    """The bytes a second that the cores can read, over as much memory as distilgpt2's weights."""
     import numpy as np
 
-    cores, seconds = os.cpu_count() or 1, []
+    seconds = []
     parts = np.array_split(np.ones(WEIGHT_BYTES // 4, np.int32), cores)
     with ThreadPoolExecutor(cores) as pool:
         for _ in range(20):
-            start = time.perf_counter()
+            start = clock()
             list(pool.map(np.max, parts))
-            seconds.append(time.perf_counter() - start)
+            seconds.append(clock() - start)
     return WEIGHT_BYTES / min(seconds)
 
 
-def measure(job: str, side: str) -> None:
+def measure(job: str, side: str, clock: Callable[[], float]) -> None:
     work, seconds = dict(generate=generation, step=fine_tuning)[job](side), []
     result = work()
     for _ in range(3):
-        start = time.perf_counter()
+        start = clock()
         work()
-        seconds.append(time.perf_counter() - start)
+        seconds.append(clock() - start)
     print(json.dumps([statistics.median(seconds), result]))
 
 
-def measure_apart(job: str, side: str, python: str) -> tuple[float, object]:
+def children_time() -> float:
+    return os.times().children_user + os.times().children_system
+
+
+def measure_apart(job: str, side: str, python: str, one_thread: bool) -> tuple[float, object]:
     words = ["-c", FIRST_PREDICTION[side]] if job == "start" else [__file__, job, "--only", side]
     environment = dict(os.environ, HF_HUB_OFFLINE="1", CROSSTRAIN_BACKEND="cpu")
     environment.pop("PYTHONDONTWRITEBYTECODE", None)  # so that no later round compiles Python
-    start = time.perf_counter()
-    child = subprocess.run([python, *words], capture_output=True, text=True, env=environment)
-    seconds = time.perf_counter() - start
+    clock = children_time if one_thread else time.perf_counter
+    if one_thread:
+        environment |= dict(OMP_NUM_THREADS="1", MKL_NUM_THREADS="1", CROSSTRAIN_THREADS="1")
+        words.append("--one-thread")
+    start = clock()
+    # -P, or transformers would take this folder's kernels.py for a package of that name.
+    child = subprocess.run([python, "-P", *words], capture_output=True, text=True, env=environment)
+    seconds = clock() - start
     if child.returncode:
         raise SystemExit(f"{side} failed:\n{child.stderr}")
     printed = json.loads(child.stdout.splitlines()[-1])
@@ -131,25 +141,31 @@ def main() -> None:
     parser.add_argument("jobs", nargs="*", help=f"of {', '.join(MODELS)}; by default all")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--peer-python", default=sys.executable, help="one that has transformers")
+    parser.add_argument("--one-thread", action="store_true")
     parser.add_argument("--only", help=argparse.SUPPRESS)
     options = parser.parse_args()
     if not {*options.jobs} <= {*MODELS} or options.rounds < 1:
         parser.error(f"expected jobs among {', '.join(MODELS)}, and at least one round")
+    clock = time.process_time if options.one_thread else time.perf_counter
     if options.only:
-        measure(options.jobs[0], options.only)
+        measure(options.jobs[0], options.only, clock)
         return
     from huggingface_hub import snapshot_download
 
     pythons = dict(crosstrain=sys.executable, transformers=options.peer_python)
     for job in options.jobs or MODELS:
         snapshot_download(MODELS[job], allow_patterns=FILES)
-        rounds = [[measure_apart(job, *x) for x in pythons.items()] for _ in range(options.rounds)]
+        rounds = [
+            [measure_apart(job, *x, options.one_thread) for x in pythons.items()]
+            for _ in range(options.rounds)
+        ]
         ours, theirs = (min(seconds for seconds, _ in side) for side in zip(*rounds, strict=True))
         if job != "step" and rounds[0][0][1] != rounds[0][1][1]:  # the new heads differ
             raise SystemExit(f"{job}: the two sides' results differ: {rounds[0]}")
         print(f"{job}: {ours:.3f} s against {theirs:.3f} s, {theirs / ours:.2f} times as fast")
         if job == "generate":
-            rates, limit = (NEW_TOKENS / ours, NEW_TOKENS / theirs), bandwidth()
+            rates = NEW_TOKENS / ours, NEW_TOKENS / theirs
+            limit = bandwidth(1 if options.one_thread else os.cpu_count() or 1, clock)
             shares = " and ".join(f"{rate * WEIGHT_BYTES / limit:.0%}" for rate in rates)
             print(
                 f"  {rates[0]:.1f} and {rates[1]:.1f} tokens/s: {shares} of {limit / 1e9:.1f} GB/s"

@@ -20,7 +20,7 @@ CASES = {
 _NOISE = np.random.RandomState(0).standard_normal(100_003).astype(np.float32)
 
 
-def randomize(model):
+def randomize(model, usual_gain=1.5):
     """Values under which every layer matters, and signals keep their size."""
     for index, weight in enumerate(model.weights):
         shape = tuple(weight.shape)
@@ -30,7 +30,7 @@ def randomize(model):
             weight.assign(noise / 6)
         elif len(shape) > 1:
             # A steep squeeze-and-excite gate would magnify rounding.
-            gain = 0.1 if "_se_" in weight.path else 1.5
+            gain = 0.1 if "_se_" in weight.path else usual_gain
             weight.assign(gain * noise / np.sqrt(np.prod(shape[:-1])))
         elif re.search("gamma|variance|layer_scale", weight.path):
             weight.assign(0.8 + 0.1 * np.tanh(noise))

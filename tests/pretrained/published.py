@@ -99,10 +99,10 @@ def test_outputs(name):
 
 
 def share_relu_branches(model, oracle, x):
-    """Of ResNet-50's 20 million ReLU inputs a dozen are zero to rounding, and either slope is right.
+    """A dozen of ResNet-50's ReLU inputs are zero to rounding, where either slope is right.
 
-    Those alone move PyTorch's float32 gradient 6e-3 from its own float64 one. So the oracle's ReLUs
-    pass what ours pass, which may differ from their own choice only where the input is that small.
+    They move PyTorch's float32 gradient 6e-3 from its own float64 one. So the oracle's ReLUs pass
+    what ours pass, which may differ from their own choice only where the input is that small.
     """
     relus = [layer.output for layer in model.layers if isinstance(layer, keras.layers.ReLU)]
     outputs = iter(keras.Model(model.input, relus).predict(x, verbose=0) if relus else [])

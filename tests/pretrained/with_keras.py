@@ -66,7 +66,9 @@ def test_its_layers_and_its_file(name, options, include_top, theirs, monkeypatch
     monkeypatch.setattr("crosstrain._applications.request.fetch", places.append)
     monkeypatch.setattr(crosstrain.Model, "load_weights", lambda *_: None)
     options = dict(options, include_top=include_top, pooling=None if len(name) % 2 else "avg")
-    model, (other, url, checksum) = getattr(applications, name)(**options), theirs(name, **options)
+    model = getattr(applications, name)(**options)
+    with keras.StatelessScope(initialize_variables=False):
+        other, url, checksum = theirs(name, **options)
     assert published.HOST + places[0] == url
     assert (
         published.checksums().get(url.rpartition("/")[2], "").partition(":")[2] or None
@@ -91,7 +93,8 @@ def test_its_arguments(name):
 @pytest.mark.parametrize("name", ONE_OF_EACH)
 def test_a_file_of_keras_gives_its_outputs(name, theirs, host, monkeypatch, tmp_path):
     other, url, _ = theirs(name)
-    randomize(other)
+    # With the usual gain, one's signal dies, and the other magnifies a rounding to 6e-4.
+    randomize(other, dict(EfficientNetB0=1.65, EfficientNetV2S=1.3).get(name, 1.5))
     with h5py.File(tmp_path / "made.h5", "w") as file:
         legacy_h5_format.save_weights_to_hdf5_group(file, other)
     content = host.files[url.split("/", 3)[3]] = (tmp_path / "made.h5").read_bytes()
