@@ -39,6 +39,7 @@ def kernel_driver(tmp_path_factory):
 def with_cards(machine, kernel_driver):
     assert RUNTIME, "needs Debian's libamdhip64-5"
     machine.set(LD_LIBRARY_PATH=kernel_driver, CROSSTRAIN_HIP_LIBRARY=RUNTIME)
+    machine.set(HSA_DISABLE_IMAGE=1)  # on gfx8, textures need tiling tables from the kernel
     machine.set(PYTHONPATH=os.pathsep.join(sys.path))
     return lambda *cards: machine.set(KERNEL_DRIVER_CARDS=",".join(cards))
 
