@@ -47,7 +47,7 @@ family.MobileNetV2 = functools.partial(family.MobileNetV2, weights=None)
 TRAINED = "int(model.optimizer.iterations) > 0"
 # What a page's code takes as given, and what holds once it has run.
 SETTINGS = {
-    "README": ("", TRAINED),
+    "README": (TINY_MODELS, TRAINED),
     "CONTRIBUTING": ("", "softsign([1]).numpy() == 0.5 and Scale(3)(np.ones(1)).numpy() == 3"),
     "caffe": (A_TRAINED_NET, "saliency.shape == images.shape and saliency.any()"),
     "custom-ops": ("", TRAINED),
