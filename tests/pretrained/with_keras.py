@@ -95,6 +95,9 @@ def test_a_file_of_keras_gives_its_outputs(name, theirs, host, monkeypatch, tmp_
     other, url, _ = theirs(name)
     # With the usual gain, one's signal dies, and the other magnifies a rounding to 6e-4.
     randomize(other, dict(EfficientNetB0=1.65, EfficientNetV2S=1.3).get(name, 1.5))
+    for layer in other.layers:
+        if isinstance(layer, keras.layers.Normalization):
+            layer.finalize_state()  # as loading does: Keras's reads its weights only then
     with h5py.File(tmp_path / "made.h5", "w") as file:
         legacy_h5_format.save_weights_to_hdf5_group(file, other)
     content = host.files[url.split("/", 3)[3]] = (tmp_path / "made.h5").read_bytes()
