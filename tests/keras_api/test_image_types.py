@@ -206,7 +206,9 @@ def test_resized_integers_are_rounded_into_their_range(dtype, interpolation):
         [keras.Input(x.shape[1:], dtype=dtype), layers.Resizing(12, 14, interpolation)]
     )
     assert_rounded(ops.image.resize(x, (12, 14), interpolation).numpy(), exact, dtype)
-    assert_rounded(model.predict(x, verbose=0), exact, dtype)
+    predicted = model.predict(x, verbose=0)  # in the layer's compute_dtype, as in Keras
+    assert predicted.dtype == "float32"
+    np.testing.assert_array_equal(predicted, ops.image.resize(x, (12, 14), interpolation))
     assert_rounded(layers.UpSampling2D(interpolation=interpolation)(x).numpy(), exact, dtype)
 
 

@@ -103,6 +103,7 @@ def test_a_heavy_layer_agrees_with_float32_on_the_same_rounded_inputs(name, poli
         return [y, *tape.gradient(loss, [x, *model.trainable_weights])]
 
     def made():
+        keras.utils.set_random_seed(0)
         x = keras.Input(shape)
         return keras.Model(x, build(x))
 

@@ -50,6 +50,7 @@ def each(value: Any, axes: int = 4) -> Tensor:
 
 class _ImageLayer(Layer):
     _only_in_training = False
+    _takes_integers = False  # whether `_images` itself rounds them, and keeps them in range
 
     def __init__(
         self, data_format: str | None = None, bounding_box_format: str | None = None, **kwargs: Any
@@ -98,12 +99,12 @@ class _ImageLayer(Layer):
         self, images: Any, transformation: Any = None, training: bool | None = True
     ) -> Tensor:
         """The images after that change."""
-        x = y = as_images(images, self.data_format)
+        x = y = (as_given if self._takes_integers else as_images)(images, self.data_format)
         if training or not self._only_in_training:
             change = transformation or self.get_random_transformation(images, training)
             y = _like(self._images(_batch(x), change), x)
         if not is_float(self.compute_dtype):
-            y = rounded(y, (0, 255) if self.compute_dtype == "uint8" else None)
+            y = rounded(ops.cast(y, "float32"), (0, 255) if self.compute_dtype == "uint8" else None)
         return formats.from_last(ops.cast(y, self.compute_dtype), self.data_format, 2)
 
     def transform_segmentation_masks(

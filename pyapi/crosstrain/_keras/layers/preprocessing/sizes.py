@@ -66,6 +66,8 @@ class Resizing(_Sizing):
     (2, 16, 24, 3)
     """
 
+    _takes_integers = True
+
     def __init__(
         self,
         height: int,
