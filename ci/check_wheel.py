@@ -30,7 +30,7 @@ SYSTEM_LIBRARY = {
     "windows": r"(?i)(api-ms-win-[\w-]+|kernel32|ntdll|advapi32|python3|python311)\.dll",
 }
 CODE = "crosstrain/_lib/code"
-# Only CUDA 13 builds for Jetson Thor, whose driver compiles compute_30 instead.
+# Only CUDA 13 builds for Jetson Thor, whose driver compiles PTX instead.
 BEYOND_CUDA_12 = {"sm_110"}
 
 
