@@ -2,7 +2,16 @@
 
 import numpy as np
 
-from crosstrain._selftest.case import Fields, Random, in_16_bits, normal, output, plant_nan, table
+from crosstrain._selftest.case import (
+    Case,
+    Fields,
+    Random,
+    in_16_bits,
+    normal,
+    output,
+    plant_nan,
+    table,
+)
 from crosstrain._selftest.cases.epilogues import EPILOGUES, make_epilogue
 from crosstrain._selftest.cases.layouts import lay_out, lay_out_result
 from crosstrain._selftest.cases.updates import OPTIMIZERS, make_moments, make_rule
@@ -147,9 +156,10 @@ _VECTORS: dict[str, Fields] = {
     "column": dict(mnk=(133, 1, 72), epilogue="bias+relu"),
     "column_transposed": dict(mnk=(72, 1, 515), a="transposed", c="padded"),
     "column_ragged": dict(mnk=(9, 1, 35), a="reversed", b="stepped"),
-    "dot": dict(mnk=(1, 1, 2051)),
 }
 _GEMV = table("gemv", gemm, _VECTORS)
+# A lone sum may cancel, so its error is measured against the size that such sums have.
+_GEMV.append(Case("gemv", "dot", gemm, dict(mnk=(1, 1, 2051)), least_magnitude=1))
 _NARROW = """1x1x1 19x37x1 64x64x32 65x67x17 130x133x21 700x6x5 nn_68x36x40 nt_35x69x23 nt_68x36x40
     tn_68x36x40 tt_35x69x23 a_padded a_stepped a_reversed a_one_matrix b_heads b_one_row
     b_one_per_outer c_padded c_heads attention whole_tiles_with_all deep deep_with_bias+relu
@@ -159,6 +169,6 @@ CASES += [
     *in_16_bits(CASES, _NARROW),
     *in_16_bits(CASES, _TO_FLOAT32, "float32"),
     *_GEMV,
-    *in_16_bits(_GEMV, " ".join(_VECTORS)),
+    *in_16_bits(_GEMV, " ".join(case.name for case in _GEMV)),
     *in_16_bits(_GEMV, "row column_transposed", "float32"),
 ]
