@@ -23,7 +23,7 @@ _NATIVE = {"SGD": "momentum", "Nesterov": "nesterov", "Adam": "adam"}
 
 class Optimizer:
     def __init__(self, solver: Message, parameters: Sequence[Parameter], scales_loss: bool) -> None:
-        self.scaling = LossScale() if scales_loss else None
+        self.scaling = LossScale.fresh() if scales_loss else None
         self._solver = solver
         self._parameters = parameters
         self.learning = [parameter for parameter in parameters if parameter.spec.lr_mult]

@@ -3,6 +3,7 @@
 import contextlib
 import math
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 
 from crosstrain._graph import ops
 from crosstrain._graph.tensor import Tensor
@@ -13,12 +14,19 @@ FIRST_SCALE, GROWTH_STEPS = 2.0**15, 2000
 _LEAST_SCALE, _MOST_SCALE = 2.0**-24, 2.0**64
 
 
+@dataclass(frozen=True, eq=False)
 class LossScale:
     """It halves after a step whose gradients overflow, and doubles after many that do not."""
 
-    def __init__(self, first: float = FIRST_SCALE) -> None:
-        self.finite_steps = Variable(0, "int32", False, "step_counter")
-        self.scale = Variable(first, "float32", False, "dynamic_scale")
+    finite_steps: Variable
+    scale: Variable
+
+    @staticmethod
+    def fresh() -> "LossScale":
+        return LossScale(
+            Variable(0, "int32", False, "step_counter"),
+            Variable(FIRST_SCALE, "float32", False, "dynamic_scale"),
+        )
 
     def adapt(self, gradients: Iterable[Tensor], growth_steps: int = GROWTH_STEPS) -> Tensor:
         """Returns the factor that undoes the scale, or 0 for a step that must be skipped."""

@@ -58,8 +58,7 @@ class LossScaleOptimizer(Optimizer):
         self.dynamic_growth_steps = checks.count(self, "dynamic_growth_steps", dynamic_growth_steps)
         self.step_counter = self._new_variable(0, "int32", "step_counter")
         self.dynamic_scale = self._new_variable(self.initial_scale, "float32", "dynamic_scale")
-        self._scaling = LossScale(self.initial_scale)
-        self._scaling.finite_steps, self._scaling.scale = self.step_counter, self.dynamic_scale
+        self._scaling = LossScale(self.step_counter, self.dynamic_scale)
         # `compile` clears it, since a step of the user's may not know of this wrapper.
         self._gets_scaled_gradients = True
 
